@@ -1,0 +1,26 @@
+"""Fast, exact spatial operators for CuPy and NumPy arrays, with their gradients."""
+
+from . import compat
+from ._ops.affine_grid import affine_grid, affine_grid_backward
+from ._ops.sampling import (
+    grid_sample,
+    grid_sample_backward,
+    spatial_transformer,
+    spatial_transformer_backward,
+)
+from .errors import CudnnError, SetupError, UnsupportedError
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CudnnError",
+    "SetupError",
+    "UnsupportedError",
+    "affine_grid",
+    "affine_grid_backward",
+    "compat",
+    "grid_sample",
+    "grid_sample_backward",
+    "spatial_transformer",
+    "spatial_transformer_backward",
+]

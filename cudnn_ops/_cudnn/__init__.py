@@ -1,0 +1,1 @@
+"""The cuDNN backend: a ctypes layer, and planners that decline what cuDNN cannot do."""

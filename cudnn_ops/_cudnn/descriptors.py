@@ -1,0 +1,74 @@
+"""cuDNN's objects, each freed exactly once: on leaving its `with` block, on `close`, or when lost."""
+
+import weakref
+from ctypes import Array, byref, c_int, c_void_p
+from typing import ClassVar, Self
+
+from .._layout import DType, Layout, Shape
+from .library import CONSTANTS, library
+
+DATA_TYPES = {
+    "float16": CONSTANTS["CUDNN_DATA_HALF"],
+    "float32": CONSTANTS["CUDNN_DATA_FLOAT"],
+    "float64": CONSTANTS["CUDNN_DATA_DOUBLE"],
+}
+
+
+class Resource:
+    """Made by cudnnCreate<KIND> and freed by cudnnDestroy<KIND>."""
+
+    KIND: ClassVar[str]
+
+    def __init__(self) -> None:
+        pointer = c_void_p()
+        library().call(f"cudnnCreate{self.KIND}", byref(pointer))
+        self._pointer = pointer
+        self._free = weakref.finalize(self, library().call, f"cudnnDestroy{self.KIND}", pointer)
+        self._free.atexit = False  # the driver may be gone by then
+
+    @property
+    def pointer(self) -> c_void_p:
+        if not self._free.alive:
+            raise ValueError(f"this {type(self).__name__} is closed")
+        return self._pointer
+
+    def close(self) -> None:
+        self._free()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _set(self, function: str, *arguments: object) -> None:
+        try:
+            library().call(function, self.pointer, *arguments)
+        except BaseException:
+            self.close()
+            raise
+
+
+def _ints(values: Shape) -> "Array[c_int]":
+    return (c_int * len(values))(*values)
+
+
+class TensorDescriptor(Resource):
+    KIND = "TensorDescriptor"
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        strides = tuple(stride // layout.dtype.itemsize for stride in layout.strides)
+        data_type = DATA_TYPES[layout.dtype.name]
+        self._set("cudnnSetTensorNdDescriptor", data_type, layout.ndim, _ints(layout.shape), _ints(strides))
+
+
+class SpatialTransformerDescriptor(Resource):
+    """Holds the output's (N, C, H, W). cuDNN checks nothing against it."""
+
+    KIND = "SpatialTransformerDescriptor"
+
+    def __init__(self, shape: Shape, dtype: DType) -> None:
+        super().__init__()
+        sampler, data_type = CONSTANTS["CUDNN_SAMPLER_BILINEAR"], DATA_TYPES[dtype.name]
+        self._set("cudnnSetSpatialTransformerNdDescriptor", sampler, data_type, len(shape), _ints(shape))

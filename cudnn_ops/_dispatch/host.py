@@ -1,0 +1,42 @@
+"""The NumPy front."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._layout import Array, Layout
+from ..errors import UnsupportedError
+from . import overlap
+from .operator import Operator
+
+
+def run(
+    operator: Operator, backend: str, arrays: Sequence[Any], out: Array, options: tuple[Any, ...]
+) -> list[Array]:
+    layouts = [a if isinstance(a, tuple) else Layout.of(a, a.ctypes.data) for a in arrays]
+    target = None if out is None else Layout.of(out, out.ctypes.data)
+    problem = operator.problem(backend, layouts, target, options)
+    if backend != "auto":
+        raise UnsupportedError(
+            f"backend {backend!r} needs GPU arrays; NumPy arrays run on the CPU with backend='auto'"
+        )
+    if target is None:
+        results = [layout and _allocate(layout) for layout in problem.results]
+    else:
+        for name, array in zip(operator.arguments, arrays, strict=True):
+            overlap.check_apart(target, out.ctypes.data, name, Layout.of(array), array.ctypes.data)
+        results = [out]
+    operator.log_choice("reference")
+    compute(operator, problem, [None if isinstance(a, tuple) else a for a in arrays] + results)
+    return results
+
+
+def compute(operator: Operator, problem: Any, operands: list[Array]) -> None:
+    with np.errstate(all="ignore"):  # non-finite values have defined results
+        operator.reference(problem, *operands)
+
+
+def _allocate(layout: Layout) -> Array:
+    in_memory = np.empty(layout.transpose(layout.order).shape, layout.dtype)
+    return in_memory.transpose(np.argsort(layout.order))

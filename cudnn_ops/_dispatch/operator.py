@@ -1,0 +1,59 @@
+"""The record that ties an operator's layers together."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._layout import Layout, Shape
+from .._problems import checks
+from .._program import Program
+from ..errors import UnsupportedError
+from . import overlap
+
+BACKENDS = ("auto", "native", "cudnn")
+
+log = logging.getLogger("cudnn_ops")
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    name: str
+    arguments: tuple[str, ...]  # the names of its arrays
+    # Takes the arrays' layouts, `out`'s if it is a forward operator, and the options.
+    # The problem that it gives has `results`, their layouts (None where unwanted).
+    describe: Callable[..., Any]
+    reference: Callable[..., None]
+    backends: Mapping[str, Callable[[Any], Program | str]]  # fastest first; a str declines
+
+    @property
+    def is_backward(self) -> bool:
+        return self.arguments[0] == "dy"
+
+    def problem(
+        self,
+        backend: object,
+        layouts: Sequence[Layout | Shape],
+        out: Layout | None,
+        options: tuple[Any, ...],
+    ) -> Any:
+        checks.choice("backend", backend, BACKENDS)
+        if self.is_backward:
+            return self.describe(*layouts, *options)
+        problem = self.describe(*layouts, out, *options)
+        if out is not None:
+            overlap.check_distinct_elements(out)
+        return problem
+
+    def choose(self, backend: str, problem: Any) -> tuple[str, Program]:
+        """The first backend that accepts the problem, and its program."""
+        reasons = []
+        for name in self.backends if backend == "auto" else (backend,):
+            answer = self.backends[name](problem)
+            if isinstance(answer, Program):
+                return name, answer
+            reasons.append(f"backend {name!r}: {answer}")
+        raise UnsupportedError(f"{self.name} cannot run this call. " + "; ".join(reasons))
+
+    def log_choice(self, backend: str) -> None:
+        log.debug("%s: backend %s", self.name, backend)

@@ -1,0 +1,58 @@
+"""Compiles kernels through CuPy, which caches them on disk, and makes a program's steps runnable."""
+
+import functools
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+from .. import _stack
+from .._program import Kernel, Launch, Run, Step, Zero
+from . import sources
+
+
+@functools.cache
+def compiled(kernel: Kernel, device: int) -> Any:
+    """The kernel, loaded on the current device. It stays loaded, for graphs that captured it."""
+    _stack.nvrtc()
+    _stack.headers()
+    module = _stack.cupy().RawModule(
+        code=sources.text(kernel.file), options=sources.OPTIONS, name_expressions=(kernel.name,)
+    )
+    return module.get_function(kernel.name).kernel
+
+
+def bind(step: Step, device: int) -> Run:
+    if isinstance(step, Launch):
+        return _bind_launch(step, device)
+    return _bind_zero(step) if isinstance(step, Zero) else step
+
+
+def _bind_zero(step: Zero) -> Run:
+    memset = _stack.cupy().cuda.runtime.memsetAsync
+    slot, nbytes = step.buffer.slot, step.buffer.layout.nbytes
+
+    def run(addresses: Sequence[int], stream: int) -> None:
+        memset(addresses[slot], 0, nbytes, stream)
+
+    return run
+
+
+def _bind_launch(step: Launch, device: int) -> Run:
+    # Going straight to the driver saves the microseconds that CuPy spends converting arguments.
+    function = compiled(step.kernel, device).ptr
+    launch = functools.partial(
+        _stack.cupy().cuda.driver.launchKernel, function, *step.grid, *step.block, 0
+    )
+    # Word 0 is the driver's list of parameters. Its one entry points at the words after it.
+    template = array("Q", bytes(8 * (1 + len(step.slots))) + step.words)
+    places = tuple(enumerate(step.slots, start=1))
+
+    def run(addresses: Sequence[int], stream: int) -> None:
+        words = template[:]
+        start = words.buffer_info()[0]
+        words[0] = start + 8
+        for place, slot in places:
+            words[place] = addresses[slot]
+        launch(stream, start, 0)
+
+    return run

@@ -1,0 +1,128 @@
+"""An array's description without its data: all that validation and planning may look at."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Array = Any  # a NumPy array, a CuPy array, or another library's GPU array
+Shape = tuple[int, ...]
+DType = np.dtype[Any]
+
+MAX_ALIGNMENT = 16  # bytes: the widest access of any kernel
+
+
+class Layout(NamedTuple):
+    shape: Shape
+    strides: Shape  # in bytes
+    dtype: DType
+    alignment: int = MAX_ALIGNMENT  # of the first element's address
+
+    @classmethod
+    def of(cls, array: Array, address: int = 0) -> "Layout":
+        address |= MAX_ALIGNMENT
+        return cls(array.shape, array.strides, array.dtype, address & -address)
+
+    @classmethod
+    def dense(cls, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> "Layout":
+        """A fresh array's layout. `order` lists the axes from the slowest in memory."""
+        strides, stride = [0] * len(shape), dtype.itemsize
+        for axis in reversed(range(len(shape)) if order is None else order):
+            strides[axis] = stride
+            stride *= max(shape[axis], 1)
+        return cls(shape, tuple(strides), dtype)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def steps(self) -> Shape:
+        """Strides in elements. An axis of size 1 has step 0, so that it broadcasts."""
+        return tuple(
+            0 if size == 1 else stride // self.dtype.itemsize
+            for size, stride in zip(self.shape, self.strides, strict=True)
+        )
+
+    @property
+    def order(self) -> Shape:
+        """The axes from the slowest in memory to the fastest."""
+        return tuple(sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis])))
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The half-open range of bytes that the elements lie in, counted from the first element."""
+        if self.size == 0:
+            return 0, 0
+        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        low, high = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
+        return low, high + self.dtype.itemsize
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether every element lies at a multiple of its size."""
+        return self.is_aligned_to(self.dtype.itemsize)
+
+    def is_aligned_to(self, nbytes: int, except_axis: int | None = None) -> bool:
+        return self.alignment % nbytes == 0 and all(
+            size == 1 or stride % nbytes == 0 or axis == except_axis
+            for axis, (size, stride) in enumerate(zip(self.shape, self.strides, strict=True))
+        )
+
+    def is_dense(self, order: Sequence[int] | None = None) -> bool:
+        return self.is_aligned and self.steps == Layout.dense(self.shape, self.dtype, order).steps
+
+    def transpose(self, axes: Sequence[int]) -> "Layout":
+        return self._replace(
+            shape=tuple(self.shape[axis] for axis in axes),
+            strides=tuple(self.strides[axis] for axis in axes),
+        )
+
+    def insert_axis(self, at: int) -> "Layout":
+        return self._replace(
+            shape=(*self.shape[:at], 1, *self.shape[at:]),
+            strides=(*self.strides[:at], 0, *self.strides[at:]),
+        )
+
+    def merge(self, start: int, stop: int) -> "Layout | None":
+        """Axes `start` to `stop` as one, or None where no single stride walks them."""
+        size, stride = 1, 0
+        for axis in reversed(range(start, stop)):
+            if size == 1:
+                stride = self.strides[axis]
+            elif self.shape[axis] != 1 and self.strides[axis] != stride * size:
+                return None
+            size *= self.shape[axis]
+        return self._replace(
+            shape=(*self.shape[:start], size, *self.shape[stop:]),
+            strides=(*self.strides[:start], stride, *self.strides[stop:]),
+        )
+
+
+def channels_last_order(ndim: int) -> Shape:
+    """The axes of (N, C, *spatial) as (N, *spatial, C)."""
+    return (0, *range(2, ndim), 1)
+
+
+def channels_first_order(ndim: int) -> Shape:
+    """The axes of (N, *spatial, C) as (N, C, *spatial)."""
+    return (0, ndim - 1, *range(1, ndim - 1))
+
+
+def has_channels_innermost(image: Layout) -> bool:
+    """For an (N, C, *spatial) image. Axes of size 1 and broadcast axes have no place in memory."""
+    channel, *spatial = (
+        abs(stride) if size > 1 else 0
+        for size, stride in zip(image.shape[1:], image.strides[1:], strict=True)
+    )
+    placed = [stride for stride in spatial if stride]
+    return channel > 0 and bool(placed) and channel < min(placed)

@@ -1,0 +1,1 @@
+"""The public functions, and each operator's order of backends."""

@@ -1,0 +1,1 @@
+"""Validation and shape rules. Each operator's arguments become one frozen record."""

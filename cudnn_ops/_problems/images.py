@@ -1,0 +1,31 @@
+"""The rules for an image's axes and for the layout of its results."""
+
+from .._layout import (
+    DType,
+    Layout,
+    Shape,
+    channels_first_order,
+    channels_last_order,
+    has_channels_innermost,
+)
+
+
+class ImageAxes:
+    """Translates between the caller's axes and (N, C, *spatial), which all lower layers use."""
+
+    def __init__(self, channels_last: bool) -> None:
+        self.channels_last = channels_last
+
+    def describe(self, spatial: str) -> str:
+        return f"(N, {spatial}, C)" if self.channels_last else f"(N, C, {spatial})"
+
+    def inward(self, image: Layout) -> Layout:
+        return image.transpose(channels_first_order(image.ndim)) if self.channels_last else image
+
+    def outward(self, image: Layout) -> Layout:
+        return image.transpose(channels_last_order(image.ndim)) if self.channels_last else image
+
+    def result(self, shape: Shape, dtype: DType, like: Layout) -> Layout:
+        """A dense (N, C, *spatial) result, its channels innermost if those of `like` are."""
+        innermost = self.channels_last or has_channels_innermost(like)
+        return Layout.dense(shape, dtype, channels_last_order(len(shape)) if innermost else None)

@@ -1,0 +1,59 @@
+"""What a backend plans: steps over numbered buffers, as data that knows no array library."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from ._layout import Layout
+
+Dim3 = tuple[int, int, int]
+
+# A step that is ready to run. It takes every buffer's address, then 0, and a stream.
+Run = Callable[[Sequence[int], int], None]
+
+NULL = -1  # the slot of the 0 after the addresses
+
+
+class Buffer(NamedTuple):
+    slot: int
+    layout: Layout
+
+
+class Kernel(NamedTuple):
+    file: str  # in native/
+    name: str  # with its template arguments
+
+
+class Launch(NamedTuple):
+    """A kernel's one parameter is the addresses in `slots`, followed by `words`."""
+
+    kernel: Kernel
+    grid: Dim3
+    block: Dim3
+    slots: tuple[int, ...]
+    words: bytes
+
+
+class Zero(NamedTuple):
+    """Clears a dense buffer."""
+
+    buffer: Buffer
+
+
+Step = Launch | Zero | Run
+
+
+class Program:
+    """The first slots are the call's arguments and results, in that order. Scratch follows."""
+
+    def __init__(self, operands: int) -> None:
+        self.operands = operands
+        self.scratch: list[int] = []  # sizes in bytes
+        self.steps: list[Step] = []
+
+    def allocate(self, layout: Layout) -> Buffer:
+        self.scratch.append(layout.nbytes)
+        return Buffer(self.operands + len(self.scratch) - 1, layout)
+
+    def zero(self, buffers: Iterable[Buffer | None]) -> "Program":
+        self.steps += [Zero(buffer) for buffer in buffers if buffer and buffer.layout.size]
+        return self

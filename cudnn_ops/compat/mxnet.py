@@ -1,0 +1,157 @@
+"""MXNet's operators. Its samplers are linear, with zero padding and aligned corners.
+
+Its grids are ``(N, 2, H, W)``, x first. Those returned here may be transposed views.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import Any, Unpack
+
+from .._dispatch.arguments import as_array, as_matrix, is_shape
+from .._layout import Array, Layout, Shape
+from .._ops import affine_grid, sampling
+from .._problems import checks
+from . import _flow_grid
+from ._common import BackwardKeywords, ForwardKeywords
+
+__all__ = [
+    "bilinear_sampler",
+    "bilinear_sampler_backward",
+    "grid_generator",
+    "grid_generator_backward",
+    "spatial_transformer",
+    "spatial_transformer_backward",
+]
+
+_SAMPLER: dict[str, Any] = {"mode": "linear", "padding_mode": "zeros", "align_corners": True}
+_PAIRS_LAST, _PAIRS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
+
+
+def spatial_transformer(
+    x: Array, loc: Array, target_shape: Sequence[int], **keywords: Unpack[ForwardKeywords]
+) -> Array:
+    """``SpatialTransformer``: warps ``(N, C, H, W)`` images by ``loc``, which is ``(N, 6)``.
+
+    >>> import numpy as np
+    >>> spatial_transformer(np.array([[[[1.0, 3.0]]]]), [[1, 0, 0, 0, 1, 0]], (1, 3)).tolist()
+    [[[[1.0, 2.0, 3.0]]]]
+    """
+    theta, size = _theta("loc", loc), _size(target_shape)
+    return sampling.spatial_transformer(x, theta, size, **_SAMPLER, **keywords)
+
+
+def spatial_transformer_backward(
+    dy: Array,
+    x: Array,
+    loc: Array,
+    target_shape: Sequence[int],
+    **keywords: Unpack[BackwardKeywords],
+) -> sampling.Gradients:
+    """The gradients ``(dx, dloc)`` of `spatial_transformer`. In ``wrt``, "loc" is "theta"."""
+    wrt = keywords.get("wrt")
+    if wrt is not None:
+        names = wrt if isinstance(wrt, Collection) and not isinstance(wrt, str) else (wrt,)
+        keywords["wrt"] = tuple("theta" if name == "loc" else name for name in names)
+    theta, size = _theta("loc", loc), _size(target_shape)
+    dx, dtheta = sampling.spatial_transformer_backward(dy, x, theta, size, **_SAMPLER, **keywords)
+    return dx, None if dtheta is None else dtheta.reshape(len(dtheta), 6)
+
+
+def bilinear_sampler(x: Array, grid: Array, **keywords: Unpack[ForwardKeywords]) -> Array:
+    """``BilinearSampler``: samples ``(N, C, H, W)`` images at a ``(N, 2, H_out, W_out)`` grid.
+
+    >>> import numpy as np
+    >>> bilinear_sampler(np.array([[[[1.0, 3.0]]]]), np.zeros((1, 2, 1, 1))).tolist()
+    [[[[2.0]]]]
+    """
+    return sampling.grid_sample(x, _grid("grid", grid).transpose(_PAIRS_LAST), **_SAMPLER, **keywords)
+
+
+def bilinear_sampler_backward(
+    dy: Array, x: Array, grid: Array, **keywords: Unpack[BackwardKeywords]
+) -> sampling.Gradients:
+    """The gradients ``(dx, dgrid)`` of `bilinear_sampler`."""
+    grid = _grid("grid", grid).transpose(_PAIRS_LAST)
+    dx, dgrid = sampling.grid_sample_backward(dy, x, grid, **_SAMPLER, **keywords)
+    return dx, None if dgrid is None else dgrid.transpose(_PAIRS_FIRST)
+
+
+def grid_generator(
+    data: Array,
+    transform_type: str,
+    target_shape: Sequence[int] | None = None,
+    *,
+    backend: str = "auto",
+    deterministic: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """``GridGenerator``: makes the ``(N, 2, H, W)`` grid that `bilinear_sampler` takes.
+
+    With ``"affine"``, ``data`` is ``(N, 6)`` and ``target_shape`` is ``(H, W)``. With ``"warp"``
+    it is a flow in pixels, ``(N, 2, H, W)``, and as in MXNet ``target_shape`` is ignored.
+
+    >>> grid_generator([[1, 0, 0, 0, 1, 0]], "affine", (1, 3))[0, 0].tolist()
+    [[-1.0, 0.0, 1.0]]
+    """
+    if checks.choice("transform_type", transform_type, ("affine", "warp")) == "warp":
+        return _flow_grid.forward(_grid("data", data), backend, deterministic, out)
+    theta, size = _theta("data", data), _size(target_shape)
+    target = None
+    if out is not None:
+        target = as_array("out", out, writable=True)
+        checks.require_like("out", Layout.of(target), (len(theta), 2, *size), theta.dtype)
+        target = target.transpose(_PAIRS_LAST)
+    grid = affine_grid.affine_grid(
+        theta, size, align_corners=True, backend=backend, deterministic=deterministic, out=target
+    )
+    return grid.transpose(_PAIRS_FIRST) if out is None else out
+
+
+def grid_generator_backward(
+    dy: Array,
+    data: Array,
+    transform_type: str,
+    target_shape: Sequence[int] | None = None,
+    *,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> Array:
+    """The gradient of `grid_generator`'s ``data``, whose shape may stand in for it."""
+    dy = _grid("dy", dy)
+    if checks.choice("transform_type", transform_type, ("affine", "warp")) == "warp":
+        flow = tuple(data) if is_shape(data) else _grid("data", data)
+        return _flow_grid.backward(dy, flow, backend, deterministic)
+    theta = _theta_shape("data", tuple(data)) if is_shape(data) else _theta("data", data)
+    size = _size(target_shape)
+    batch = theta[0] if isinstance(theta, tuple) else len(theta)
+    checks.require_like("dy", Layout.of(dy), (batch, 2, *size), dy.dtype)
+    dtheta = affine_grid.affine_grid_backward(
+        dy.transpose(_PAIRS_LAST), theta, size, align_corners=True, backend=backend, deterministic=deterministic
+    )
+    return dtheta.reshape(batch, 6)
+
+
+def _theta_shape(name: str, shape: Shape) -> Shape:
+    if shape[1:] != (6,):
+        raise ValueError(f"{name} must have shape (N, 6), got {shape}")
+    return (shape[0], 2, 3)
+
+
+def _theta(name: str, loc: Array) -> Array:
+    loc = as_matrix(name, loc)
+    checks.require_float(name, Layout.of(loc))
+    return loc.reshape(_theta_shape(name, loc.shape))
+
+
+def _size(target_shape: object) -> Shape:
+    size = checks.as_shape("target_shape", target_shape)
+    if len(size) != 2:
+        raise ValueError(f"target_shape must be (H, W), got {size}")
+    return size
+
+
+def _grid(name: str, grid: Array) -> Array:
+    grid = as_array(name, grid)
+    checks.require_float(name, Layout.of(grid))
+    if grid.ndim != 4 or grid.shape[1] != 2:
+        raise ValueError(f"{name} must have shape (N, 2, H, W), got {grid.shape}")
+    return grid

@@ -1,0 +1,22 @@
+"""The package's own exceptions. A bad argument is a plain ``ValueError`` or ``TypeError``."""
+
+__all__ = ["CudnnError", "SetupError", "UnsupportedError"]
+
+
+class UnsupportedError(NotImplementedError):
+    """The call is valid, but the backend that was asked for cannot run it."""
+
+
+class SetupError(RuntimeError):
+    """A part of the GPU stack is missing or mismatched. The message says how to mend it."""
+
+
+class CudnnError(RuntimeError):
+    """A cuDNN call failed. ``status`` is its ``cudnnStatus_t``."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message, status)
+        self.status = status
+
+    def __str__(self) -> str:
+        return str(self.args[0])

@@ -1,0 +1,79 @@
+// Copies between arrays of one shape and any strides, converting the type on the way.
+// The arrays are not empty and do not overlap.
+#include "tiling.cuh"
+
+constexpr int COPY_ITEMS = 8;
+constexpr int TRANSPOSE_TILE = 32;
+
+template <class Index> struct CopyAxis {
+  Divisor<Index> count;
+  Word<Index> from, to;  // strides, in elements
+};
+
+template <class From, class To, class Index, int AXES> struct CopyParams {
+  const From* from;
+  To* to;
+  Word<Index> blocks, count;  // `count` is the product of the axes' counts
+  CopyAxis<Index> axes[AXES];  // the fastest first
+
+  // Moves two offsets on to item `index` of the axes from `first` on.
+  __device__ void advance(Index index, int first, Index& from_offset, Index& to_offset) const {
+#pragma unroll
+    for (int a = first; a < AXES; ++a) {
+      const Index at = a == AXES - 1 ? index : axes[a].count.split(index);
+      from_offset += at * axes[a].from;
+      to_offset += at * axes[a].to;
+    }
+  }
+};
+
+// A block takes COPY_ITEMS consecutive runs of blockDim.x elements.
+template <class From, class To, class Index, int AXES>
+__global__ void __launch_bounds__(MAX_THREADS) copy(const CopyParams<From, To, Index, AXES> p) {
+  if (is_spare_block<Index>(p.blocks)) return;
+  const Index first = block_index<Index>() * COPY_ITEMS * blockDim.x + threadIdx.x;
+  From items[COPY_ITEMS];
+  Index targets[COPY_ITEMS] = {};
+#pragma unroll
+  for (int i = 0; i < COPY_ITEMS; ++i) {
+    Index source = 0;
+    p.advance(lesser<Index>(first + i * blockDim.x, p.count - 1), 0, source, targets[i]);
+    items[i] = load(p.from + source);
+  }
+#pragma unroll
+  for (int i = 0; i < COPY_ITEMS; ++i)
+    if (first + i * Index(blockDim.x) < p.count) p.to[targets[i]] = convert<To>(items[i]);
+}
+
+template <class From, class To, class Index, int AXES> struct TransposeParams {
+  CopyParams<From, To, Index, AXES> copy;
+  Divisor<Index> tiles[2];
+};
+
+// For arrays whose fastest axes differ: axis 0 is the target's and axis 1 the source's. A block of
+// (TRANSPOSE_TILE, MAX_THREADS / TRANSPOSE_TILE) threads turns one square tile in shared memory.
+template <class From, class To, class Index, int AXES>
+__global__ void __launch_bounds__(MAX_THREADS) transpose(const TransposeParams<From, To, Index, AXES> t) {
+  constexpr int ROWS = MAX_THREADS / TRANSPOSE_TILE;
+  __shared__ From tile[TRANSPOSE_TILE][TRANSPOSE_TILE + 1];
+  const auto& p = t.copy;
+  if (is_spare_block<Index>(p.blocks)) return;
+  Index rest = block_index<Index>(), source = 0, target = 0;
+  const Index first0 = t.tiles[0].split(rest) * TRANSPOSE_TILE;
+  const Index first1 = t.tiles[1].split(rest) * TRANSPOSE_TILE;
+  const Index count0 = p.axes[0].count.value, count1 = p.axes[1].count.value;
+  p.advance(rest, 2, source, target);
+#pragma unroll
+  for (int row = 0; row < TRANSPOSE_TILE; row += ROWS) {
+    const Index i0 = lesser<Index>(first0 + row + threadIdx.y, count0 - 1);
+    const Index i1 = lesser<Index>(first1 + threadIdx.x, count1 - 1);
+    tile[row + threadIdx.y][threadIdx.x] = load(p.from + (source + i0 * p.axes[0].from + i1 * p.axes[1].from));
+  }
+  __syncthreads();
+#pragma unroll
+  for (int row = 0; row < TRANSPOSE_TILE; row += ROWS) {
+    const Index i0 = first0 + threadIdx.x, i1 = first1 + row + threadIdx.y;
+    if (i0 < count0 && i1 < count1)
+      p.to[target + i0 * p.axes[0].to + i1 * p.axes[1].to] = convert<To>(tile[threadIdx.x][row + threadIdx.y]);
+  }
+}

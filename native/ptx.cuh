@@ -1,0 +1,50 @@
+// The instructions that have no CUDA C++ spelling without a toolkit header. Including no header
+// keeps a first compilation short. The tests' CPU run replaces this file and no other.
+#pragma once
+
+__device__ inline float half_bits_to_float(unsigned short bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+__device__ inline unsigned short float_to_half_bits(float value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+// CuPy compiles with -ftz=true. These two keep subnormal pixel values all the same.
+__device__ inline float multiply(float a, float b) {
+  float product;
+  asm("mul.rn.f32 %0, %1, %2;" : "=f"(product) : "f"(a), "f"(b));
+  return product;
+}
+
+__device__ inline float multiply_add(float a, float b, float c) {
+  float sum;
+  asm("fma.rn.f32 %0, %1, %2, %3;" : "=f"(sum) : "f"(a), "f"(b), "f"(c));
+  return sum;
+}
+
+#if __CUDA_ARCH__ >= 800
+#define HAS_BFLOAT_CONVERSION
+__device__ inline unsigned short float_to_bfloat_bits(float value) {
+  unsigned short bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+#endif
+
+#if __CUDA_ARCH__ >= 900
+#define HAS_VECTOR_ATOMICS
+// `to` is in global memory and aligned to the whole vector.
+__device__ inline void atomic_add(float* to, const float (&v)[2]) {
+  asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(to), "f"(v[0]), "f"(v[1]));
+}
+
+__device__ inline void atomic_add(float* to, const float (&v)[4]) {
+  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(v[0]), "f"(v[1]),
+               "f"(v[2]), "f"(v[3]));
+}
+#endif

@@ -1,0 +1,80 @@
+// The sampler's gradients: dx by atomic sums, and that of the grid or matrix by plain ones.
+//
+// Threads are laid out as Tile describes, with one chunk: the lanes of a site (a power of two) share
+// all of its channels. Blocks are whole warps. dx is zeroed beforehand and has the type of the sums.
+// x is read only for DSOURCE, and never in nearest mode. No array is empty.
+#include "sampler.cuh"
+
+template <class S> struct BackwardParams {
+  const typename S::Value* dy;
+  const typename S::Value* x;
+  const typename S::Source::Stored* coordinates;
+  typename S::Real* dx;
+  void* dsource;
+  Tiling<S::RANK, typename S::Index> tiling;
+  typename S::Source::Params source;
+  Image<S> image;
+  Strides<S::RANK, typename S::Index> dy_strides, dx_strides;
+  typename S::Source::GradientParams gradient;
+};
+
+template <class W, class Value, class Index>
+__device__ inline Vector<Sum<Value>, W::PACK> read_upstream(const Value* from, Index channel_stride) {
+  Vector<Sum<Value>, W::PACK> dy;
+  if constexpr (W::PACKED_Y) {
+    const auto pack = Pack<Value, W::PACK>::load(from);
+#pragma unroll
+    for (int c = 0; c < W::PACK; ++c) dy.at[c] = convert<Sum<Value>>(pack[c]);
+  } else {
+#pragma unroll
+    for (int c = 0; c < W::PACK; ++c) dy.at[c] = convert<Sum<Value>>(load(from + c * channel_stride));
+  }
+  return dy;
+}
+
+// Splats this lane's channels of one site, and adds their slopes to `dposition`.
+template <bool DX, bool SLOPES, class S, class W, class Index>
+__device__ inline void visit_channels(const Point<S, W>& point, const Site<S::RANK, Index>& site,
+                                      const BackwardParams<S>& p,
+                                      typename S::Real (&dposition)[S::RANK]) {
+  const Index dy_offset = p.dy_strides.offset(site), dy_stride = p.dy_strides.inner;
+  const Index x_corner = point.corner(site.image, p.image.strides);
+  const Index dx_corner = point.corner(site.image, p.dx_strides);
+  constexpr int UNROLL = W::UNROLL;
+#pragma unroll UNROLL
+  for (Index c = threadIdx.x * W::PACK; c < p.image.channels; c += blockDim.x * W::PACK) {
+    const auto dy = read_upstream<W>(p.dy + (dy_offset + c * dy_stride), dy_stride);
+    if constexpr (SLOPES) {
+      const auto jet = point.differentiate({p.x + (x_corner + c * p.image.strides.inner)}, p.image, dy);
+#pragma unroll
+      for (int a = 0; a < S::RANK; ++a) dposition[a] += jet.slope[a];
+    }
+    if constexpr (DX) point.splat({p.dx + (dx_corner + c * p.dx_strides.inner)}, p.dx_strides, dy);
+  }
+}
+
+template <class S, class W, bool DX, bool DSOURCE>
+__global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS) sample_backward(const BackwardParams<S> p) {
+  using Real = typename S::Real;
+  constexpr bool SLOPES = DSOURCE && S::MODE != Mode::nearest;
+  if (is_spare_block<typename S::Index>(p.tiling.blocks)) return;
+  Sites<S, W> own(p);
+
+#pragma unroll
+  for (int i = 0; i < W::POINTS; ++i) {
+    const auto& site = own.tile.sites[i];
+    Point<S, W> point;
+    point.place(own.positions[i], p.image);
+    Real dposition[S::RANK] = {};
+    if (site.live && !point.undefined) visit_channels<DX, SLOPES>(point, site, p, dposition);
+    if constexpr (DSOURCE) {
+#pragma unroll
+      for (int a = 0; a < S::RANK; ++a) {
+        const Real gain = point.taps[a].gain;
+        dposition[a] = point.undefined ? not_a_number<Real>() : gain == 0 ? 0 : gain * dposition[a];
+      }
+      own.source.add_gradient(site, dposition, p.gradient, p.dsource);
+    }
+  }
+  if constexpr (DSOURCE) own.source.finish_gradient(p.gradient, p.dsource);
+}

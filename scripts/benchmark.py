@@ -1,0 +1,128 @@
+#!/usr/bin/env python3
+"""Checks each workload's result, then times it beside the copy floor and the peers.
+
+Needs a GPU, CuPy, and a CUDA build of PyTorch. Progress goes to standard error, tables to standard
+output, and every figure to a JSON file.
+"""
+
+import argparse
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+try:
+    import cupy
+    import torch
+except ImportError as error:
+    sys.exit(f"The benchmark needs CuPy and PyTorch ({error}). Run: pip install '.[cu13]' torch")
+
+from benchmarking import overheads, sampler, timing
+from benchmarking.rows import Row
+
+Record = dict[str, Any]
+
+
+def measure(row: Row, compiled: bool) -> Record:
+    calls = row.prepare(compiled)
+    error = calls.check()
+    floor = calls.nbytes and timing.floor_microseconds(calls.nbytes)
+    ours = timing.gpu_microseconds(calls.ours)
+    peers = {name: timing.gpu_microseconds(call) for name, call in calls.peers.items()}
+    return {
+        "name": row.name,
+        "ours": ours,
+        "floor": floor,
+        "peers": peers,
+        "relative_error": error,
+        "target": str(row.target),
+        "met": row.target.is_met(ours, floor, min(peers.values())),
+    }
+
+
+def workload_cells(r: Record) -> dict[str, str]:
+    peer, peer_us = min(r["peers"].items(), key=lambda item: item[1])
+    return {
+        "workload": r["name"],
+        "ours, µs": f"{r['ours']:.1f}",
+        "floor": f"{r['floor']:.1f}" if r["floor"] else "-",
+        "best peer": f"{peer_us:.1f} ({peer})",
+        "× floor": f"{r['ours'] / r['floor']:.2f}" if r["floor"] else "-",
+        "speed-up": f"{peer_us / r['ours']:.2f}",
+        "target": r["target"],
+    }
+
+
+def small_call_cells(r: Record) -> dict[str, str]:
+    return {
+        "small call, backend": r["name"],
+        "ours, µs of host time": f"{r['ours']:.1f}",
+        "PyTorch eager": f"{r['eager']:.1f}",
+        "ratio": f"{r['ours'] / r['eager']:.2f}",
+        "target": f"{r['limit']}",
+    }
+
+
+def first_call_cells(r: Record) -> dict[str, str]:
+    return {
+        "first call": r["name"],
+        "seconds": f"{r['seconds']:.2f}",
+        "kernels compiled": str(r["compiled"]),
+        "more for 3 other sizes": str(r["compiled_for_other_sizes"]),
+    }
+
+
+CELLS = {"workloads": workload_cells, "small calls": small_call_cells, "start-up": first_call_cells}
+
+
+def table(section: str, records: list[Record]) -> str:
+    rows = [CELLS[section](r) | {"met": "yes" if r["met"] else "no"} for r in records]
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--only", default="", type=re.compile, metavar="REGEX",
+        help="searched in each workload's name, and in 'small calls' and 'start-up'",
+    )
+    parser.add_argument("--no-compile", action="store_true", help="skip the torch.compile peers, which are slow to build")
+    parser.add_argument("--json", type=Path, default=Path("benchmark.json"))
+    options = parser.parse_args()
+    rows = [row for row in sampler.rows() if options.only.search(row.name)]
+    extras = {"small calls": overheads.small_calls, "start-up": overheads.first_calls}
+    extras = {name: run for name, run in extras.items() if options.only.search(name)}
+    if not rows and not extras:
+        parser.error("--only matches nothing")
+    if not options.json.parent.is_dir():
+        parser.error(f"--json: there is no folder {options.json.parent}")
+    if not torch.cuda.is_available():
+        sys.exit("The benchmark needs a GPU and a CUDA build of PyTorch.")
+
+    torch.backends.cudnn.benchmark = True
+    machine = {
+        "gpu": torch.cuda.get_device_name(),
+        "cupy": cupy.__version__,
+        "torch": torch.__version__,
+        "cudnn": torch.backends.cudnn.version(),
+    }
+    sections: dict[str, list[Record]] = {"workloads": []}
+    for number, row in enumerate(rows, start=1):
+        print(f"[{number}/{len(rows)}] {row.name}", file=sys.stderr, flush=True)
+        sections["workloads"].append(measure(row, not options.no_compile))
+    for name, run in extras.items():
+        print(name, file=sys.stderr, flush=True)
+        sections[name] = list(run())
+    options.json.write_text(json.dumps({"machine": machine, **sections}, indent=1) + "\n")
+    print(", ".join(f"{part} {version}" for part, version in machine.items()))
+    for name, records in sections.items():
+        if records:
+            print(f"\n{table(name, records)}")
+
+
+if __name__ == "__main__":
+    main()

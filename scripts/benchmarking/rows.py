@@ -1,0 +1,41 @@
+"""What a benchmark row is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+
+
+class Target(NamedTuple):
+    """At most `floor` times the floor, or at least `peer` times as fast as the best peer."""
+
+    floor: float | None = None
+    peer: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.floor:g}x floor" if self.floor else f"{self.peer:g}x faster"
+
+    def is_met(self, ours: float, floor: float | None, peer: float) -> bool:
+        return ours <= self.floor * floor if self.floor else ours * self.peer <= peer
+
+
+@dataclass
+class Calls:
+    ours: Callable[[], object]
+    check: Callable[[], float]  # raises on a wrong result, else gives the relative error
+    nbytes: int | None  # that the operator must read and write, if that is known
+    peers: dict[str, Callable[[], object]] = field(default_factory=dict)
+
+
+class Row(NamedTuple):
+    name: str
+    target: Target
+    prepare: Callable[[bool], Calls]  # takes whether to include torch.compile
+
+
+def relative_error(got: object, want: torch.Tensor, tolerance: float) -> float:
+    error = float((torch.from_dlpack(got).double() - want).norm() / want.norm())
+    if not error <= tolerance:
+        raise AssertionError(f"wrong result: relative error {error:.2e}, allowed {tolerance:.0e}")
+    return error

@@ -1,0 +1,169 @@
+"""The sampler's workloads: linear, zero padding, align_corners=False (True for cuDNN)."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import cupy
+import cupyx.scipy.ndimage
+import torch
+import torch.nn.functional as F
+
+import cudnn_ops as ops
+
+from .rows import Calls, Row, Target, relative_error
+
+Shape = tuple[int, ...]
+
+# Against float64. A float32 position on an axis of 1024 pixels is itself only good to 6e-5.
+TOLERANCE = {torch.float32: 2e-4, torch.float16: 1e-3, torch.bfloat16: 8e-3}
+KINK_PIXELS = 1e-3
+
+
+def smooth(shape: Shape) -> torch.Tensor:
+    """The identity plus an 8x8(x8) field of N(0, 0.04) offsets, upsampled linearly."""
+    batch, rank = shape[0], len(shape) - 2
+    field = 0.04 * torch.randn(batch, rank, *[8] * rank, device="cuda")
+    mode = "bilinear" if rank == 2 else "trilinear"
+    offsets = F.interpolate(field, shape[2:], mode=mode, align_corners=True)
+    identity = torch.eye(rank, rank + 1, device="cuda").expand(batch, -1, -1)
+    return (F.affine_grid(identity, shape, False) + offsets.movedim(1, -1)).contiguous()
+
+
+def scattered(points: Shape, shape: Shape) -> torch.Tensor:
+    return 2 * torch.rand(shape[0], *points, 2, device="cuda") - 1
+
+
+def windows(shape: Shape) -> torch.Tensor:
+    """One 9x9 window of whole-pixel steps per image, centred anywhere in it."""
+    steps = torch.arange(-4.0, 5.0, device="cuda")
+    pixel = 2 / torch.tensor([shape[3], shape[2]], device="cuda")
+    return scattered((1, 1), shape) + torch.stack(torch.meshgrid(steps, steps, indexing="xy"), -1) * pixel
+
+
+def turned(shape: Shape) -> torch.Tensor:
+    """12 degrees about the first axis's direction in 3-D, at scale 0.92."""
+    rank, angle = len(shape) - 2, math.radians(12)
+    theta = torch.eye(rank, rank + 1)
+    theta[:2, :2] = torch.tensor([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+    return (0.92 * theta).repeat(shape[0], 1, 1).cuda()
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    shape: Shape
+    coordinates: Callable[[Shape], torch.Tensor]
+    forward: Target
+    backward: Target | None
+    dtype: torch.dtype = torch.float32
+    channels_last: bool = False
+    reads_all_of_x: bool = True
+
+
+FEATURES = (16, 64, 256, 256)
+WORKLOADS = [
+    Workload("image warp", (16, 3, 1024, 1024), smooth, Target(floor=1.3), Target(peer=1.4)),
+    Workload("feature warp", FEATURES, smooth, Target(floor=1.4), Target(peer=2)),
+    Workload("feature warp, float16 channels-last", FEATURES, smooth, Target(floor=1.3), Target(peer=3.5), torch.float16, True),
+    Workload("RAFT lookup", (28160, 1, 55, 128), windows, Target(peer=1), Target(peer=1), reads_all_of_x=False),
+    Workload("deformable attention", (16, 32, 100, 167), partial(scattered, (22223, 4)), Target(peer=3.8), Target(peer=6.5)),
+    Workload("tri-plane", (12, 32, 256, 256), partial(scattered, (1, 393216)), Target(peer=4), Target(peer=7.5)),
+    Workload("volume registration", (2, 3, 160, 192, 224), smooth, Target(peer=1.8), Target(peer=1.6)),
+    Workload("3-D features", (2, 32, 96, 96, 96), smooth, Target(peer=1.6), Target(peer=2.2)),
+    Workload("spatial transformer", (32, 3, 512, 512), turned, Target(floor=1.4), Target(floor=4)),
+    Workload("volume rotation", (1, 1, 256, 256, 256), turned, Target(peer=2.2), None),
+]
+
+
+def rows() -> Iterator[Row]:
+    for workload in WORKLOADS:
+        yield Row(f"{workload.name}: forward", workload.forward, partial(forward, workload))
+        if workload.backward:
+            yield Row(f"{workload.name}: backward", workload.backward, partial(backward, workload))
+
+
+def _is_matrix(coordinates: torch.Tensor) -> bool:
+    return coordinates.ndim == 3
+
+
+def _grid(x: torch.Tensor, coordinates: torch.Tensor) -> torch.Tensor:
+    return F.affine_grid(coordinates, x.shape, False) if _is_matrix(coordinates) else coordinates
+
+
+def _with_torch(x: torch.Tensor, coordinates: torch.Tensor) -> torch.Tensor:
+    return F.grid_sample(x, _grid(x, coordinates), align_corners=False)
+
+
+def _with_cudnn(x: torch.Tensor, coordinates: torch.Tensor) -> torch.Tensor:
+    if _is_matrix(coordinates):
+        coordinates = torch.cudnn_affine_grid_generator(coordinates, *x.shape)
+    return torch.cudnn_grid_sampler(x, coordinates)
+
+
+def _with_cupy(x: torch.Tensor, theta: torch.Tensor) -> Callable[[], object]:
+    """For one cubic volume, whose matrix in pixels is theta's, about the centre."""
+    volume, matrix = cupy.from_dlpack(x[0, 0]), theta[0, :, :3].flip(0, 1)
+    centre = torch.full((3,), (x.shape[-1] - 1) / 2, device="cuda")
+    affine = cupy.from_dlpack(torch.column_stack([matrix, centre - matrix @ centre]))
+    return lambda: cupyx.scipy.ndimage.affine_transform(volume, affine, order=1, mode="grid-constant")
+
+
+def _peers(x: torch.Tensor) -> dict[str, Callable[..., torch.Tensor]]:
+    return {"eager": _with_torch} | ({"cuDNN": _with_cudnn} if x.ndim == 4 else {})
+
+
+def _random(workload: Workload, shape: Shape) -> torch.Tensor:
+    values = torch.randn(shape, dtype=workload.dtype, device="cuda")
+    return values.contiguous(memory_format=torch.channels_last) if workload.channels_last else values
+
+
+def _inputs(workload: Workload) -> tuple[torch.Tensor, torch.Tensor, Shape]:
+    torch.manual_seed(0)
+    x, coordinates = _random(workload, workload.shape), workload.coordinates(workload.shape)
+    points = x.shape[2:] if _is_matrix(coordinates) else coordinates.shape[1:-1]
+    return x, coordinates, (*x.shape[:2], *points)
+
+
+def forward(workload: Workload, compiled: bool) -> Calls:
+    x, coordinates, y_shape = _inputs(workload)
+    function = ops.spatial_transformer if _is_matrix(coordinates) else ops.grid_sample
+    ours = partial(function, cupy.from_dlpack(x), cupy.from_dlpack(coordinates))
+
+    def check() -> float:
+        want = _with_torch(x.double(), coordinates.double())
+        return relative_error(ours(), want, TOLERANCE[x.dtype])
+
+    functions = _peers(x)
+    if compiled:
+        torch.compiler.reset()
+        functions["compile"] = torch.compile(_with_torch, dynamic=False)
+    peers = {name: partial(f, x, coordinates.to(x.dtype)) for name, f in functions.items()}
+    if _is_matrix(coordinates) and x.shape[:2] == (1, 1):
+        peers["CuPy"] = _with_cupy(x, coordinates)
+    nbytes = x.nbytes + coordinates.nbytes + math.prod(y_shape) * x.itemsize
+    return Calls(ours, check, nbytes if workload.reads_all_of_x else None, peers)
+
+
+def backward(workload: Workload, compiled: bool) -> Calls:
+    x, coordinates, y_shape = _inputs(workload)
+    dy = _random(workload, y_shape)
+    # The slope jumps at whole positions, so next to one float32 and float64 may rightly differ.
+    sizes = torch.tensor(x.shape[:1:-1], device="cuda")
+    position = ((_grid(x, coordinates.double()) + 1) * sizes - 1) / 2
+    dy *= ((position - position.round()).abs() > KINK_PIXELS).all(-1)[:, None]
+    function = ops.spatial_transformer_backward if _is_matrix(coordinates) else ops.grid_sample_backward
+    ours = partial(function, *map(cupy.from_dlpack, (dy, x, coordinates)))
+
+    def gradients(f: Callable[..., torch.Tensor], dtype: torch.dtype) -> Callable[[], tuple]:
+        leaves = [t.detach().to(dtype).requires_grad_() for t in (x, coordinates)]
+        return partial(torch.autograd.grad, f(*leaves), leaves, dy.to(dtype), retain_graph=True)
+
+    def check() -> float:
+        pairs = zip(ours(), gradients(_with_torch, torch.float64)(), strict=True)
+        return max(relative_error(got, want, TOLERANCE[x.dtype]) for got, want in pairs)
+
+    peers = {name: gradients(f, x.dtype) for name, f in _peers(x).items()}
+    nbytes = dy.nbytes + 2 * (x.nbytes + coordinates.nbytes)
+    return Calls(ours, check, nbytes if workload.reads_all_of_x else None, peers)

@@ -1,0 +1,52 @@
+"""How long a call takes on the GPU, and on the host."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+
+GROUPS = 7
+CALLS_PER_GROUP = 5
+SPIN_CYCLES_PER_SECOND = 3e9  # more than any GPU's clock
+HOST_CALLS = 500
+
+
+def gpu_microseconds(call: Callable[[], object]) -> float:
+    """The median over groups of back-to-back calls, queued behind a spin that hides host time."""
+    for _ in range(2):
+        call()
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    call()
+    queueing = (time.perf_counter() - start) * GROUPS * CALLS_PER_GROUP
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(GROUPS + 1)]
+    torch.cuda._sleep(int((queueing + 1e-3) * SPIN_CYCLES_PER_SECOND))
+    events[0].record()
+    for event in events[1:]:
+        for _ in range(CALLS_PER_GROUP):
+            call()
+        event.record()
+    torch.cuda.synchronize()
+    milliseconds = statistics.median(map(torch.cuda.Event.elapsed_time, events, events[1:]))
+    return 1e3 * milliseconds / CALLS_PER_GROUP
+
+
+def floor_microseconds(nbytes: int) -> float:
+    """A device-to-device copy that reads and writes `nbytes` in all."""
+    source = torch.randint(256, (nbytes // 2,), dtype=torch.uint8, device="cuda")
+    target = torch.empty_like(source)
+    return gpu_microseconds(lambda: target.copy_(source))
+
+
+def host_microseconds(*calls: Callable[[], object]) -> list[float]:
+    """For calls so small that the GPU keeps up. They take turns, so that drift hits them alike."""
+    samples: list[list[float]] = [[] for _ in calls]
+    for _ in range(GROUPS + 2):
+        for call, times in zip(calls, samples, strict=True):
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            for _ in range(HOST_CALLS):
+                call()
+            times.append((time.perf_counter() - start) / HOST_CALLS)
+    return [1e6 * statistics.median(times[2:]) for times in samples]

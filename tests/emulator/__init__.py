@@ -1,0 +1,130 @@
+"""Runs the real kernel sources and launch records on the CPU, under ASan and UBSan.
+
+Inside `emulator.active()`, the public functions send NumPy arrays through the native planner
+instead of the reference. Races between threads cannot show here; only a GPU finds those.
+"""
+
+import ctypes
+import os
+import struct
+import subprocess
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from cudnn_ops._dispatch import host
+from cudnn_ops._kernels import sources
+from cudnn_ops._layout import MAX_ALIGNMENT, Layout
+from cudnn_ops._program import NULL, Launch, Zero
+
+HERE = Path(__file__).parent
+COMPILE = [
+    *("g++", "-std=c++17", "-O0", "-ffp-contract=off", "-Wno-unknown-pragmas"),
+    *("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
+]
+KERNELS_PER_PROGRAM = 24
+WITHOUT_BARRIERS = ("affine_grid_forward<", "copy<", "flow_grid<")
+POISON = 0xFF  # NaN in every float type
+
+
+def kernels_of(run):
+    """The kernels that `run()` would launch. Its results are left unwritten."""
+    found = set()
+
+    def record(operator, problem, operands):
+        _, program = operator.choose("native", problem)
+        found.update(step.kernel for step in program.steps if isinstance(step, Launch))
+
+    with mock.patch.object(host, "compute", record):
+        run()
+    return found
+
+
+class Emulator:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.built = {}  # kernel -> (executable, its number there)
+
+    def build(self, kernels):
+        """Compiling many kernels at once is much faster than one by one."""
+        by_file = defaultdict(list)
+        for kernel in sorted(set(kernels) - set(self.built)):
+            by_file[kernel.file].append(kernel)
+        batches = [
+            group[start : start + KERNELS_PER_PROGRAM]
+            for group in by_file.values()
+            for start in range(0, len(group), KERNELS_PER_PROGRAM)
+        ]
+        paths = [self.folder / f"kernels{len(self.built)}_{i}" for i in range(len(batches))]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(self._compile, batches, paths))
+
+    def _compile(self, kernels, path):
+        ptx = sources.text("ptx.cuh")
+        entries = ",\n".join(f"emulator::entry<{kernel.name}>()" for kernel in kernels)
+        source = (
+            '#include "cuda_on_cpu.h"\n#include "main.h"\n'
+            + sources.text(kernels[0].file).replace(ptx, "")
+            + f"int main() {{ return emulator::run({{{entries}}}); }}\n"
+        )
+        command = [*COMPILE, f"-I{HERE}", "-x", "c++", "-", "-o", path]
+        done = subprocess.run(command, input=source, text=True, capture_output=True)
+        assert done.returncode == 0, done.stderr[:6000]
+        self.built.update({kernel: (path, i) for i, kernel in enumerate(kernels)})
+
+    @contextmanager
+    def active(self):
+        with mock.patch.object(host, "compute", self._compute):
+            yield
+
+    def _compute(self, operator, problem, operands):
+        _, program = operator.choose("native", problem)
+        self.build(step.kernel for step in program.steps if isinstance(step, Launch))
+        for result in operands[len(operator.arguments) :]:
+            if result is not None:
+                result[...] = np.full(result.itemsize, POISON, np.uint8).view(result.dtype)
+        scratch = [np.full(nbytes, POISON, np.uint8) for nbytes in program.scratch]
+        arrays = [*operands, *scratch, None]
+        assert len(operands) == program.operands
+        for step in program.steps:
+            if isinstance(step, Zero):
+                array = arrays[step.buffer.slot]
+                assert step.buffer.layout.nbytes == array.nbytes
+                ctypes.memset(array.ctypes.data, 0, array.nbytes)
+            else:
+                self._launch(step, arrays)
+
+    def _launch(self, launch, arrays):
+        executable, number = self.built[launch.kernel]
+        slots = sorted({slot for slot in launch.slots if slot != NULL and arrays[slot] is not None})
+        bounds = [Layout.of(arrays[slot]).bounds for slot in slots]
+        spans = [
+            (arrays[slot].ctypes.data + low, high - low)
+            for slot, (low, high) in zip(slots, bounds, strict=True)
+        ]
+        on_fibers = not launch.kernel.name.startswith(WITHOUT_BARRIERS)
+        message = [_words(number, on_fibers, *launch.grid, *launch.block, len(slots))]
+        for start, size in spans:
+            message += [_words(size, start % MAX_ALIGNMENT), ctypes.string_at(start, size)]
+        message.append(_words(len(launch.slots)))
+        for slot in launch.slots:
+            i = slots.index(slot) if slot in slots else -1
+            message.append(_words(i, -bounds[i][0]))
+        message += [_words(len(launch.words)), launch.words]
+
+        environment = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}
+        done = subprocess.run(executable, input=b"".join(message), capture_output=True, env=environment)
+        assert done.returncode == 0, f"{launch.kernel.name}\n{done.stderr.decode()[:4000]}"
+        output = done.stdout
+        for start, size in spans:
+            if output[:size] != ctypes.string_at(start, size):
+                ctypes.memmove(start, output, size)
+            output = output[size:]
+
+
+def _words(*values):
+    return struct.pack(f"<{len(values)}q", *values)

@@ -1,0 +1,134 @@
+// Enough of CUDA for g++ to compile the kernels in native/ and run them, a block at a time.
+// Each thread is a fiber that runs until its next barrier or shuffle. This stands in for ptx.cuh too.
+#include <ucontext.h>
+
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#define __global__
+#define __device__
+#define __host__
+#define __shared__ static
+#define __launch_bounds__(...)
+
+using std::fabs, std::floor, std::fma, std::fmax, std::fmin, std::fmod, std::rint;
+using std::isfinite, std::isinf, std::isnan;
+
+struct Dim3 { unsigned x, y, z; };
+struct alignas(8) uint2 { unsigned x, y; };
+struct alignas(16) uint4 { unsigned x, y, z, w; };
+inline Dim3 threadIdx, blockIdx, blockDim, gridDim;
+
+template <class To, class From> To bit_cast(From from) {
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+// Plain accesses, so that the sanitizers check their bounds and their alignment.
+template <class T> T __ldg(const T* from) { return *from; }
+template <class T> void __stcs(T* to, T value) { *to = value; }
+template <class T> void atomicAdd(T* to, T value) { *to += value; }
+
+inline float __uint_as_float(unsigned bits) { return bit_cast<float>(bits); }
+inline unsigned __float_as_uint(float value) { return bit_cast<unsigned>(value); }
+inline int __float2int_rn(float value) { return std::lrint(value); }
+inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline double __dmul_rn(double a, double b) { return a * b; }
+inline float multiply(float a, float b) { return a * b; }
+inline float multiply_add(float a, float b, float c) { return std::fma(a, b, c); }
+inline float half_bits_to_float(unsigned short bits) { return bit_cast<_Float16>(bits); }
+inline unsigned short float_to_half_bits(float value) { return bit_cast<unsigned short>(_Float16(value)); }
+
+namespace emulator {
+
+constexpr unsigned WARP = 32, MAX_THREADS = 1024, STACK_BYTES = 1 << 16;
+
+struct Barrier { unsigned arrived = 0, generation = 0; };
+struct Fiber { ucontext_t context; bool done; };
+
+inline ucontext_t scheduler;
+inline Fiber fibers[MAX_THREADS];
+inline char stacks[MAX_THREADS][STACK_BYTES];
+inline Barrier block_barrier, warp_barriers[MAX_THREADS / WARP];
+inline unsigned current, threads;
+inline bool progressed, on_fibers;
+inline void (*kernel)(const void*);
+inline const void* parameters;
+
+[[noreturn]] inline void fail(const char* message) {
+  fprintf(stderr, "%s\n", message);
+  exit(1);
+}
+
+inline void wait(Barrier& barrier, unsigned count) {
+  if (!on_fibers) fail("a kernel that is listed as having no barrier reached one");
+  const unsigned generation = barrier.generation;
+  progressed = true;
+  if (++barrier.arrived == count) barrier = {0, generation + 1};
+  while (barrier.generation == generation) swapcontext(&fibers[current].context, &scheduler);
+}
+
+inline void run_fiber() {
+  kernel(parameters);
+  fibers[current].done = progressed = true;
+}
+
+inline void select_thread(unsigned t) {
+  current = t;
+  threadIdx = {t % blockDim.x, t / blockDim.x % blockDim.y, t / blockDim.x / blockDim.y};
+}
+
+inline void run_block() {
+  for (unsigned t = 0; t < threads; ++t) {
+    select_thread(t);
+    fibers[t].done = !on_fibers;
+    if (!on_fibers) {
+      kernel(parameters);
+      continue;
+    }
+    ucontext_t& context = fibers[t].context;
+    getcontext(&context);
+    context.uc_stack = {stacks[t], 0, STACK_BYTES};
+    context.uc_link = &scheduler;
+    makecontext(&context, run_fiber, 0);
+    context.uc_stack = {};  // or ASan clears the whole stack's shadow at every switch
+  }
+  for (bool waiting = true; waiting;) {
+    waiting = progressed = false;
+    for (unsigned t = 0; t < threads; ++t) {
+      if (fibers[t].done) continue;
+      select_thread(t);
+      swapcontext(&scheduler, &fibers[t].context);
+      waiting |= !fibers[t].done;
+    }
+    if (waiting && !progressed) fail("deadlock: not every thread reaches a barrier or shuffle");
+  }
+}
+
+}  // namespace emulator
+
+inline void __syncthreads() { emulator::wait(emulator::block_barrier, emulator::threads); }
+
+template <class T> T __shfl_xor_sync(unsigned, T value, int distance) {
+  using namespace emulator;
+  static T offered[MAX_THREADS];
+  offered[current] = value;
+  wait(warp_barriers[current / WARP], WARP);
+  const T taken = offered[current ^ distance];
+  wait(warp_barriers[current / WARP], WARP);
+  return taken;
+}
+
+inline bool __all_sync(unsigned mask, bool holds) {
+  using namespace emulator;
+  static bool votes[MAX_THREADS];
+  votes[current] = holds;
+  wait(warp_barriers[current / WARP], WARP);
+  const bool all = !memchr(votes + current / WARP * WARP, false, WARP);
+  wait(warp_barriers[current / WARP], WARP);
+  return all;
+}
