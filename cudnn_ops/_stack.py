@@ -55,7 +55,7 @@ def missing(part: str, problem: object) -> SetupError:
 
 def mismatched(part: str, found: int) -> SetupError:
     major = cuda_major()
-    remove = f"pip uninstall -y {WHEELS[found][part].strip(chr(39)).split('==')[0]} && " if found in WHEELS else ""
+    remove = f"pip uninstall -y {WHEELS[found][part]} && " if found in WHEELS else ""
     return SetupError(
         f"{part} is for CUDA {found}, but CuPy is for CUDA {major}. "
         f"To mend it: {remove}pip install --force-reinstall {WHEELS[major][part]}"

@@ -14,7 +14,8 @@ template <class M, class Element> struct AffineGridParams {
   Word<typename M::Position> half_extent[M::RANK];
 
   // A true division, so that aligned corners are exactly -1 and 1.
-  __device__ void normalize(const typename M::Place& site, typename M::Position (&u)[M::RANK]) const {
+  __device__ void normalize(const typename M::Place& site,
+                            typename M::Position (&u)[M::RANK]) const {
 #pragma unroll
     for (int a = 0; a < M::RANK; ++a)
       u[a] = (typename M::Position(site.at[a]) - matrix.centre[a]) / half_extent[a];

@@ -60,8 +60,10 @@ struct Grid {
       Position& value = position[a];
       // The product is rounded before the sum, so that ties fall as they do on the CPU.
       const Position scaled = multiply(value + p.shift, p.scale[a].value) + p.origin;
-      if constexpr (FLOW) value += Position(site.at[a]);
-      else value = fabs(value) < p.limit[a] ? scaled : value;
+      if constexpr (FLOW)
+        value += Position(site.at[a]);
+      else
+        value = fabs(value) < p.limit[a] ? scaled : value;
     }
   }
 
@@ -75,8 +77,10 @@ struct Grid {
       const Position value = multiply(sum, p.scale[a].value);
       const Index at = offset + a * g.strides.inner;
       if (!site.live || threadIdx.x != 0) continue;
-      if (g.shared) atomicAdd(static_cast<Position*>(dgrid) + at, value);
-      else static_cast<Stored*>(dgrid)[at] = convert<Stored>(value);
+      if (g.shared)
+        atomicAdd(static_cast<Position*>(dgrid) + at, value);
+      else
+        static_cast<Stored*>(dgrid)[at] = convert<Stored>(value);
     }
   }
 
@@ -88,8 +92,7 @@ struct Grid {
 // The host folds the coordinate conventions into `ratio`, `centre` and `origin`:
 //   position = (theta * ratio) . (site - centre, 1) + origin
 // Sites and centres are exact and like sizes have ratio 1, so an identity lands on whole pixels.
-template <int RANK_, class Stored_, class Position_, class Index_, bool PERSPECTIVE>
-struct Matrix {
+template <int RANK_, class Stored_, class Position_, class Index_, bool PERSPECTIVE> struct Matrix {
   static constexpr int RANK = RANK_, ROWS = RANK + PERSPECTIVE, COLUMNS = RANK + 1;
   static constexpr int ENTRIES = ROWS * COLUMNS;
   static constexpr bool ANY_TILING = false;
@@ -143,8 +146,10 @@ struct Matrix {
     from_centre(site, u);
 #pragma unroll
     for (int a = 0; a < RANK; ++a) {
-      if constexpr (PERSPECTIVE) position[a] = apply(a, u) / apply(RANK, u) + p.origin[a];
-      else position[a] = apply(a, u) + p.origin[a];
+      if constexpr (PERSPECTIVE)
+        position[a] = apply(a, u) / apply(RANK, u) + p.origin[a];
+      else
+        position[a] = apply(a, u) + p.origin[a];
     }
   }
 
@@ -172,6 +177,7 @@ struct Matrix {
     for (int e = 0; e < ENTRIES; ++e) sums[e] *= p.ratio[e];
     const Position sum = sum_over_block(sums);
     if (thread_index() < ENTRIES)
-      static_cast<Position*>(partial_sums)[thread_index() * int64(g.blocks) + block_index<Index>()] = sum;
+      static_cast<Position*>(
+          partial_sums)[thread_index() * int64(g.blocks) + block_index<Index>()] = sum;
   }
 };

@@ -13,7 +13,7 @@ template <class Index> struct CopyAxis {
 template <class From, class To, class Index, int AXES> struct CopyParams {
   const From* from;
   To* to;
-  Word<Index> blocks, count;  // `count` is the product of the axes' counts
+  Word<Index> blocks, count;   // `count` is the product of the axes' counts
   CopyAxis<Index> axes[AXES];  // the fastest first
 
   // Moves two offsets on to item `index` of the axes from `first` on.
@@ -53,7 +53,8 @@ template <class From, class To, class Index, int AXES> struct TransposeParams {
 // For arrays whose fastest axes differ: axis 0 is the target's and axis 1 the source's. A block of
 // (TRANSPOSE_TILE, MAX_THREADS / TRANSPOSE_TILE) threads turns one square tile in shared memory.
 template <class From, class To, class Index, int AXES>
-__global__ void __launch_bounds__(MAX_THREADS) transpose(const TransposeParams<From, To, Index, AXES> t) {
+__global__ void __launch_bounds__(MAX_THREADS)
+    transpose(const TransposeParams<From, To, Index, AXES> t) {
   constexpr int ROWS = MAX_THREADS / TRANSPOSE_TILE;
   __shared__ From tile[TRANSPOSE_TILE][TRANSPOSE_TILE + 1];
   const auto& p = t.copy;
@@ -67,13 +68,15 @@ __global__ void __launch_bounds__(MAX_THREADS) transpose(const TransposeParams<F
   for (int row = 0; row < TRANSPOSE_TILE; row += ROWS) {
     const Index i0 = lesser<Index>(first0 + row + threadIdx.y, count0 - 1);
     const Index i1 = lesser<Index>(first1 + threadIdx.x, count1 - 1);
-    tile[row + threadIdx.y][threadIdx.x] = load(p.from + (source + i0 * p.axes[0].from + i1 * p.axes[1].from));
+    tile[row + threadIdx.y][threadIdx.x] =
+        load(p.from + (source + i0 * p.axes[0].from + i1 * p.axes[1].from));
   }
   __syncthreads();
 #pragma unroll
   for (int row = 0; row < TRANSPOSE_TILE; row += ROWS) {
     const Index i0 = first0 + threadIdx.x, i1 = first1 + row + threadIdx.y;
     if (i0 < count0 && i1 < count1)
-      p.to[target + i0 * p.axes[0].to + i1 * p.axes[1].to] = convert<To>(tile[threadIdx.x][row + threadIdx.y]);
+      p.to[target + i0 * p.axes[0].to + i1 * p.axes[1].to] =
+          convert<To>(tile[threadIdx.x][row + threadIdx.y]);
   }
 }

@@ -13,7 +13,8 @@ template <class Stored, class Position, class Index> struct FlowGridParams {
 };
 
 template <class Stored, class Position, class Index, int POINTS, bool BACKWARD>
-__global__ void __launch_bounds__(MAX_THREADS) flow_grid(const FlowGridParams<Stored, Position, Index> p) {
+__global__ void __launch_bounds__(MAX_THREADS)
+    flow_grid(const FlowGridParams<Stored, Position, Index> p) {
   if (is_spare_block<Index>(p.tiling.blocks)) return;
   const Tile<2, Index, POINTS, true> tile(p.tiling);
 #pragma unroll
@@ -22,10 +23,12 @@ __global__ void __launch_bounds__(MAX_THREADS) flow_grid(const FlowGridParams<St
     for (int axis = 0; axis < 2; ++axis) {
       const Index component = 1 - axis;
       const Position centre = p.centre[axis];
-      Position value = convert<Position>(load(p.from + (p.from_strides.offset(site) + component * p.from_strides.inner)));
+      Position value = convert<Position>(
+          load(p.from + (p.from_strides.offset(site) + component * p.from_strides.inner)));
       if (!BACKWARD) value += Position(site.at[axis]) - centre;
       if (site.live)
-        p.to[p.to_strides.offset(site) + component * p.to_strides.inner] = convert<Stored>(centre == 0 ? 0 : value / centre);
+        p.to[p.to_strides.offset(site) + component * p.to_strides.inner] =
+            convert<Stored>(centre == 0 ? 0 : value / centre);
     }
   }
 }

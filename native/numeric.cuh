@@ -12,15 +12,23 @@ using uint32 = unsigned int;
 using uint64 = unsigned long long;
 using float32 = float;
 using float64 = double;
-struct float16 { uint16 bits; };
-struct bfloat16 { uint16 bits; };
+struct float16 {
+  uint16 bits;
+};
+struct bfloat16 {
+  uint16 bits;
+};
 
 template <class A, class B> constexpr bool IS_SAME = false;
 template <class A> constexpr bool IS_SAME<A, A> = true;
 
 // The type in which values of type T are summed.
-template <class T> struct SumOf { using type = float; };
-template <> struct SumOf<double> { using type = double; };
+template <class T> struct SumOf {
+  using type = float;
+};
+template <> struct SumOf<double> {
+  using type = double;
+};
 template <class T> using Sum = typename SumOf<T>::type;
 
 template <class T> __device__ inline T lesser(T a, T b) { return a < b ? a : b; }
@@ -67,11 +75,21 @@ template <class To, class From> __device__ inline To convert(From value) {
 }
 
 template <int BYTES> struct BitsOf;
-template <> struct BitsOf<1> { using type = uint8; };
-template <> struct BitsOf<2> { using type = uint16; };
-template <> struct BitsOf<4> { using type = uint32; };
-template <> struct BitsOf<8> { using type = uint2; };
-template <> struct BitsOf<16> { using type = uint4; };
+template <> struct BitsOf<1> {
+  using type = uint8;
+};
+template <> struct BitsOf<2> {
+  using type = uint16;
+};
+template <> struct BitsOf<4> {
+  using type = uint32;
+};
+template <> struct BitsOf<8> {
+  using type = uint2;
+};
+template <> struct BitsOf<16> {
+  using type = uint4;
+};
 
 // N neighbouring elements, held as raw bits. Every address is aligned to the whole pack.
 template <class T, int N> struct Pack {
@@ -92,7 +110,9 @@ template <class T, int N> struct Pack {
   }
 
   // The memory must not be written during the launch.
-  __device__ static Pack load(const T* from) { return {__ldg(reinterpret_cast<const Bits*>(from))}; }
+  __device__ static Pack load(const T* from) {
+    return {__ldg(reinterpret_cast<const Bits*>(from))};
+  }
 
   // A streaming store: results are not read again, so they should not push inputs out of cache.
   __device__ void store(T* to) const { __stcs(reinterpret_cast<Bits*>(to), bits); }
@@ -105,7 +125,9 @@ template <class T, int N> struct Pack {
 };
 
 template <class T> __device__ inline T load(const T* from) { return Pack<T, 1>::load(from)[0]; }
-template <class T> __device__ inline void store(T* to, T item) { Pack<T, 1>::repeat(item).store(to); }
+template <class T> __device__ inline void store(T* to, T item) {
+  Pack<T, 1>::repeat(item).store(to);
+}
 
 // Any pack that has no vector instruction, one element at a time.
 template <class T, int N> __device__ inline void atomic_add(T* to, const T (&values)[N]) {

@@ -1,8 +1,8 @@
 // The sampler's gradients: dx by atomic sums, and that of the grid or matrix by plain ones.
 //
-// Threads are laid out as Tile describes, with one chunk: the lanes of a site (a power of two) share
-// all of its channels. Blocks are whole warps. dx is zeroed beforehand and has the type of the sums.
-// x is read only for DSOURCE, and never in nearest mode. No array is empty.
+// Threads are laid out as Tile describes, with one chunk: the lanes of a site (a power of two)
+// share all of its channels. Blocks are whole warps. dx is zeroed beforehand and has the type of
+// the sums. x is read only for DSOURCE, and never in nearest mode. No array is empty.
 #include "sampler.cuh"
 
 template <class S> struct BackwardParams {
@@ -19,7 +19,8 @@ template <class S> struct BackwardParams {
 };
 
 template <class W, class Value, class Index>
-__device__ inline Vector<Sum<Value>, W::PACK> read_upstream(const Value* from, Index channel_stride) {
+__device__ inline Vector<Sum<Value>, W::PACK> read_upstream(const Value* from,
+                                                            Index channel_stride) {
   Vector<Sum<Value>, W::PACK> dy;
   if constexpr (W::PACKED_Y) {
     const auto pack = Pack<Value, W::PACK>::load(from);
@@ -27,7 +28,8 @@ __device__ inline Vector<Sum<Value>, W::PACK> read_upstream(const Value* from, I
     for (int c = 0; c < W::PACK; ++c) dy.at[c] = convert<Sum<Value>>(pack[c]);
   } else {
 #pragma unroll
-    for (int c = 0; c < W::PACK; ++c) dy.at[c] = convert<Sum<Value>>(load(from + c * channel_stride));
+    for (int c = 0; c < W::PACK; ++c)
+      dy.at[c] = convert<Sum<Value>>(load(from + c * channel_stride));
   }
   return dy;
 }
@@ -45,7 +47,8 @@ __device__ inline void visit_channels(const Point<S, W>& point, const Site<S::RA
   for (Index c = threadIdx.x * W::PACK; c < p.image.channels; c += blockDim.x * W::PACK) {
     const auto dy = read_upstream<W>(p.dy + (dy_offset + c * dy_stride), dy_stride);
     if constexpr (SLOPES) {
-      const auto jet = point.differentiate({p.x + (x_corner + c * p.image.strides.inner)}, p.image, dy);
+      const auto jet =
+          point.differentiate({p.x + (x_corner + c * p.image.strides.inner)}, p.image, dy);
 #pragma unroll
       for (int a = 0; a < S::RANK; ++a) dposition[a] += jet.slope[a];
     }
@@ -54,7 +57,8 @@ __device__ inline void visit_channels(const Point<S, W>& point, const Site<S::RA
 }
 
 template <class S, class W, bool DX, bool DSOURCE>
-__global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS) sample_backward(const BackwardParams<S> p) {
+__global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS)
+    sample_backward(const BackwardParams<S> p) {
   using Real = typename S::Real;
   constexpr bool SLOPES = DSOURCE && S::MODE != Mode::nearest;
   if (is_spare_block<typename S::Index>(p.tiling.blocks)) return;

@@ -59,7 +59,8 @@ __device__ inline void sample_chunk(const Point<S, W>* points, const Site<S::RAN
   typename S::Value* to[COUNT];
 #pragma unroll
   for (int i = 0; i < COUNT; ++i) {
-    from[i] = p.x + (points[i].corner(sites[i].image, p.image.strides) + first * p.image.strides.inner);
+    from[i] =
+        p.x + (points[i].corner(sites[i].image, p.image.strides) + first * p.image.strides.inner);
     to[i] = p.y + (p.y_strides.offset(sites[i]) + first * p.y_strides.inner);
   }
 #pragma unroll 1

@@ -23,8 +23,11 @@ template <class Value_, class Source_, Mode MODE_, Padding... PADDINGS> struct S
 // How a thread works: on POINTS sites, and UNROLL packs of PACK channels at a time.
 // With PACK > 1 the channels of x and dx are adjacent and aligned to a pack; with PACKED_Y those of
 // y or dy are too. UNIT_STEP promises that the last axis of x has stride 1, and ONE_ROUND
-// that each thread has exactly UNROLL packs to do. The compiler spends registers on loads in flight for as long as BLOCKS blocks still fit a multiprocessor.
-template <int POINTS_, int UNROLL_, int PACK_, bool PACKED_Y_, bool UNIT_STEP_, bool ONE_ROUND_, int BLOCKS_> struct Work {
+// that each thread has exactly UNROLL packs to do. The compiler spends registers on loads in flight
+// for as long as BLOCKS blocks still fit a multiprocessor; with 0 it weighs occupancy by itself.
+template <int POINTS_, int UNROLL_, int PACK_, bool PACKED_Y_, bool UNIT_STEP_, bool ONE_ROUND_,
+          int BLOCKS_>
+struct Work {
   static constexpr int POINTS = POINTS_, UNROLL = UNROLL_, PACK = PACK_, BLOCKS = BLOCKS_;
   static constexpr bool PACKED_Y = PACKED_Y_, UNIT_STEP = UNIT_STEP_, ONE_ROUND = ONE_ROUND_;
 };
@@ -36,10 +39,14 @@ template <class S> struct Image {
   Word<typename S::Value> fill;
 };
 
-template <class Real, int N> struct Vector { Real at[N]; };
+template <class Real, int N> struct Vector {
+  Real at[N];
+};
 
 // A value and its derivatives by the fraction along each axis.
-template <class Real, int RANK> struct Jet { Real value, slope[RANK]; };
+template <class Real, int RANK> struct Jet {
+  Real value, slope[RANK];
+};
 
 template <class S, class W> struct Point {
   static constexpr int RANK = S::RANK, TAPS = S::TAPS, PACK = W::PACK;
@@ -89,8 +96,8 @@ template <class S, class W> struct Point {
     constexpr bool FILLS = S::padding(AXIS) == Padding::zeros;
     const auto& axis = taps[AXIS];
     const Index offset = (axis.index[k] - axis.index[0]) * stride<AXIS>(strides);
-    return {from.at + offset,
-            from.inside && axis.inside[k], from.filled || (FILLS && !axis.inside[k])};
+    return {from.at + offset, from.inside && axis.inside[k],
+            from.filled || (FILLS && !axis.inside[k])};
   }
 
   __device__ static Pixel read(Cursor<const Value> tap, const Image<S>& image) {
@@ -101,8 +108,10 @@ template <class S, class W> struct Point {
 
   template <int AXIS = 0>
   __device__ Pixel nearest(Cursor<const Value> from, const Image<S>& image) const {
-    if constexpr (AXIS == RANK) return read(from, image);
-    else return nearest<AXIS + 1>(step<AXIS>(from, 0, image.strides), image);
+    if constexpr (AXIS == RANK)
+      return read(from, image);
+    else
+      return nearest<AXIS + 1>(step<AXIS>(from, 0, image.strides), image);
   }
 
   template <int AXIS = 0>
@@ -119,7 +128,8 @@ template <class S, class W> struct Point {
         const Real weight = taps[AXIS].weight(k);
 #pragma unroll
         for (int c = 0; c < PACK; ++c)
-          sum.at[c] = k == 0 ? multiply(weight, part.at[c]) : multiply_add(weight, part.at[c], sum.at[c]);
+          sum.at[c] =
+              k == 0 ? multiply(weight, part.at[c]) : multiply_add(weight, part.at[c], sum.at[c]);
       }
     }
     return sum;

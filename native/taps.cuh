@@ -36,7 +36,8 @@ template <Mode MODE, class Index, class Real> struct AxisTaps {
     if constexpr (MODE == Mode::nearest) return 0;
     if constexpr (MODE == Mode::linear) return k == 0 ? -1 : 1;
     const Real a = KEYS_A, t = k < 2 ? fraction : 1 - fraction, sign = k < 2 ? 1 : -1;
-    return sign * (k == 1 || k == 2 ? (3 * (a + 2) * t - 2 * (a + 3)) * t : a * (3 * t - 1) * (t - 1));
+    return sign *
+           (k == 1 || k == 2 ? (3 * (a + 2) * t - 2 * (a + 3)) * t : a * (3 * t - 1) * (t - 1));
   }
 };
 
@@ -56,7 +57,8 @@ template <class Position> __device__ inline Position reduce(Position value, Posi
 }
 
 template <class Index, class Position, class Real>
-__device__ inline Position reflect(Position position, const Axis<Index, Position>& axis, Real& gain) {
+__device__ inline Position reflect(Position position, const Axis<Index, Position>& axis,
+                                   Real& gain) {
   const Position period = Index(axis.period), distance = position - axis.mirror;
   const Position phase = reduce<Position>(fabs(distance), period);
   const bool returning = 2 * phase >= period;

@@ -12,16 +12,20 @@ template <class Index> struct Divisor {
   // Divides `n` (not negative) in place and returns the remainder.
   __device__ Index split(Index& n) const {
     const Index whole = n;
-    if constexpr (sizeof(Index) == 4) n = (__umulhi(whole, magic) + uint32(whole)) >> shift;
-    else n = whole / value;
+    if constexpr (sizeof(Index) == 4)
+      n = (__umulhi(whole, magic) + uint32(whole)) >> shift;
+    else
+      n = whole / value;
     return whole - n * value;
   }
 };
 
 // Only a 64-bit launch can have more blocks than gridDim.x holds. Its last row may have spares.
 template <class Index> __device__ inline Index block_index() {
-  if constexpr (sizeof(Index) == 4) return blockIdx.x;
-  else return Index(blockIdx.y) * gridDim.x + blockIdx.x;
+  if constexpr (sizeof(Index) == 4)
+    return blockIdx.x;
+  else
+    return Index(blockIdx.y) * gridDim.x + blockIdx.x;
 }
 
 template <class Index> __device__ inline bool is_spare_block(Index blocks) {
@@ -65,8 +69,10 @@ template <int RANK, class Index, int POINTS, bool MAY_BE_FLAT> struct Tile {
   __device__ explicit Tile(const Tiling<RANK, Index>& tiling) {
     Index tile = block_index<Index>();
     chunk = tiling.chunks.split(tile);
-    if (MAY_BE_FLAT && tiling.flat) take_run(tiling, tile);
-    else take_box(tiling, tile);
+    if (MAY_BE_FLAT && tiling.flat)
+      take_run(tiling, tile);
+    else
+      take_box(tiling, tile);
   }
 
   __device__ void take_run(const Tiling<RANK, Index>& tiling, Index tile) {

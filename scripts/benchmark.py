@@ -87,10 +87,17 @@ def table(section: str, records: list[Record]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--only", default="", type=re.compile, metavar="REGEX",
+        "--only",
+        default="",
+        type=re.compile,
+        metavar="REGEX",
         help="searched in each workload's name, and in 'small calls' and 'start-up'",
     )
-    parser.add_argument("--no-compile", action="store_true", help="skip the torch.compile peers, which are slow to build")
+    parser.add_argument(
+        "--no-compile",
+        action="store_true",
+        help="skip the torch.compile peers, which are slow to build",
+    )
     parser.add_argument("--json", type=Path, default=Path("benchmark.json"))
     options = parser.parse_args()
     rows = [row for row in sampler.rows() if options.only.search(row.name)]

@@ -60,7 +60,13 @@ class TensorDescriptor(Resource):
         super().__init__()
         strides = tuple(stride // layout.dtype.itemsize for stride in layout.strides)
         data_type = DATA_TYPES[layout.dtype.name]
-        self._set("cudnnSetTensorNdDescriptor", data_type, layout.ndim, _ints(layout.shape), _ints(strides))
+        self._set(
+            "cudnnSetTensorNdDescriptor",
+            data_type,
+            layout.ndim,
+            _ints(layout.shape),
+            _ints(strides),
+        )
 
 
 class SpatialTransformerDescriptor(Resource):
@@ -71,4 +77,6 @@ class SpatialTransformerDescriptor(Resource):
     def __init__(self, shape: Shape, dtype: DType) -> None:
         super().__init__()
         sampler, data_type = CONSTANTS["CUDNN_SAMPLER_BILINEAR"], DATA_TYPES[dtype.name]
-        self._set("cudnnSetSpatialTransformerNdDescriptor", sampler, data_type, len(shape), _ints(shape))
+        self._set(
+            "cudnnSetSpatialTransformerNdDescriptor", sampler, data_type, len(shape), _ints(shape)
+        )

@@ -102,6 +102,8 @@ class _Sampler:
         ):
             of_x = (self.one, self.x_descriptor, x, self.zero, self.x_descriptor, dx)
             of_grid = (self.one, self.y_descriptor, dy, grid, self.zero, dgrid)
-            program.steps.append(Call("cudnnSpatialTfSamplerBackward", self.descriptor, *of_x, *of_grid))
+            program.steps.append(
+                Call("cudnnSpatialTfSamplerBackward", self.descriptor, *of_x, *of_grid)
+            )
         if problem.is_matrix and problem.dsource:
             affine_grid.add_backward(program, problem.dsource, dgrid)

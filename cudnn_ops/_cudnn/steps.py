@@ -37,12 +37,19 @@ def one_and_zero(dtype: DType) -> tuple[Any, Any]:
 
 def _fits(buffer: Buffer, layout: Layout) -> bool:
     own = buffer.layout
-    return own.dtype == layout.dtype and own.steps == layout.steps and own.is_aligned and own.alignment >= layout.alignment
+    return (
+        own.dtype == layout.dtype
+        and own.steps == layout.steps
+        and own.is_aligned
+        and own.alignment >= layout.alignment
+    )
 
 
 def read_as(program: Program, buffer: Buffer, layout: Layout) -> Buffer:
     """`buffer`, through a copy unless it has `layout` already."""
-    return buffer._replace(layout=layout) if _fits(buffer, layout) else staged(program, buffer, layout)
+    return (
+        buffer._replace(layout=layout) if _fits(buffer, layout) else staged(program, buffer, layout)
+    )
 
 
 def written_as(program: Program, buffer: Buffer, layout: Layout) -> AbstractContextManager[Buffer]:

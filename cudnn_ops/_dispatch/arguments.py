@@ -54,7 +54,9 @@ def as_matrix(name: str, value: Any) -> Array:
     array = as_array(name, value)
     if not isinstance(array, np.ndarray):
         return array
-    return array.astype(np.float64 if array.dtype.kind in "iu" else array.dtype.newbyteorder("="), copy=False)
+    return array.astype(
+        np.float64 if array.dtype.kind in "iu" else array.dtype.newbyteorder("="), copy=False
+    )
 
 
 def as_array(name: str, value: Any, writable: bool = False) -> Array:

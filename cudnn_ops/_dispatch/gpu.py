@@ -117,12 +117,17 @@ def run(
             named["theta"] = cupy.asarray(np.ascontiguousarray(theta))
 
     key: list[Any] = [operator, backend, _frozen(options)]
-    addresses, layouts = [], []
+    addresses: list[int] = []
+    layouts: list[Any] = []
     for a in named.values():
         address = 0 if isinstance(a, tuple) else a.data.ptr
         addresses.append(address)
         layouts.append(a if isinstance(a, tuple) else Layout.of(a, address))
-        key += (a,) if isinstance(a, tuple) else (a.shape, a.strides, a.dtype, address & ALIGNMENT_BITS, device)
+        key += (
+            (a,)
+            if isinstance(a, tuple)
+            else (a.shape, a.strides, a.dtype, address & ALIGNMENT_BITS, device)
+        )
     target = layouts.pop() if out is not None else None
     call = _planned(tuple(key), operator, backend, layouts, target, options, device)
     if target is not None:

@@ -55,7 +55,9 @@ def matrix_words(
 def _entry_offsets(theta: Layout, components: Sequence[int]) -> list[int]:
     _, row_step, column_step = theta.steps
     order = [*components, len(components)]
-    return [row * row_step + column * column_step for row in order[: theta.shape[1]] for column in order]
+    return [
+        row * row_step + column * column_step for row in order[: theta.shape[1]] for column in order
+    ]
 
 
 @contextmanager

@@ -33,7 +33,9 @@ def staged(program: Program, source: Buffer, layout: Layout) -> Buffer:
 def aligned(program: Program, source: Buffer) -> Buffer:
     """`source`, or a copy of it if its elements are not aligned."""
     shape, _, dtype, _ = source.layout
-    return source if source.layout.is_aligned else staged(program, source, Layout.dense(shape, dtype))
+    return (
+        source if source.layout.is_aligned else staged(program, source, Layout.dense(shape, dtype))
+    )
 
 
 @contextmanager

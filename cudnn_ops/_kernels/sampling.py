@@ -58,19 +58,26 @@ def _add_backward(program: Program, problem: Sampling, shares_grid: bool) -> Non
             sums = np.promote_types(problem.dx.layout.dtype, np.float32)
             repacks = sampling_schedule.repacks(problem)
             order = channels_last_order(problem.rank + 2) if repacks else problem.dx.layout.order
-            ready = replace(ready, dx=finish.enter_context(_summed(program, problem.dx, sums, order)))
+            ready = replace(
+                ready, dx=finish.enter_context(_summed(program, problem.dx, sums, order))
+            )
         schedule = sampling_schedule.backward(ready)
         tiling = _tiling(ready, schedule, chunks=1)
         dsource, position = problem.dsource, problem.position_type
         gradient: Any = tiling.blocks
         if problem.is_matrix and dsource:
-            sums_of_blocks = partial_sums(program, dsource, problem.components, position, tiling.blocks)
+            sums_of_blocks = partial_sums(
+                program, dsource, problem.components, position, tiling.blocks
+            )
             dsource = finish.enter_context(sums_of_blocks)
         elif not problem.is_matrix:
             if dsource and shares_grid:
                 dsource = finish.enter_context(_summed(program, dsource, position, None))
             dsource = dsource and _points(program, dsource, 1, problem.rank)
-            gradient = (grid_addressing((dsource or ready.source).layout, problem.components), shares_grid)
+            gradient = (
+                grid_addressing((dsource or ready.source).layout, problem.components),
+                shares_grid,
+            )
         ready = replace(ready, dsource=dsource)
         program.steps.append(_backward_launch(ready, schedule, tiling, gradient))
 
@@ -140,11 +147,22 @@ def _template_arguments(problem: Sampling, schedule: Schedule) -> tuple[str, str
     moves_bits = problem.mode == "nearest" and not problem.backward
     value = f"uint{8 * x.dtype.itemsize}" if moves_bits else x.dtype.name
     paddings = (f"Padding::{padding}" for padding in problem.padding)
-    sampler = template("Sampler", value, source_type(problem, index), f"Mode::{problem.mode}", *paddings)
+    sampler = template(
+        "Sampler", value, source_type(problem, index), f"Mode::{problem.mode}", *paddings
+    )
     unit_step = all(image.strides[-1] == image.dtype.itemsize for image in images)
     packed_y = holds_packs(problem.y.layout, schedule.pack)
     one_round = schedule.rounds == 1 and problem.channels % schedule.round == 0
-    work = template("Work", schedule.points, schedule.unroll, schedule.pack, packed_y, unit_step, one_round, schedule.blocks)
+    work = template(
+        "Work",
+        schedule.points,
+        schedule.unroll,
+        schedule.pack,
+        packed_y,
+        unit_step,
+        one_round,
+        schedule.blocks,
+    )
     return sampler, work
 
 
@@ -163,7 +181,9 @@ def _forward_launch(problem: Sampling) -> Launch:
     tiling = _tiling(problem, schedule, chunks=ceil_div(problem.channels, chunk))
     dtype = problem.x.layout.dtype
     return launch(
-        Kernel("sample_forward.cu", template("sample_forward", *_template_arguments(problem, schedule))),
+        Kernel(
+            "sample_forward.cu", template("sample_forward", *_template_arguments(problem, schedule))
+        ),
         tiling.blocks,
         tiling.block,
         (problem.x, problem.source, problem.y),
@@ -176,7 +196,9 @@ def _forward_launch(problem: Sampling) -> Launch:
     )
 
 
-def _backward_launch(problem: Sampling, schedule: Schedule, tiling: Tiling, gradient: Any) -> Launch:
+def _backward_launch(
+    problem: Sampling, schedule: Schedule, tiling: Tiling, gradient: Any
+) -> Launch:
     wanted = (problem.dx is not None, problem.dsource is not None)
     name = template("sample_backward", *_template_arguments(problem, schedule), *wanted)
     return launch(

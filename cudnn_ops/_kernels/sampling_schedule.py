@@ -9,15 +9,17 @@ from math import prod
 
 from .._layout import MAX_ALIGNMENT, Layout, has_channels_innermost
 from .._problems.sampling import Sampling
-from .launches import MAX_THREADS, WARP, next_power_of_two
+from .launches import MAX_THREADS, WARP, index_type, next_power_of_two
 
 FEW_CHANNELS = 4  # one thread takes them all
+MAX_PACK = 8
 MAX_ATOMIC_PACK = 4  # float32 values in the widest atomic
+MAX_FORWARD_LANES = 8  # 128 bytes of 16-byte packs: one cache line per tap
+LOADS_IN_FLIGHT = 32  # per thread; more cost more in occupancy than they gain
 BUSY_THREADS = 2**17  # enough to fill a large GPU
 
 MIN_REPACKED_CHANNELS = 8
 MIN_REPACKED_VALUES = 2**22
-MIN_POINTS_PER_PIXEL = 2
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,8 @@ class Schedule:
     lanes: int = 1  # threads per point
     width: int = WARP  # of a block's tile, in points
     threads: int = MAX_THREADS
-    blocks: int = 1
-    rounds: int = 4  # of `unroll` packs per thread, forward; then another block takes over
+    rounds: int = 1  # of `unroll` packs per thread, forward; then another block takes over
+    blocks: int = 0  # Work::BLOCKS
 
     @property
     def round(self) -> int:
@@ -40,27 +42,100 @@ class Schedule:
 def repacks(problem: Sampling) -> bool:
     """Whether to work on a channels-last copy of a channels-first image.
 
-    The copy pays where each pixel is read many times, or where the result is channels-last anyway.
+    Forward, the copy pays where each pixel is read several times, or where the result is
+    channels-last anyway. Backward it pays sooner, by way of vector atomics.
     """
+    x, y = problem.x.layout, problem.y.layout
     if (
-        has_channels_innermost(problem.x.layout)
+        has_channels_innermost(x)
         or problem.channels < MIN_REPACKED_CHANNELS
-        or problem.y.layout.size < MIN_REPACKED_VALUES
+        or y.size < MIN_REPACKED_VALUES
     ):
         return False
-    points_per_pixel = problem.y.layout.size / problem.x.layout.size
-    return points_per_pixel >= (1 if has_channels_innermost(problem.y.layout) else MIN_POINTS_PER_PIXEL)
+    vector_atomics = (
+        problem.dx and problem.channels % MAX_ATOMIC_PACK == 0 and x.dtype.itemsize <= 4
+    )
+    return y.size >= x.size * (1 if vector_atomics or has_channels_innermost(y) else 2)
 
 
 def holds_packs(image: Layout, pack: int) -> bool:
     if pack == 1:
         return True
-    aligned = image.is_aligned_to(min(pack * image.dtype.itemsize, MAX_ALIGNMENT), except_axis=1)
+    aligned = image.is_aligned_to(pack * image.dtype.itemsize, except_axis=1)
     return image.steps[1] == 1 and image.shape[1] % pack == 0 and aligned
 
 
+def forward(problem: Sampling) -> Schedule:
+    x, taps = problem.x.layout, _taps(problem)
+    if has_channels_innermost(x):
+        pack = _widest_pack([x], MAX_PACK)
+        if pack > 1 or problem.channels > FEW_CHANNELS:
+            return _forward_over_lanes(problem, pack)
+    most = min(max(LOADS_IN_FLIGHT // taps, 1), MAX_PACK)
+    unroll = max(u for u in range(1, most + 1) if problem.channels % u == 0)
+    if unroll < problem.channels:
+        # In 2-D, blocks of one round do best. Where finding the taps costs more, it is shared.
+        rounds = 1 if taps <= 4 and unroll >= FEW_CHANNELS else 8
+        return Schedule(2 if 2 * unroll * taps <= LOADS_IN_FLIGHT else 1, unroll, rounds=rounds)
+    if taps > 8 or unroll > FEW_CHANNELS:
+        return Schedule(1, unroll)
+    if not _is_lean(problem):
+        return Schedule(2, unroll)
+    if problem.is_matrix:  # nothing to wait for but the pixels, and a matrix to load per thread
+        points = 8 if unroll == 1 else 4 if taps <= 4 else 2
+        return Schedule(
+            points, unroll, width=WARP if problem.rank == 2 else 16, threads=128, blocks=4
+        )
+    return Schedule(2, unroll, threads=128, blocks=0 if taps <= 4 else 4)
+
+
+def _forward_over_lanes(problem: Sampling, pack: int) -> Schedule:
+    packs, light = problem.channels // pack, _taps(problem) <= 4
+    if holds_packs(problem.y.layout, pack):
+        lanes, unroll, points = _lanes(packs, MAX_FORWARD_LANES), 1, 2 if light else 1
+    else:  # a warp then has 8 points, whose stores to one plane fill a 32-byte sector
+        lanes, points = _lanes(packs, 4), 1
+        unroll = 2 if light and packs % (2 * lanes) == 0 else 1
+    rounds = 1 if light and packs % lanes == 0 and lanes >= min(packs, 4) else 4
+    return Schedule(
+        points, unroll, pack, lanes, width=max(WARP // lanes, 8), threads=128, rounds=rounds
+    )
+
+
+def backward(problem: Sampling) -> Schedule:
+    images = [problem.dx.layout] if problem.dx else []
+    if problem.dsource and problem.mode != "nearest":
+        images.append(problem.x.layout)
+    pack = lanes = 1
+    if images and has_channels_innermost(images[0]):
+        pack = _widest_pack(images, MAX_ATOMIC_PACK)
+        lanes = _lanes(problem.channels // pack, WARP)
+    # With few points, the channels have to keep the GPU busy.
+    sites = problem.batch * prod(problem.points)
+    while sites * lanes < BUSY_THREADS and lanes < min(problem.channels // pack // 2, WARP):
+        lanes *= 2
+    points = 2 if problem.is_matrix and _taps(problem) <= 8 else 1
+    blocks = 1 if _taps(problem) > 16 else 0  # 64 taps spill unless they get every register
+    return Schedule(points, 1, pack, lanes, width=max(WARP // lanes, 4), blocks=blocks)
+
+
+def _taps(problem: Sampling) -> int:
+    return int({"nearest": 1, "linear": 2, "cubic": 4}[problem.mode] ** problem.rank)
+
+
+def _is_lean(problem: Sampling) -> bool:
+    """Whether a kernel with many points per thread fits 64 registers."""
+    arrays = [problem.source.layout, problem.y.layout]
+    return (
+        problem.position_type.itemsize == 4
+        and index_type(arrays, [problem.x.layout]) == "int32"
+        and problem.channels <= 3
+        and not problem.is_perspective
+    )
+
+
 def _widest_pack(images: list[Layout], limit: int) -> int:
-    pack = limit
+    pack = min(limit, *(MAX_ALIGNMENT // image.dtype.itemsize for image in images))
     while not all(holds_packs(image, pack) for image in images):
         pack //= 2
     return pack
@@ -70,39 +145,3 @@ def _lanes(packs: int, limit: int) -> int:
     """Threads to spread a pixel's packs over: a power of two that leaves few idle."""
     even = packs & -packs
     return min(even if packs <= FEW_CHANNELS or even >= 4 else next_power_of_two(packs), limit)
-
-
-def _taps(problem: Sampling) -> int:
-    return int({"nearest": 1, "linear": 2, "cubic": 4}[problem.mode] ** problem.rank)
-
-
-def forward(problem: Sampling) -> Schedule:
-    x, channels = problem.x.layout, problem.channels
-    pack = lanes = 1
-    if has_channels_innermost(x):
-        pack = _widest_pack([x], min(MAX_ALIGNMENT // x.dtype.itemsize, 8))
-        lanes = _lanes(channels // pack, 8)
-    unroll = next(u for u in ((4, 3, 2, 1) if pack == 1 else (1,)) if u == 1 or channels % (u * pack * lanes) == 0)
-    taps = _taps(problem)
-    if taps > 8:
-        return Schedule(1, 1, pack, lanes, width=WARP // lanes, rounds=8)
-    points = 2 if pack > 1 or unroll > 2 else 4
-    if taps == 8:
-        points //= 2
-    return Schedule(points, unroll, pack, lanes, width=WARP // lanes * min(lanes, 2))
-
-
-def backward(problem: Sampling) -> Schedule:
-    images = [problem.dx.layout] if problem.dx else []
-    if problem.dsource and problem.mode != "nearest":
-        images.append(problem.x.layout)
-    pack = lanes = 1
-    if images and has_channels_innermost(images[0]):
-        pack = _widest_pack(images, min(MAX_ALIGNMENT // problem.x.layout.dtype.itemsize, MAX_ATOMIC_PACK))
-        lanes = _lanes(problem.channels // pack, WARP)
-    # With few points, the channels have to keep the GPU busy.
-    sites = problem.batch * prod(problem.points)
-    while sites * lanes < BUSY_THREADS and lanes < min(problem.channels // pack // 2, WARP):
-        lanes *= 2
-    points = 2 if problem.is_matrix and _taps(problem) <= 8 else 1
-    return Schedule(points, 1, pack, lanes, width=max(WARP // lanes, 4))

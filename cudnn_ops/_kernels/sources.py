@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ..errors import SetupError
 
-OPTIONS = ("--std=c++17",)
+# 177 is "declared but never referenced", which is true of most constants in any one instantiation.
+OPTIONS = ("--std=c++17", "--diag-suppress=177")
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 

@@ -51,7 +51,9 @@ def tile(
     if may_be_flat and (occupancy < MIN_BOX_OCCUPANCY or width * height < sites):
         blocks = ceil_div(batch * prod(extent), sites * points) * chunks
         return Tiling(batch, extent, (lanes, sites, 1), (), chunks, blocks)
-    return Tiling(batch, extent, (lanes, width, height), tiles, chunks, batch * prod(tiles) * chunks)
+    return Tiling(
+        batch, extent, (lanes, width, height), tiles, chunks, batch * prod(tiles) * chunks
+    )
 
 
 def grid_strides(grid: Layout) -> Shape:

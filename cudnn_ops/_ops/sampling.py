@@ -68,7 +68,17 @@ def grid_sample(
     [[[15.0, 10.0]]]
     """
     held = fill if type(fill) is int else exact_key("fill", fill)
-    options = (None, mode, padding_mode, align_corners, coords, indexing, held, channels_last, deterministic)
+    options = (
+        None,
+        mode,
+        padding_mode,
+        align_corners,
+        coords,
+        indexing,
+        held,
+        channels_last,
+        deterministic,
+    )
     return call(_SAMPLE, backend, (x, grid), out, options)
 
 
@@ -99,7 +109,18 @@ def grid_sample_backward(
     [[[[1.0, 1.0], [1.0, 1.0]]]]
     """
     held = fill if type(fill) is int else exact_key("fill", fill)
-    options = (None, mode, padding_mode, align_corners, coords, indexing, held, channels_last, deterministic, wrt)
+    options = (
+        None,
+        mode,
+        padding_mode,
+        align_corners,
+        coords,
+        indexing,
+        held,
+        channels_last,
+        deterministic,
+        wrt,
+    )
     gradients: Gradients = call(_SAMPLE_BACKWARD, backend, (dy, x, grid), None, options)
     return gradients
 
@@ -139,7 +160,17 @@ def spatial_transformer(
     """
     shape = None if size is None else as_shape("size", size)
     held = fill if type(fill) is int else exact_key("fill", fill)
-    options = (shape, mode, padding_mode, align_corners, coords, indexing, held, channels_last, deterministic)
+    options = (
+        shape,
+        mode,
+        padding_mode,
+        align_corners,
+        coords,
+        indexing,
+        held,
+        channels_last,
+        deterministic,
+    )
     return call(_TRANSFORM, backend, (x, theta), out, options)
 
 
@@ -172,6 +203,17 @@ def spatial_transformer_backward(
     """
     shape = None if size is None else as_shape("size", size)
     held = fill if type(fill) is int else exact_key("fill", fill)
-    options = (shape, mode, padding_mode, align_corners, coords, indexing, held, channels_last, deterministic, wrt)
+    options = (
+        shape,
+        mode,
+        padding_mode,
+        align_corners,
+        coords,
+        indexing,
+        held,
+        channels_last,
+        deterministic,
+        wrt,
+    )
     gradients: Gradients = call(_TRANSFORM_BACKWARD, backend, (dy, x, theta), None, options)
     return gradients

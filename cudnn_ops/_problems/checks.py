@@ -5,7 +5,7 @@ import numbers
 import operator
 import sys
 from collections.abc import Collection
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -79,7 +79,7 @@ def exact_key(name: str, value: Any) -> int | str:
     if isinstance(value, int | np.integer | np.bool_):
         return int(value)
     if isinstance(value, numbers.Real) or (isinstance(value, np.generic) and is_float(value.dtype)):
-        return float(value).hex()  # type: ignore[arg-type]
+        return float(value).hex()
     raise TypeError(f"{name} must be a real number, got {value!r}")
 
 
@@ -91,12 +91,11 @@ def scalar(name: str, key: int | str, dtype: DType) -> np.generic:
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         if not low <= value <= high or value != int(value):
             raise error
-        held: np.generic = dtype.type(int(value))
-        return held
+        return cast(np.generic, dtype.type(int(value)))
     if isinstance(value, int) and abs(value) > sys.float_info.max:
         raise error
     with np.errstate(all="ignore"):
-        held = np.float64(value).astype(dtype)
+        held: np.generic = np.float64(value).astype(dtype)
     if math.isfinite(value) and not np.isfinite(held):
         raise error
     return held

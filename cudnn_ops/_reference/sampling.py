@@ -41,6 +41,7 @@ class _Points:
         return pixels
 
     def sample(self, x: Array) -> Array:
+        values: Array
         if self.problem.mode == "nearest":
             values = self.read(x, next(self.corners()))
         else:
@@ -53,17 +54,19 @@ class _Points:
     def splat(self, dy: Array, dx: Array) -> None:
         for corner in self.corners():
             live = _inside(corner) & ~self.undefined
-            rows = np.ravel_multi_index(self.index(dx, corner), dx.shape[:-1])
+            rows: Array = np.ravel_multi_index(self.index(dx, corner), dx.shape[:-1])
             add_rows(dx.reshape(-1, dx.shape[-1]), rows[live], (_weight(corner) * dy)[live])
 
     def differentiate(self, dy: Array, x: Array | None) -> Array:
         """The gradient of each position."""
         dposition = np.zeros((len(dy), len(self.axes)))
         if self.problem.mode != "nearest":
-            dots = np.array([(self.read(x, c).astype(np.float64) * dy).sum(1) for c in self.corners()])
+            dots = np.array(
+                [(self.read(x, c).astype(np.float64) * dy).sum(1) for c in self.corners()]
+            )
             dots = dots.reshape(*(len(axis.taps) for axis in self.axes), -1)
             for a, own in enumerate(self.axes):
-                part = dots
+                part: Array = dots
                 for axis in self.axes:
                     factors = (tap.slope if axis is own else tap.weight for tap in axis.taps)
                     part = sum(factor * row for factor, row in zip(factors, part, strict=True))
@@ -114,7 +117,9 @@ def backward(
     dy, x, dx = (_channels_last(problem, image) for image in (dy, x, dx))
     source = (Matrix if problem.is_matrix else Grid)(problem, coordinates, dcoordinates)
     # Twice the width of dx is accurate enough, and keeps the memory within three times its size.
-    sums = None if dx is None else np.zeros(dx.shape, np.float32 if dx.itemsize == 2 else np.float64)
+    sums = (
+        None if dx is None else np.zeros(dx.shape, np.float32 if dx.itemsize == 2 else np.float64)
+    )
     for points in _chunks(problem, source):
         upstream = dy[points.sites].astype(np.float64)
         if sums is not None:

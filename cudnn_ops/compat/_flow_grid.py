@@ -64,7 +64,11 @@ def _plan(problem: FlowGrid) -> Program:
     batch, _, *size = source.layout.shape
     tiling = tile(batch, tuple(size), points=POINTS, may_be_flat=True)
     with written_aligned(program, problem.target) as target:
-        types = (source.layout.dtype.name, problem.position_type.name, index_type([source.layout, target.layout]))
+        types = (
+            source.layout.dtype.name,
+            problem.position_type.name,
+            index_type([source.layout, target.layout]),
+        )
         kernel = Kernel("flow_grid.cu", template("flow_grid", *types, POINTS, problem.backward))
         centres = np.array(list(map(centre, size)), problem.position_type)
         words = (tiling.words(), source.layout.steps, target.layout.steps, centres)
@@ -74,7 +78,9 @@ def _plan(problem: FlowGrid) -> Program:
 
 _BACKENDS: dict[str, Any] = {"native": _plan, "cudnn": lambda _: "cuDNN makes affine grids only"}
 _FORWARD = Operator("grid_generator", ("data",), _describe_forward, _reference, _BACKENDS)
-_BACKWARD = Operator("grid_generator_backward", ("dy", "data"), _describe_backward, _reference, _BACKENDS)
+_BACKWARD = Operator(
+    "grid_generator_backward", ("dy", "data"), _describe_backward, _reference, _BACKENDS
+)
 
 
 def forward(flow: Array, backend: str, deterministic: bool, out: Array | None) -> Array:

@@ -63,7 +63,9 @@ def bilinear_sampler(x: Array, grid: Array, **keywords: Unpack[ForwardKeywords])
     >>> bilinear_sampler(np.array([[[[1.0, 3.0]]]]), np.zeros((1, 2, 1, 1))).tolist()
     [[[[2.0]]]]
     """
-    return sampling.grid_sample(x, _grid("grid", grid).transpose(_PAIRS_LAST), **_SAMPLER, **keywords)
+    return sampling.grid_sample(
+        x, _grid("grid", grid).transpose(_PAIRS_LAST), **_SAMPLER, **keywords
+    )
 
 
 def bilinear_sampler_backward(
@@ -125,7 +127,12 @@ def grid_generator_backward(
     batch = theta[0] if isinstance(theta, tuple) else len(theta)
     checks.require_like("dy", Layout.of(dy), (batch, 2, *size), dy.dtype)
     dtheta = affine_grid.affine_grid_backward(
-        dy.transpose(_PAIRS_LAST), theta, size, align_corners=True, backend=backend, deterministic=deterministic
+        dy.transpose(_PAIRS_LAST),
+        theta,
+        size,
+        align_corners=True,
+        backend=backend,
+        deterministic=deterministic,
     )
     return dtheta.reshape(batch, 6)
 

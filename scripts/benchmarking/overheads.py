@@ -66,7 +66,13 @@ def small_calls() -> Iterator[dict[str, Any]]:
             call = partial(ours, backend=backend, align_corners=backend == "cudnn")
             ours_us, peer_us = host_microseconds(call, peer)
             met = ours_us <= limit * peer_us
-            yield {"name": f"{name}, {backend}", "ours": ours_us, "eager": peer_us, "limit": limit, "met": met}
+            yield {
+                "name": f"{name}, {backend}",
+                "ours": ours_us,
+                "eager": peer_us,
+                "limit": limit,
+                "met": met,
+            }
 
 
 def first_calls() -> Iterator[dict[str, Any]]:
@@ -74,7 +80,9 @@ def first_calls() -> Iterator[dict[str, Any]]:
         root = str(Path(ops.__file__).parents[1])
         environment = os.environ | {"CUPY_CACHE_DIR": cache, "PYTHONPATH": root}
         for name, may_compile in (("empty kernel cache", 1), ("next process", 0)):
-            result = json.loads(subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=environment))
+            result = json.loads(
+                subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=environment)
+            )
             met = (
                 result["seconds"] < FIRST_CALL_LIMIT
                 and result["compiled"] == may_compile

@@ -39,14 +39,19 @@ def windows(shape: Shape) -> torch.Tensor:
     """One 9x9 window of whole-pixel steps per image, centred anywhere in it."""
     steps = torch.arange(-4.0, 5.0, device="cuda")
     pixel = 2 / torch.tensor([shape[3], shape[2]], device="cuda")
-    return scattered((1, 1), shape) + torch.stack(torch.meshgrid(steps, steps, indexing="xy"), -1) * pixel
+    return (
+        scattered((1, 1), shape)
+        + torch.stack(torch.meshgrid(steps, steps, indexing="xy"), -1) * pixel
+    )
 
 
 def turned(shape: Shape) -> torch.Tensor:
     """12 degrees about the first axis's direction in 3-D, at scale 0.92."""
     rank, angle = len(shape) - 2, math.radians(12)
     theta = torch.eye(rank, rank + 1)
-    theta[:2, :2] = torch.tensor([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+    theta[:2, :2] = torch.tensor(
+        [[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]
+    )
     return (0.92 * theta).repeat(shape[0], 1, 1).cuda()
 
 
@@ -66,11 +71,40 @@ FEATURES = (16, 64, 256, 256)
 WORKLOADS = [
     Workload("image warp", (16, 3, 1024, 1024), smooth, Target(floor=1.3), Target(peer=1.4)),
     Workload("feature warp", FEATURES, smooth, Target(floor=1.4), Target(peer=2)),
-    Workload("feature warp, float16 channels-last", FEATURES, smooth, Target(floor=1.3), Target(peer=3.5), torch.float16, True),
-    Workload("RAFT lookup", (28160, 1, 55, 128), windows, Target(peer=1), Target(peer=1), reads_all_of_x=False),
-    Workload("deformable attention", (16, 32, 100, 167), partial(scattered, (22223, 4)), Target(peer=3.8), Target(peer=6.5)),
-    Workload("tri-plane", (12, 32, 256, 256), partial(scattered, (1, 393216)), Target(peer=4), Target(peer=7.5)),
-    Workload("volume registration", (2, 3, 160, 192, 224), smooth, Target(peer=1.8), Target(peer=1.6)),
+    Workload(
+        "feature warp, float16 channels-last",
+        FEATURES,
+        smooth,
+        Target(floor=1.3),
+        Target(peer=3.5),
+        torch.float16,
+        True,
+    ),
+    Workload(
+        "RAFT lookup",
+        (28160, 1, 55, 128),
+        windows,
+        Target(peer=1),
+        Target(peer=1),
+        reads_all_of_x=False,
+    ),
+    Workload(
+        "deformable attention",
+        (16, 32, 100, 167),
+        partial(scattered, (22223, 4)),
+        Target(peer=3.8),
+        Target(peer=6.5),
+    ),
+    Workload(
+        "tri-plane",
+        (12, 32, 256, 256),
+        partial(scattered, (1, 393216)),
+        Target(peer=4),
+        Target(peer=7.5),
+    ),
+    Workload(
+        "volume registration", (2, 3, 160, 192, 224), smooth, Target(peer=1.8), Target(peer=1.6)
+    ),
     Workload("3-D features", (2, 32, 96, 96, 96), smooth, Target(peer=1.6), Target(peer=2.2)),
     Workload("spatial transformer", (32, 3, 512, 512), turned, Target(floor=1.4), Target(floor=4)),
     Workload("volume rotation", (1, 1, 256, 256, 256), turned, Target(peer=2.2), None),
@@ -107,7 +141,9 @@ def _with_cupy(x: torch.Tensor, theta: torch.Tensor) -> Callable[[], object]:
     volume, matrix = cupy.from_dlpack(x[0, 0]), theta[0, :, :3].flip(0, 1)
     centre = torch.full((3,), (x.shape[-1] - 1) / 2, device="cuda")
     affine = cupy.from_dlpack(torch.column_stack([matrix, centre - matrix @ centre]))
-    return lambda: cupyx.scipy.ndimage.affine_transform(volume, affine, order=1, mode="grid-constant")
+    return lambda: cupyx.scipy.ndimage.affine_transform(
+        volume, affine, order=1, mode="grid-constant"
+    )
 
 
 def _peers(x: torch.Tensor) -> dict[str, Callable[..., torch.Tensor]]:
@@ -116,7 +152,9 @@ def _peers(x: torch.Tensor) -> dict[str, Callable[..., torch.Tensor]]:
 
 def _random(workload: Workload, shape: Shape) -> torch.Tensor:
     values = torch.randn(shape, dtype=workload.dtype, device="cuda")
-    return values.contiguous(memory_format=torch.channels_last) if workload.channels_last else values
+    return (
+        values.contiguous(memory_format=torch.channels_last) if workload.channels_last else values
+    )
 
 
 def _inputs(workload: Workload) -> tuple[torch.Tensor, torch.Tensor, Shape]:
@@ -153,7 +191,9 @@ def backward(workload: Workload, compiled: bool) -> Calls:
     sizes = torch.tensor(x.shape[:1:-1], device="cuda")
     position = ((_grid(x, coordinates.double()) + 1) * sizes - 1) / 2
     dy *= ((position - position.round()).abs() > KINK_PIXELS).all(-1)[:, None]
-    function = ops.spatial_transformer_backward if _is_matrix(coordinates) else ops.grid_sample_backward
+    function = (
+        ops.spatial_transformer_backward if _is_matrix(coordinates) else ops.grid_sample_backward
+    )
     ours = partial(function, *map(cupy.from_dlpack, (dy, x, coordinates)))
 
     def gradients(f: Callable[..., torch.Tensor], dtype: torch.dtype) -> Callable[[], tuple]:

@@ -48,6 +48,7 @@ class Emulator:
     def __init__(self, folder):
         self.folder = Path(folder)
         self.built = {}  # kernel -> (executable, its number there)
+        self.prepared = set()  # for callers to note what they have built
 
     def build(self, kernels):
         """Compiling many kernels at once is much faster than one by one."""
@@ -117,7 +118,9 @@ class Emulator:
         message += [_words(len(launch.words)), launch.words]
 
         environment = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}
-        done = subprocess.run(executable, input=b"".join(message), capture_output=True, env=environment)
+        done = subprocess.run(
+            executable, input=b"".join(message), capture_output=True, env=environment
+        )
         assert done.returncode == 0, f"{launch.kernel.name}\n{done.stderr.decode()[:4000]}"
         output = done.stdout
         for start, size in spans:

@@ -1,5 +1,6 @@
 // Enough of CUDA for g++ to compile the kernels in native/ and run them, a block at a time.
-// Each thread is a fiber that runs until its next barrier or shuffle. This stands in for ptx.cuh too.
+// Each thread is a fiber that runs until its next barrier or shuffle. This stands in for ptx.cuh
+// too.
 #include <ucontext.h>
 
 #include <cmath>
@@ -17,9 +18,15 @@
 using std::fabs, std::floor, std::fma, std::fmax, std::fmin, std::fmod, std::rint;
 using std::isfinite, std::isinf, std::isnan;
 
-struct Dim3 { unsigned x, y, z; };
-struct alignas(8) uint2 { unsigned x, y; };
-struct alignas(16) uint4 { unsigned x, y, z, w; };
+struct Dim3 {
+  unsigned x, y, z;
+};
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
 inline Dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 template <class To, class From> To bit_cast(From from) {
@@ -41,14 +48,21 @@ inline double __dmul_rn(double a, double b) { return a * b; }
 inline float multiply(float a, float b) { return a * b; }
 inline float multiply_add(float a, float b, float c) { return std::fma(a, b, c); }
 inline float half_bits_to_float(unsigned short bits) { return bit_cast<_Float16>(bits); }
-inline unsigned short float_to_half_bits(float value) { return bit_cast<unsigned short>(_Float16(value)); }
+inline unsigned short float_to_half_bits(float value) {
+  return bit_cast<unsigned short>(_Float16(value));
+}
 
 namespace emulator {
 
 constexpr unsigned WARP = 32, MAX_THREADS = 1024, STACK_BYTES = 1 << 16;
 
-struct Barrier { unsigned arrived = 0, generation = 0; };
-struct Fiber { ucontext_t context; bool done; };
+struct Barrier {
+  unsigned arrived = 0, generation = 0;
+};
+struct Fiber {
+  ucontext_t context;
+  bool done;
+};
 
 inline ucontext_t scheduler;
 inline Fiber fibers[MAX_THREADS];

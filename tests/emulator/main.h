@@ -26,7 +26,9 @@ inline long long read_word() {
   return word;
 }
 
-inline Dim3 read_dim3() { return {unsigned(read_word()), unsigned(read_word()), unsigned(read_word())}; }
+inline Dim3 read_dim3() {
+  return {unsigned(read_word()), unsigned(read_word()), unsigned(read_word())};
+}
 
 struct Buffer {
   char* data;
@@ -48,7 +50,8 @@ inline int run(const std::vector<Entry>& entries) {
   gridDim = read_dim3();
   blockDim = read_dim3();
   threads = blockDim.x * blockDim.y * blockDim.z;
-  if (threads > MAX_THREADS || blockDim.z > 64 || gridDim.y > 65535) fail("CUDA refuses this launch");
+  if (threads > MAX_THREADS || blockDim.z > 64 || gridDim.y > 65535)
+    fail("CUDA refuses this launch");
   std::vector<Buffer> buffers(read_word());
   for (Buffer& buffer : buffers) buffer = read_buffer();
 
@@ -58,7 +61,8 @@ inline int run(const std::vector<Entry>& entries) {
     pointer = buffer < 0 ? nullptr : buffers.at(buffer).data + offset;
   }
   const size_t pointers = words.size(), bytes = read_word();
-  if (8 * pointers + bytes != chosen.parameter_bytes) fail("host and kernel disagree on the parameters");
+  if (8 * pointers + bytes != chosen.parameter_bytes)
+    fail("host and kernel disagree on the parameters");
   words.resize(pointers + bytes / 8);
   read_bytes(words.data() + pointers, bytes);
 

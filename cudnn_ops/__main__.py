@@ -1,0 +1,20 @@
+"""``python -m cudnn_ops``: checks the GPU stack, and says how to mend what is wrong with it."""
+
+import argparse
+import json
+import sys
+
+from . import _environment
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m cudnn_ops", description=__doc__)
+    parser.add_argument("--json", action="store_true", help="print the report for programs")
+    as_json = parser.parse_args().json
+    report = _environment.report()
+    print(json.dumps(report, indent=2) if as_json else _environment.render(report))
+    return 0 if report["ok"] else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,83 @@
+# Sourced by the other scripts. `prepare PURPOSE` (demo, test or lint) sets $PYTHON to an interpreter
+# that has what the purpose needs: the current one if it does, else one in .venv, set up on demand.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+export PYTHONPATH="$ROOT${PYTHONPATH:+:$PYTHONPATH}"
+TORCH_VERSION=2.13.0
+
+# The newest CUDA release that the driver runs. Nothing if there is no GPU.
+driver_cuda() {
+  nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9]*\).*/\1/p' | head -n 1 || true
+}
+
+has_modules() {
+  "$1" - "${@:2}" 2>/dev/null <<'PY'
+import importlib.util, sys
+sys.exit(sys.version_info < (3, 11) or not all(map(importlib.util.find_spec, sys.argv[1:])))
+PY
+}
+
+make_venv() {
+  has_modules "$VENV_PYTHON" pip && return
+  local candidate
+  for candidate in "$PYTHON" python3.14 python3.13 python3.12 python3.11; do
+    if has_modules "$candidate" venv; then
+      "$candidate" -m venv "$ROOT/.venv"
+      return
+    fi
+  done
+  echo "cudnn_ops needs Python 3.11 or later. Install it, or point PYTHON at it." >&2
+  return 1
+}
+
+pip_install() {
+  "$VENV_PYTHON" -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+# The CUDA 12 and 13 wheels overwrite each other, so an environment keeps the set that it has.
+installed_extra() {
+  local major
+  for major in 12 13; do
+    if "$VENV_PYTHON" -m pip show --quiet "cupy-cuda${major}x" 2>/dev/null; then
+      echo "cu$major"
+      return
+    fi
+  done
+}
+
+# PyTorch is the tests' outside oracle. Its default build brings CUDA 13, which must never sit beside
+# CUDA 12. So take a CPU build where pip can find one, and else the default build with CUDA 13.
+install_torch() {
+  has_modules "$VENV_PYTHON" torch && return
+  pip_install "torch==$TORCH_VERSION+cpu" 2>/dev/null && return
+  if [ "$DRIVER" = 12 ] || [ "$(installed_extra)" = cu12 ]; then
+    echo "pip finds no CPU build of PyTorch, so the tests that compare with it will be skipped." >&2
+  else
+    pip_install "torch==$TORCH_VERSION"
+    GPU_EXTRA=cu13
+  fi
+}
+
+prepare() {
+  local purpose=$1 modules=(numpy ml_dtypes) extras=$1
+  PYTHON=${PYTHON:-python3} VENV_PYTHON=$ROOT/.venv/bin/python DRIVER=$(driver_cuda) GPU_EXTRA=
+  case $purpose in
+    demo) modules+=(PIL ${DRIVER:+cupy}) ;;
+    test) modules+=(PIL pytest xdist hypothesis scipy torch cupy nvidia.cudnn) ;;
+    lint) modules+=(ruff mypy) ;;
+  esac
+  has_modules "$PYTHON" "${modules[@]}" && return
+  if ! has_modules "$VENV_PYTHON" "${modules[@]}"; then
+    echo "Setting up $ROOT/.venv for the $purpose. The first time takes a few minutes." >&2
+    make_venv
+    if [[ " ${modules[*]} " == *" cupy "* ]]; then
+      if [ "${DRIVER:-12}" -ge 13 ]; then GPU_EXTRA=cu13; else GPU_EXTRA=cu12; fi
+      if [ "$purpose" = test ]; then install_torch; fi
+      local installed
+      installed=$(installed_extra)
+      extras+=,${installed:-$GPU_EXTRA}
+    fi
+    pip_install --editable "$ROOT[$extras]"
+  fi
+  PYTHON=$VENV_PYTHON
+}

@@ -1,0 +1,67 @@
+import functools
+import zlib
+from collections.abc import Callable
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from unittest import mock
+
+import numpy as np
+from arrays import values
+from backends import Reference
+
+from cudnn_ops._dispatch import gpu
+
+# Limits that let small arrays take the paths of huge ones.
+WIDE = {
+    "cudnn_ops._kernels.launches.MAX_INT32_OFFSET": 0,
+    "cudnn_ops._kernels.launches.MAX_GRID_WIDTH": 3,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    name: str
+    function: str
+    arguments: Callable  # from a random generator
+    keywords: dict = field(default_factory=dict)
+    view: Callable | None = None  # of dy, and of `out` in a further forward call
+    limits: dict = field(default_factory=dict)
+    backward: dict | None = field(default_factory=dict)  # further keywords; None has no gradient
+    backends: tuple = ("native",)  # those that must accept it; the others must decline
+    tolerance: float | None = None
+
+    @functools.cached_property
+    def inputs(self):
+        random = np.random.default_rng(zlib.crc32(self.name.encode()))
+        arguments = self.arguments(random)
+        y = Reference().call(self.function, *arguments, **self.keywords)
+        dy = values(random, y.shape, y.dtype)
+        dy = dy if y.flags.c_contiguous else np.positive(dy, out=np.empty_like(y))
+        return arguments, self.view(dy) if self.view else dy
+
+    @functools.cached_property
+    def expected(self):
+        return self.run(Reference())
+
+    def run(self, backend):
+        arguments, dy = self.inputs
+        with self._limited():
+            results = [backend.call(self.function, *arguments, **self.keywords)]
+            if self.view:
+                out = self.view(np.zeros(dy.shape, dy.dtype))
+                results.append(backend.call(self.function, *arguments, out=out, **self.keywords))
+            if self.backward is not None:
+                keywords = self.keywords | self.backward
+                results.append(
+                    backend.call(f"{self.function}_backward", dy, *arguments, **keywords)
+                )
+        return tuple(results)
+
+    @contextmanager
+    def _limited(self):
+        with ExitStack() as patches:
+            for name, value in self.limits.items():
+                patches.enter_context(mock.patch(name, value))
+            if self.limits:
+                patches.enter_context(mock.patch.object(gpu, "_calls", gpu.PlanCache()))
+            yield

@@ -1,0 +1,264 @@
+import itertools
+
+import numpy as np
+from arrays import FLOATS, VIEWS, bfloat16, broadcast, innermost, shifted, values
+
+from .case import WIDE, Case
+
+BOTH = ("native", "cudnn")
+MODES = ("nearest", "linear", "cubic")
+PADDINGS = ("zeros", "border", "reflection", "wrap")
+REPACKED = {"cudnn_ops._kernels.sampling_schedule.MIN_REPACKED_VALUES": 0}
+IMAGE = {2: (2, 3, 9, 11), 3: (2, 2, 5, 6, 7)}
+POINTS = {2: (16, 32), 3: (2, 8, 32)}
+CASES = []
+
+
+def same(a):
+    return a
+
+
+def grid_for(random, shape, dtype, scale):
+    """The first half of the points is well inside, so that whole warps take the interior path."""
+    grid = random.uniform(-2.7, 2.7, shape)
+    flat = grid.reshape(-1, shape[-1])
+    flat[: len(flat) // 2] *= 0.1
+    if scale != 1:
+        grid = scale * (grid + 1)
+    return grid.astype(dtype)
+
+
+def add(name, function, arguments, **fields):
+    own = {key: fields.pop(key) for key in Case.__dataclass_fields__ if key in fields}
+    CASES.append(Case(name, function, arguments, keywords=fields, **own))
+
+
+def sample(
+    name,
+    rank=2,
+    *,
+    x=None,
+    points=None,
+    batch=None,
+    dtype=np.float32,
+    grid_dtype=None,
+    x_view=same,
+    grid_view=same,
+    **fields,
+):
+    x = x or IMAGE[rank]
+    grid = (batch or x[0], *(points or POINTS[rank]), len(x) - 2)
+    scale = 3 if fields.get("coords") == "pixel" else 1
+
+    def arguments(random):
+        return x_view(values(random, x, dtype)), grid_view(
+            grid_for(random, grid, grid_dtype or dtype, scale)
+        )
+
+    add(f"sample {name}", "grid_sample", arguments, **fields)
+
+
+def matrices(random, batch, rank, rows, dtype):
+    """The first maps well inside the image."""
+    theta = np.eye(rows, rank + 1) + random.uniform(-0.4, 0.4, (*batch, rows, rank + 1))
+    theta[..., rank:, :rank] *= 0.1
+    theta.reshape(-1, rows, rank + 1)[:1, :rank] *= 0.3
+    return theta.astype(dtype)
+
+
+def transform(
+    name,
+    rank=2,
+    *,
+    x=None,
+    size=None,
+    batch=None,
+    rows=None,
+    dtype=np.float32,
+    theta_dtype=None,
+    x_view=same,
+    theta_view=same,
+    **fields,
+):
+    x = x or IMAGE[rank]
+
+    def arguments(random):
+        theta = matrices(
+            random, x[:1] if batch is None else batch, rank, rows or rank, theta_dtype or dtype
+        )
+        return x_view(values(random, x, dtype)), theta_view(theta), size or (9, 34, 17)[:rank]
+
+    add(f"transform {name}", "spatial_transformer", arguments, **fields)
+
+
+def generate(name, size, dtype=np.float32, theta_view=same, **fields):
+    def arguments(random):
+        return theta_view(matrices(random, (3,), len(size), len(size), dtype)), size
+
+    add(f"affine grid {name}", "affine_grid", arguments, **fields)
+
+
+for i, (rank, mode, padding) in enumerate(itertools.product((2, 3), MODES, PADDINGS)):
+    for align in (False, True):
+        cudnn = (rank, mode, padding, align) == (2, "linear", "zeros", True)
+        options = {"mode": mode, "padding_mode": padding, "align_corners": align}
+        sample(f"{rank}-D {mode} {padding} {align}", rank, backends=BOTH[: 1 + cudnn], **options)
+    if i % 3 == 0:
+        transform(f"{rank}-D {mode} {padding}", rank, mode=mode, padding_mode=padding)
+
+for dtype in FLOATS:
+    name = np.dtype(dtype).name
+    cudnn = {"align_corners": True, "dtype": dtype, "backends": BOTH[: 1 + (dtype != bfloat16)]}
+    sample(name, **cudnn)
+    sample(f"{name} innermost", x=(2, 16, 6, 7), x_view=innermost, **cudnn)
+    transform(name, **cudnn)
+    generate(name, (9, 37), **cudnn)
+    if dtype != np.float32:
+        sample(
+            f"{name} with a float32 grid", dtype=dtype, grid_dtype=np.float32, align_corners=True
+        )
+sample("float32 with a float64 grid", grid_dtype=np.float64, tolerance=3e-5)
+sample("float32 with a bfloat16 grid", 3, grid_dtype=bfloat16)
+transform("float32 with a float64 theta", theta_dtype=np.float64, tolerance=3e-5)
+transform("3-D float64", 3, dtype=np.float64)
+transform("one volume", 3, x=(1, 1, 8, 9, 10))
+
+for channels in (1, 2, 4, 7, 8, 19, 20):
+    sample(f"{channels} channels", x=(2, channels, 6, 7))
+for channels in (2, 3, 5, 6, 12, 20, 40, 96):
+    sample(
+        f"{channels} channels, last",
+        x=(2, 6, 7, channels),
+        points=(9, 8),
+        channels_last=True,
+        align_corners=True,
+        backends=BOTH,
+    )
+sample("3-D channels last", 3, x=(2, 4, 5, 6, 8), dtype=np.float16, channels_last=True)
+sample("3-D features", 3, x=(1, 8, 4, 5, 6))
+sample("cubic channels last", x=(2, 6, 7, 8), mode="cubic", channels_last=True)
+sample("nearest channels last", x=(2, 6, 7, 8), mode="nearest", channels_last=True)
+sample("channels last but planar", x=(2, 6, 7, 8), x_view=innermost, channels_last=True)
+sample("packs out of line", x=(2, 6, 7, 8), x_view=shifted, channels_last=True)
+transform("channels last", x=(2, 6, 7, 8), channels_last=True, align_corners=True, backends=BOTH)
+
+for view in VIEWS:
+    both = {"view": view, "align_corners": True, "backends": BOTH}
+    sample(view.__name__, x=(2, 4, 6, 7), points=(5, 9), x_view=view, grid_view=view, **both)
+    transform(view.__name__, x_view=view, theta_view=view, **both)
+    generate(view.__name__, (4, 5), theta_view=view, **both)
+    sample(f"many axes, {view.__name__}", points=(2, 3, 2, 2, 2, 3), grid_view=view, view=view)
+    add(
+        f"flow grid {view.__name__}",
+        "compat.mxnet.grid_generator",
+        lambda r, view=view: (view(values(r, (2, 2, 5, 7))), "warp"),
+        view=view,
+    )
+sample("float16 misaligned", dtype=np.float16, x_view=VIEWS[-1], align_corners=True, backends=BOTH)
+sample("broadcast views", x_view=broadcast, grid_view=broadcast, align_corners=True, backends=BOTH)
+
+for rank in (2, 3):
+    sample(f"{rank}-D point list", rank, points=(301,))
+    sample(f"{rank}-D ragged", rank, points=(3, 15, 61)[-rank:])
+    sample(f"{rank}-D one image", rank, x=(1, *IMAGE[rank][1:]), batch=3)
+    sample(f"{rank}-D one grid", rank, batch=1)
+    sample(f"{rank}-D pixels", rank, coords="pixel", indexing="ij", fill=2.5)
+    sample(
+        f"{rank}-D flow",
+        rank,
+        coords="flow",
+        points=IMAGE[rank][2:],
+        grid_view=same if rank == 2 else lambda g: np.moveaxis(np.moveaxis(g, -1, 1).copy(), 1, -1),
+    )
+    sample(
+        f"{rank}-D mixed padding", rank, padding_mode=("zeros", "border", "wrap")[:rank], fill=-3
+    )
+    sample(f"{rank}-D wide", rank, limits=WIDE)
+    transform(f"{rank}-D perspective", rank, rows=rank + 1)
+    transform(f"{rank}-D pixels", rank, coords="pixel", indexing="ij", fill=1)
+    transform(f"{rank}-D wide", rank, limits=WIDE)
+    generate(f"{rank}-D wide", (3, 9, 40)[-rank:], limits=WIDE)
+    generate(f"{rank}-D with a flat axis", (4, 1, 5)[-rank:], align_corners=True)
+sample("one float16 grid", batch=1, dtype=np.float16)
+sample("one pixel", x=(2, 3, 1, 1), padding_mode="reflection", align_corners=True)
+sample("many tiny images", x=(70, 1, 3, 3), points=(3, 3), align_corners=True, backends=BOTH)
+transform("one matrix", batch=())
+transform("one image", x=(1, 3, 9, 11), batch=(3,))
+transform("to one row", size=(1, 70), align_corners=True)
+transform("to one column", size=(70, 1))
+transform("perspective in pixels", rows=3, coords="pixel", dtype=np.float64)
+
+for name in ("x", "grid"):
+    sample(f"wrt {name}", backward={"wrt": name}, align_corners=True, backends=BOTH)
+for name in ("x", "theta"):
+    transform(f"wrt {name}", backward={"wrt": name}, align_corners=True, backends=BOTH)
+
+for channels, dtype in ((8, np.float32), (32, np.float32), (36, np.float16), (9, np.float64)):
+    sample(
+        f"repacked {channels}", x=(2, channels, 5, 9), points=(40, 4), dtype=dtype, limits=REPACKED
+    )
+sample("repacked wide", x=(2, 8, 5, 9), points=(40, 4), limits=REPACKED | WIDE)
+transform("repacked", 3, x=(2, 8, 3, 4, 5), size=(5, 6, 7), limits=REPACKED)
+
+for dtype in (np.bool_, np.int8, np.uint16, np.int32, np.uint64):
+    sample(
+        f"{np.dtype(dtype)} nearest",
+        dtype=dtype,
+        grid_dtype=np.float32,
+        mode="nearest",
+        fill=1,
+        backward=None,
+        tolerance=0,
+    )
+for dtype, mode in zip(
+    (np.int8, np.uint8, np.int16, np.uint16), ("linear", "cubic") * 2, strict=True
+):
+    sample(
+        f"{np.dtype(dtype)} {mode}",
+        dtype=dtype,
+        grid_dtype=np.float32,
+        mode=mode,
+        fill=7,
+        backward=None,
+    )
+transform(
+    "uint8 perspective",
+    x=(2, 9, 11, 3),
+    rows=3,
+    dtype=np.uint8,
+    theta_dtype=np.float32,
+    channels_last=True,
+    backward=None,
+)
+
+add(
+    "paddle sampler",
+    "compat.paddle.grid_sampler",
+    lambda r: (values(r, IMAGE[2]), grid_for(r, (2, 4, 5, 2), np.float32, 1)),
+    backends=BOTH,
+)
+add(
+    "mxnet sampler",
+    "compat.mxnet.bilinear_sampler",
+    lambda r: (values(r, IMAGE[2]), values(r, (2, 2, 4, 5))),
+    backends=BOTH,
+    view=shifted,
+)
+add(
+    "mxnet transformer",
+    "compat.mxnet.spatial_transformer",
+    lambda r: (values(r, IMAGE[2]), values(r, (2, 6)), (4, 5)),
+    backends=BOTH,
+)
+add(
+    "mxnet affine grid",
+    "compat.mxnet.grid_generator",
+    lambda r: (values(r, (2, 6)), "affine", (4, 5)),
+    backends=BOTH,
+    view=shifted,
+)
+add(
+    "flow grid of one row",
+    "compat.mxnet.grid_generator",
+    lambda r: (values(r, (2, 2, 1, 7), np.float16), "warp"),
+)

@@ -1,0 +1,99 @@
+import functools
+import importlib.util
+import shutil
+
+import pytest
+from backends import Emulated, Gpu, Reference
+from emulator import Emulator
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail GPU tests without a GPU")
+    parser.addoption(
+        "--require-tools",
+        action="store_true",
+        help="fail, instead of skipping, without PyTorch, g++, CuPy or cuDNN",
+    )
+    parser.addoption("--no-pool", action="store_true", help="turn CuPy's memory pool off")
+
+
+def pytest_configure(config):
+    if config.getoption("--no-pool"):
+        import cupy
+
+        cupy.cuda.set_allocator(None)
+
+
+@functools.cache
+def why_no_gpu():
+    try:
+        import cupy
+
+        cupy.cuda.runtime.getDeviceCount()
+    except (ImportError, RuntimeError) as error:
+        return f"no GPU: {error}"
+    return None
+
+
+def unavailable(config, option, reason):
+    (pytest.fail if config.getoption(option) else pytest.skip)(reason)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and why_no_gpu():
+        unavailable(item.config, "--require-gpu", why_no_gpu())
+    if item.get_closest_marker("huge"):
+        import cupy
+
+        cupy.get_default_memory_pool().free_all_blocks()
+        if cupy.cuda.Device().mem_info[0] < 24 * 2**30:
+            pytest.skip("needs 24 GiB of free GPU memory")
+
+
+def tool(config, name):
+    if not importlib.util.find_spec(name):
+        unavailable(config, "--require-tools", f"{name} is not installed")
+    return importlib.import_module(name)
+
+
+@pytest.fixture(scope="session")
+def torch(pytestconfig):
+    module = tool(pytestconfig, "torch")
+    module.set_num_threads(1)
+    return module
+
+
+@pytest.fixture(scope="session")
+def cupy(pytestconfig):
+    return tool(pytestconfig, "cupy")
+
+
+@pytest.fixture(scope="session")
+def emulator(pytestconfig, tmp_path_factory):
+    if not shutil.which("g++"):
+        unavailable(pytestconfig, "--require-tools", "g++ is not installed")
+    return Emulator(tmp_path_factory.mktemp("emulator"))
+
+
+@pytest.fixture(params=["reference", "emulated", pytest.param("gpu", marks=pytest.mark.gpu)])
+def anywhere(request):
+    """The package's functions on NumPy arrays, run in each place in turn."""
+    if request.param == "emulated":
+        return Emulated(request.getfixturevalue("emulator"))
+    return Reference() if request.param == "reference" else Gpu("auto")
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def xp(request):
+    """NumPy, then CuPy."""
+    return importlib.import_module("numpy" if request.param == "cpu" else "cupy")

@@ -1,0 +1,85 @@
+"""The commands that a user runs, and the examples in the docs."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import why_no_gpu
+from PIL import Image
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(*command, cwd=ROOT, **environment):
+    return subprocess.run(
+        command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment
+    )
+
+
+def demo(folder, *arguments):
+    return run(ROOT / "scripts/demo.sh", *arguments, cwd=folder, PYTHON=sys.executable)
+
+
+def test_the_demo_recovers_the_transform_and_overwrites_nothing(tmp_path):
+    (tmp_path / "demo.png").write_text("mine")
+    done = demo(tmp_path)
+    assert done.returncode == 0, done.stderr
+    after, before = map(
+        float, re.search(r"error +(\S+) pixels .* from (\S+)", done.stdout).groups()
+    )
+    assert after < 0.5 < 20 < before
+    assert re.search(
+        "the CPU.*backend +reference" if why_no_gpu() else "the GPU.*backend +native",
+        done.stdout,
+        re.DOTALL,
+    )
+    assert (tmp_path / "demo.png").read_text() == "mine"
+    assert Image.open(tmp_path / "demo-2.png").width == 3 * 512
+
+
+def test_the_demo_says_when_it_cannot_work(tmp_path):
+    (tmp_path / "notes.png").write_text("not a picture")
+    Image.new("L", (8, 8)).save(tmp_path / "tiny.png")
+    Image.new("RGBA", (40, 40)).save(tmp_path / "blank.png")
+    expected = {
+        "absent": "Cannot read",
+        "notes": "Cannot read",
+        "tiny": "too small",
+        "blank": "not recovered",
+    }
+    for name, message in expected.items():
+        done = demo(tmp_path, f"{name}.png")
+        assert done.returncode == 1 and message in done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+
+
+def test_the_environment_check(cupy, tmp_path):
+    done = run(sys.executable, ROOT / "scripts/check_env.py", "--json", cwd=tmp_path)
+    report = json.loads(done.stdout)
+    parts = {part["name"]: part for part in report["parts"]}
+    assert all(parts[name]["ok"] for name in ("CuPy", "CUDA", "cuDNN", "NVRTC", "headers"))
+    assert report["ok"] == parts["GPUs"]["ok"] == bool(report["calls"]) == (not why_no_gpu())
+    assert done.returncode == (not report["ok"])
+
+
+def test_the_environment_check_without_cupy_says_what_to_install(tmp_path):
+    (tmp_path / "cupy.py").write_text("raise ImportError('absent')")
+    done = run(sys.executable, "-m", "cudnn_ops", PYTHONPATH=str(tmp_path))
+    assert done.returncode == 1
+    assert re.search(r"FAIL +CuPy .*pip install .*cupy-cuda1[23]x", done.stdout)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_the_examples_run_and_the_links_lead_somewhere(xp, page):
+    """Without a GPU, NumPy stands in for CuPy."""
+    text, namespace = page.read_text(), {}
+    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(block.replace("import cupy as cp", f"import {xp.__name__} as cp"), namespace)
+    for link in re.findall(r"\]\((?!http|#)([^)#]+)", text):
+        assert (page.parent / link).exists()

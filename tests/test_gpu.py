@@ -1,0 +1,178 @@
+"""What only a GPU shows: streams, threads, graphs, other libraries' arrays, memory and huge sizes."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from arrays import assert_close, values
+
+import cudnn_ops as ops
+from cudnn_ops._dispatch import gpu, plan
+
+pytestmark = pytest.mark.gpu
+both_backends = pytest.mark.parametrize("backend", ["native", "cudnn"])
+
+
+def gradients(xp, seed=0, dtype=np.float16, **keywords):
+    """A call with several steps and scratch memory, and the inputs that it reads."""
+    random = np.random.default_rng(seed)
+    inputs = [xp.asarray(values(random, s, dtype)) for s in ((2, 3, 8, 9), (2, 3, 8, 9), (2, 2, 3))]
+    return lambda: ops.spatial_transformer_backward(*inputs, align_corners=True, **keywords), inputs
+
+
+def assert_right(results, seed=0):
+    assert_close(tuple(r.get() for r in results), gradients(np, seed)[0]())
+
+
+@both_backends
+def test_work_queues_on_the_current_stream_without_waiting(cupy, backend):
+    spin = cupy.RawKernel(
+        'extern "C" __global__ void spin() { for (auto t = clock64(); clock64() - t < 1e9;); }',
+        "spin",
+    )
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        call, inputs = gradients(cupy, backend=backend)
+        later = gradients(cupy, seed=1)[1]
+        call()
+        stream.synchronize()
+        spin((1,), (1,), ())
+        for array, update in zip(inputs, later, strict=True):
+            array.data.copy_from_device_async(update.data, update.nbytes, stream)
+        results = call()
+        assert not stream.done
+        assert_right(results, seed=1)
+
+
+@both_backends
+def test_threads_with_a_stream_each(cupy, backend):
+    def work(seed):
+        with cupy.cuda.Stream(non_blocking=True):
+            call, _ = gradients(cupy, seed, backend=backend)
+            for results in [call() for _ in range(20)]:
+                assert_right(results, seed)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+
+
+@both_backends
+def test_a_planned_call_may_be_a_threads_first_use_of_cuda(cupy, backend):
+    call, _ = gradients(cupy, backend=backend)
+    call()
+    with ThreadPoolExecutor(1) as pool:
+        assert_right(pool.submit(call).result())
+
+
+@both_backends
+def test_a_captured_graph_outlives_its_plan_and_keeps_its_scratch(cupy, backend):
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        call, inputs = gradients(cupy, backend=backend)
+        call()
+        stream.begin_capture()
+        results = call()
+        graph = stream.end_capture()
+        gpu._calls.clear()
+        bystanders = [cupy.ones(n, np.uint8) for n in (512, 1024, 2048) * 20]
+        for array, update in zip(inputs, gradients(cupy, seed=1)[1], strict=True):
+            array[...] = update
+        graph.launch(stream)
+        assert_right(results, seed=1)
+        assert all(b.get().min() == b.get().max() == 1 for b in bystanders)
+
+
+def test_other_libraries_arrays_are_taken_in_place(cupy, torch):
+    class Described:
+        def __init__(self, array):
+            self.array, self.__cuda_array_interface__ = array, array.__cuda_array_interface__
+
+    x, theta = torch.randn(2, 3, 4, 5, device="cuda"), [[1, 0, 0], [0, 1, 0]]
+    for image in (x, x.bfloat16(), x.transpose(2, 3)):
+        y, out = ops.spatial_transformer(image, theta), torch.empty_like(image)
+        assert isinstance(y, cupy.ndarray) and torch.equal(torch.from_dlpack(y), image)
+        assert ops.spatial_transformer(image, theta, out=out) is out and torch.equal(out, image)
+    assert torch.equal(torch.from_dlpack(ops.spatial_transformer(Described(x), theta)), x)
+    with pytest.raises(ValueError, match="overlap"):
+        ops.spatial_transformer(x, theta, out=x)
+    with pytest.raises(TypeError, match="x cannot be shared"):
+        ops.spatial_transformer(x.requires_grad_(), theta)
+
+
+def test_host_and_gpu_arrays_do_not_mix(cupy):
+    x, grid = np.ones((1, 1, 2, 2)), np.ones((1, 2, 2, 2))
+    for call in (
+        lambda: ops.grid_sample(cupy.asarray(x), grid),
+        lambda: ops.grid_sample(x, grid, out=cupy.asarray(x)),
+        lambda: ops.spatial_transformer(x, cupy.eye(2, 3)),
+    ):
+        with pytest.raises(TypeError, match="is on a GPU and .* is a NumPy array"):
+            call()
+
+
+def test_deterministic_gradients_repeat_or_are_declined(cupy):
+    for backend in ("auto", "native", "cudnn"):
+        with pytest.raises(ops.UnsupportedError, match="deterministic"):
+            gradients(cupy, backend=backend, deterministic=True)[0]()
+    x = cupy.asarray(values(np.random.default_rng(0), (2, 3, 300, 300)))
+    runs = [
+        ops.spatial_transformer_backward(
+            x, x, 0.9 * np.eye(2, 3, dtype="f"), wrt="theta", deterministic=True
+        )
+        for _ in range(10)
+    ]
+    assert len({dtheta.get().tobytes() for _, dtheta in runs}) == 1
+
+
+def test_the_plan_cache_is_bounded(cupy):
+    theta = cupy.ones((1, 2, 3), np.float32)
+    for width in range(1, plan.MAX_PLANS + 50):
+        assert ops.affine_grid(theta, (1, width)).shape == (1, 1, width, 2)
+    assert len(gpu._calls) == plan.MAX_PLANS
+
+
+def test_running_out_of_memory_leaves_the_next_call_working(cupy):
+    with pytest.raises(MemoryError):
+        ops.affine_grid(cupy.ones((1, 2, 3), np.float32), (2**20, 2**20))
+    assert_right(gradients(cupy)[0]())
+
+
+def test_the_kernels_need_no_cudnn():
+    program = """
+import cuda.pathfinder as finder, cupy, cudnn_ops as ops
+load = finder.load_nvidia_dynamic_lib
+def without_cudnn(name):
+    if name == "cudnn":
+        raise finder.DynamicLibNotFoundError("absent")
+    return load(name)
+finder.load_nvidia_dynamic_lib = without_cudnn
+x, theta = cupy.ones((1, 1, 2, 2)), cupy.eye(2, 3)
+assert ops.spatial_transformer(x, theta).sum() == 4
+assert "libcudnn" not in open("/proc/self/maps").read()
+ops.spatial_transformer(x, theta, align_corners=True, backend="cudnn")
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program],
+        capture_output=True,
+        text=True,
+        cwd=Path(ops.__file__).parents[1],
+    )
+    assert "SetupError: cuDNN cannot be loaded" in done.stderr and "nvidia-cudnn-cu1" in done.stderr
+
+
+@pytest.mark.huge
+@pytest.mark.xdist_group("huge")
+def test_sampling_past_2_to_the_31_elements(cupy):
+    shape = (3, 1, 27000, 27000)
+    x = cupy.zeros(shape, np.float16)
+    x[-1, 0, -1, -3:] = cupy.array([1, 2, 3])
+    y = ops.spatial_transformer(x, np.array([[1, 0, 1], [0, 1, 0]], "f"), coords="pixel")
+    assert y[-1, 0, -1, -5:].tolist() == [0, 1, 2, 3, 0]
+    grid = cupy.full((3, 1, 2), 26999, np.float32)
+    assert ops.grid_sample(x, grid, coords="pixel").ravel().tolist() == [0, 0, 3]
+    dx, dtheta = ops.spatial_transformer_backward(
+        y, x, np.array([[1, 0, 1], [0, 1, 0]], "f"), coords="pixel"
+    )
+    assert dx[-1, 0, -1, -5:].tolist() == [0, 0, 1, 2, 3]
+    assert dtheta[:, 2].tolist() == [1 + 2 - 9, -14]
