@@ -50,7 +50,7 @@ def workload_cells(r: Record) -> dict[str, str]:
         "ours, µs": f"{r['ours']:.1f}",
         "floor": f"{r['floor']:.1f}" if r["floor"] else "-",
         "best peer": f"{peer_us:.1f} ({peer})",
-        "× floor": f"{r['ours'] / r['floor']:.2f}" if r["floor"] else "-",
+        "x floor": f"{r['ours'] / r['floor']:.2f}" if r["floor"] else "-",
         "speed-up": f"{peer_us / r['ours']:.2f}",
         "target": r["target"],
     }

@@ -1,4 +1,4 @@
-"""cuDNN's objects, each freed exactly once: on leaving its `with` block, on `close`, or when lost."""
+"""cuDNN's objects, each freed once: on leaving its `with` block, on `close`, or when lost."""
 
 import weakref
 from ctypes import Array, byref, c_int, c_void_p

@@ -1,4 +1,4 @@
-"""Loads libcudnn and declares its functions. Status codes become exceptions here and nowhere else."""
+"""Loads libcudnn and declares its functions. Status codes become exceptions only here."""
 
 import ctypes
 import functools

@@ -44,5 +44,5 @@ def check_distinct_elements(out: Layout) -> None:
             others = Layout((size - 1, *first.shape), out.strides[axis:], out.dtype)
             if _overlaps(first, base, others, base + out.strides[axis]):
                 raise ValueError(
-                    f"out must have distinct elements, got shape {out.shape} with strides {out.strides}"
+                    f"out must have distinct elements, got strides {out.strides} for {out.shape}"
                 )

@@ -1,4 +1,4 @@
-"""Compiles kernels through CuPy, which caches them on disk, and makes a program's steps runnable."""
+"""Compiles kernels through CuPy, which caches them on disk, and makes steps runnable."""
 
 import functools
 from array import array

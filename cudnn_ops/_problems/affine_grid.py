@@ -32,7 +32,7 @@ class AffineGrid:
 
     @property
     def half_extents(self) -> tuple[float, ...]:
-        """What divides a site's distance from the centre. That distance is 0 where this would be."""
+        """What divides a site's distance from the centre. Never 0."""
         return tuple(half_extent(size, self.align_corners) or 1.0 for size in self.size)
 
     @property

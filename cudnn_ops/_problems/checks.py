@@ -1,4 +1,4 @@
-"""Checks that the operators share. Each error names the argument, what came and what was expected."""
+"""Checks that the operators share. An error names the argument, its value and what was due."""
 
 import math
 import numbers

@@ -1,4 +1,4 @@
-"""Sources of positions. A position is a row of a (points, rank) array, in pixels and array order."""
+"""Sources of positions. They come as (points, rank) arrays, in pixels and array order."""
 
 import numpy as np
 
