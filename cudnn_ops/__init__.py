@@ -2,6 +2,7 @@
 
 from . import compat
 from ._ops.affine_grid import affine_grid, affine_grid_backward
+from ._ops.convolution import conv, conv_backward, conv_transpose, conv_transpose_backward
 from ._ops.sampling import (
     grid_sample,
     grid_sample_backward,
@@ -19,6 +20,10 @@ __all__ = [
     "affine_grid",
     "affine_grid_backward",
     "compat",
+    "conv",
+    "conv_backward",
+    "conv_transpose",
+    "conv_transpose_backward",
     "grid_sample",
     "grid_sample_backward",
     "spatial_transformer",

@@ -92,6 +92,11 @@ def _small_calls() -> Iterator[
     yield ops.affine_grid_backward, [grid, theta, (5, 6)], aligned, GPU_BACKENDS
     yield ops.spatial_transformer, [x, theta], aligned, GPU_BACKENDS
     yield ops.spatial_transformer_backward, [dy, x, theta], aligned, GPU_BACKENDS
+    w, depthwise = x.reshape(3, 1, 5, 12)[..., :3, :3].copy(), {"padding": 1, "groups": 3}
+    yield ops.conv_transpose, [x, w], depthwise, GPU_BACKENDS
+    yield ops.conv_transpose_backward, [dy, x, w], depthwise, GPU_BACKENDS
+    yield ops.conv, [x, w], depthwise, GPU_BACKENDS
+    yield ops.conv_backward, [dy, x, w], depthwise, GPU_BACKENDS
 
 
 def _compare(
@@ -100,7 +105,7 @@ def _compare(
     on_gpu = [_stack.cupy().asarray(a) if isinstance(a, np.ndarray) else a for a in arguments]
     got, want = function(*on_gpu, **keywords, backend=backend), function(*arguments, **keywords)
     pairs = zip(got, want, strict=True) if isinstance(want, tuple) else [(got, want)]
-    error = np.max([np.abs(g.get() - w).max() / np.abs(w).max() for g, w in pairs])
+    error = np.max([np.abs(g.get() - w).max() / np.abs(w).max() for g, w in pairs if w is not None])
     if not error <= TOLERANCE:
         raise RuntimeError(f"the result differs from the CPU's by {error:.1e}")
     return f"within {error:.0e} of the CPU"

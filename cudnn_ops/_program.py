@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from ._layout import Layout
+from ._layout import MAX_ALIGNMENT, Layout
 
 Dim3 = tuple[int, int, int]
 
-# A step that is ready to run. It takes every buffer's address, then 0, and a stream.
-Run = Callable[[Sequence[int], int], None]
+# Gives the address of that many bytes, which last until the call's work is done. Raises MemoryError.
+Allocate = Callable[[int], int]
+
+# A step that is ready to run. It takes every buffer's address followed by 0, and a stream.
+Run = Callable[[Sequence[int], int, Allocate], None]
 
 NULL = -1  # the slot of the 0 after the addresses
 
@@ -52,7 +55,9 @@ class Program:
 
     def allocate(self, layout: Layout) -> Buffer:
         self.scratch.append(layout.nbytes)
-        return Buffer(self.operands + len(self.scratch) - 1, layout)
+        return Buffer(
+            self.operands + len(self.scratch) - 1, layout._replace(alignment=MAX_ALIGNMENT)
+        )
 
     def zero(self, buffers: Iterable[Buffer | None]) -> "Program":
         self.steps += [Zero(buffer) for buffer in buffers if buffer and buffer.layout.size]

@@ -3,9 +3,13 @@
 import ctypes
 import functools
 import importlib.metadata
+import re
 from typing import Any
 
 from .errors import SetupError
+
+MIN_CUPY = "14.2"
+MIN_PATHFINDER = "1.8.1"  # older ones do not find cuDNN
 
 WHEELS = {
     12: {
@@ -68,7 +72,17 @@ def cupy() -> Any:
         import cupy
     except ImportError as error:
         raise missing("CuPy", f"CuPy cannot be imported ({str(error).strip()})") from error
+    if _is_older(cupy.__version__, MIN_CUPY):
+        wheel = WHEELS[cuda_major()]["CuPy"]
+        raise SetupError(
+            f"CuPy {cupy.__version__} is too old. To mend it: pip install --upgrade '{wheel}>={MIN_CUPY}'"
+        )
     return cupy
+
+
+def _is_older(version: str, least: str) -> bool:
+    own, needed = ([int(n) for n in re.findall(r"\d+", v)[:3]] for v in (version, least))
+    return own < needed
 
 
 def load_library(name: str, part: str) -> tuple[ctypes.CDLL, str]:
@@ -79,7 +93,12 @@ def load_library(name: str, part: str) -> tuple[ctypes.CDLL, str]:
     try:
         path = str(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
         return ctypes.CDLL(path), path
-    except (RuntimeError, OSError) as error:
+    except (RuntimeError, OSError, LookupError) as error:
+        if _is_older(pathfinder.__version__, MIN_PATHFINDER):
+            raise SetupError(
+                f"cuda-pathfinder {pathfinder.__version__} cannot find {part}. "
+                f"To mend it: pip install --upgrade 'cuda-pathfinder>={MIN_PATHFINDER}'"
+            ) from error
         reason = str(error).splitlines()[0]
         raise missing(part, f"{part} cannot be loaded ({reason})") from error
 

@@ -13,8 +13,9 @@ template <class Index> struct CopyAxis {
 template <class From, class To, class Index, int AXES> struct CopyParams {
   const From* from;
   To* to;
-  Word<Index> blocks, count;   // `count` is the product of the axes' counts
-  CopyAxis<Index> axes[AXES];  // the fastest first
+  Word<int64> from_start, to_start;  // the first elements
+  Word<Index> blocks, count;         // `count` is the product of the axes' counts
+  CopyAxis<Index> axes[AXES];        // the fastest first
 
   // Moves two offsets on to item `index` of the axes from `first` on.
   __device__ void advance(Index index, int first, Index& from_offset, Index& to_offset) const {
@@ -38,11 +39,12 @@ __global__ void __launch_bounds__(MAX_THREADS) copy(const CopyParams<From, To, I
   for (int i = 0; i < COPY_ITEMS; ++i) {
     Index source = 0;
     p.advance(lesser<Index>(first + i * blockDim.x, p.count - 1), 0, source, targets[i]);
-    items[i] = load(p.from + source);
+    items[i] = load(p.from + p.from_start + source);
   }
 #pragma unroll
   for (int i = 0; i < COPY_ITEMS; ++i)
-    if (first + i * Index(blockDim.x) < p.count) p.to[targets[i]] = convert<To>(items[i]);
+    if (first + i * Index(blockDim.x) < p.count)
+      (p.to + p.to_start)[targets[i]] = convert<To>(items[i]);
 }
 
 template <class From, class To, class Index, int AXES> struct TransposeParams {
@@ -69,14 +71,14 @@ __global__ void __launch_bounds__(MAX_THREADS)
     const Index i0 = lesser<Index>(first0 + row + threadIdx.y, count0 - 1);
     const Index i1 = lesser<Index>(first1 + threadIdx.x, count1 - 1);
     tile[row + threadIdx.y][threadIdx.x] =
-        load(p.from + (source + i0 * p.axes[0].from + i1 * p.axes[1].from));
+        load(p.from + p.from_start + (source + i0 * p.axes[0].from + i1 * p.axes[1].from));
   }
   __syncthreads();
 #pragma unroll
   for (int row = 0; row < TRANSPOSE_TILE; row += ROWS) {
     const Index i0 = first0 + threadIdx.x, i1 = first1 + row + threadIdx.y;
     if (i0 < count0 && i1 < count1)
-      p.to[target + i0 * p.axes[0].to + i1 * p.axes[1].to] =
+      (p.to + p.to_start)[target + i0 * p.axes[0].to + i1 * p.axes[1].to] =
           convert<To>(tile[threadIdx.x][row + threadIdx.y]);
   }
 }

@@ -31,7 +31,7 @@ template <> struct SumOf<double> {
 };
 template <class T> using Sum = typename SumOf<T>::type;
 
-template <class T> __device__ inline T lesser(T a, T b) { return a < b ? a : b; }
+template <class T> __device__ constexpr T lesser(T a, T b) { return a < b ? a : b; }
 
 // 0 <= index < size, in one comparison.
 __device__ inline bool is_index(int32 index, int32 size) { return uint32(index) < uint32(size); }

@@ -70,7 +70,8 @@ __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS)
     Point<S, W> point;
     point.place(own.positions[i], p.image);
     Real dposition[S::RANK] = {};
-    if (site.live && !point.undefined) visit_channels<DX, SLOPES>(point, site, p, dposition);
+    if (site.live && !point.undefined && !point.outside)
+      visit_channels<DX, SLOPES>(point, site, p, dposition);
     if constexpr (DSOURCE) {
 #pragma unroll
       for (int a = 0; a < S::RANK; ++a) {

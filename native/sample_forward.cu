@@ -35,7 +35,8 @@ __device__ inline auto sample(const Point<S, W>& point, const typename S::Value*
     for (int c = 0; c < W::PACK; ++c) values[c] = convert<typename S::Value>(sum.at[c]);
     pixel = Pixel::of(values);
   }
-  return point.undefined ? Pixel::repeat(p.undefined) : pixel;
+  const Pixel constant = Pixel::repeat(point.undefined ? p.undefined : p.image.fill);
+  return point.undefined || point.outside ? constant : pixel;
 }
 
 template <class W, class Value, class Index>

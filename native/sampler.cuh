@@ -59,11 +59,13 @@ template <class S, class W> struct Point {
 
   AxisTaps<S::MODE, Index, Real> taps[RANK];
   bool undefined = false;
+  bool outside = false;  // every tap reads the fill, so the value is the fill and has no slope
 
   template <int AXIS = 0>
   __device__ void place(const typename S::Position (&position)[RANK], const Image<S>& image) {
     taps[AXIS] = find_taps<S::MODE, S::padding(AXIS), Real>(position[AXIS], image.axes[AXIS]);
     undefined |= taps[AXIS].undefined;
+    outside |= !taps[AXIS].any_inside();
     if constexpr (AXIS + 1 < RANK) place<AXIS + 1>(position, image);
   }
 

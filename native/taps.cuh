@@ -24,6 +24,13 @@ template <Mode MODE, class Index, class Real> struct AxisTaps {
   Real gain;           // d(fraction) / d(position): 1, -1 where reflected, 0 where clamped
   bool undefined;      // the position is NaN, or infinite on a periodic axis
 
+  __device__ bool any_inside() const {
+    bool any = false;
+#pragma unroll
+    for (int k = 0; k < COUNT; ++k) any |= inside[k];
+    return any;
+  }
+
   __device__ Real weight(int k) const {
     if constexpr (MODE == Mode::nearest) return 1;
     if constexpr (MODE == Mode::linear) return k == 0 ? 1 - fraction : fraction;
@@ -137,5 +144,8 @@ __device__ inline AxisTaps<MODE, Index, Real> find_taps(Position position,
     const bool may_leave = PADDING == Padding::zeros || (MOVES_POSITION && k == 1);
     taps.inside[k] = !may_leave || is_index(index, axis.size.value);
   }
+  // Taps that are all one pixel have no slope, though their rounded weights would leave a trace.
+  if (MODE == Mode::cubic && PADDING == Padding::border && taps.index[0] == taps.index[COUNT - 1])
+    taps.gain = 0;
   return taps;
 }

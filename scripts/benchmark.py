@@ -20,7 +20,7 @@ try:
 except ImportError as error:
     sys.exit(f"The benchmark needs CuPy and PyTorch ({error}). Run: pip install '.[cu13]' torch")
 
-from benchmarking import overheads, sampler, timing
+from benchmarking import convolution, overheads, sampler, timing
 from benchmarking.rows import Row
 
 Record = dict[str, Any]
@@ -100,7 +100,12 @@ def main() -> None:
     )
     parser.add_argument("--json", type=Path, default=Path("benchmark.json"))
     options = parser.parse_args()
-    rows = [row for row in sampler.rows() if options.only.search(row.name)]
+    rows = [
+        row
+        for family in (sampler, convolution)
+        for row in family.rows()
+        if options.only.search(row.name)
+    ]
     extras = {"small calls": overheads.small_calls, "start-up": overheads.first_calls}
     extras = {name: run for name, run in extras.items() if options.only.search(name)}
     if not rows and not extras:

@@ -13,7 +13,11 @@ driver_cuda() {
 has_modules() {
   "$1" - "${@:2}" 2>/dev/null <<'PY'
 import importlib.util, sys
-sys.exit(sys.version_info < (3, 11) or not all(map(importlib.util.find_spec, sys.argv[1:])))
+if sys.version_info < (3, 11) or not all(map(importlib.util.find_spec, sys.argv[1:])):
+    sys.exit(1)
+if "cupy" in sys.argv:
+    from cudnn_ops import _stack
+    _stack.nvrtc(), _stack.headers()  # these raise if the stack is old, partial or mixed
 PY
 }
 
@@ -21,12 +25,13 @@ make_venv() {
   has_modules "$VENV_PYTHON" pip && return
   local candidate
   for candidate in "$PYTHON" python3.14 python3.13 python3.12 python3.11; do
-    if has_modules "$candidate" venv; then
+    if has_modules "$candidate" venv ensurepip; then
       "$candidate" -m venv "$ROOT/.venv"
       return
     fi
   done
-  echo "cudnn_ops needs Python 3.11 or later. Install it, or point PYTHON at it." >&2
+  echo "cudnn_ops needs Python 3.11 or later, with venv (on Debian: apt install python3-venv)." >&2
+  echo "Install it, or point PYTHON at it." >&2
   return 1
 }
 

@@ -10,7 +10,7 @@ trap 'rm -r "$logs"' EXIT
 status=0
 compute-sanitizer --tool "${1:-memcheck}" --target-processes all --report-api-errors no \
   --error-exitcode 1 --log-file "$logs/log" \
-  "$PYTHON" -m pytest -q -n 8 -m "gpu and not huge" --require-gpu --no-pool \
+  "$PYTHON" -m pytest -q -n auto -m "gpu and not huge" --require-gpu --no-pool \
   tests/test_backends.py tests/test_*_edges.py "${@:2}" || status=$?
 cat "$logs/log"
 exit $status

@@ -30,7 +30,84 @@ def transform(theta=THETA, **keywords):
     return ops.spatial_transformer, (a(X), a(theta)), keywords
 
 
+def convolve(function=ops.conv_transpose, x=X, w=(3, 2, 3, 3), bias=None, **keywords):
+    return function, (a(x), w if callable(w) else a(w), bias), keywords
+
+
 BAD = [
+    (ValueError, "x must have shape .* 1 to 3 spatial axes", convolve(x=(2, 3))),
+    (ValueError, r"w must have shape \(3, C_out / groups", convolve(w=(2, 3, 3, 3))),
+    (ValueError, r"w must have shape \(C_out, 3", convolve(ops.conv)),
+    (ValueError, "kernel sizes of 1 or more", convolve(w=(3, 2, 0, 3))),
+    (TypeError, "w must have x's type float32", convolve(w=a((3, 2, 3, 3), "float16"))),
+    (ValueError, r"bias must have shape \(2,\)", convolve(bias=a(3))),
+    (ValueError, "groups must be a positive divisor of x's 3", convolve(groups=2)),
+    (ValueError, "groups must divide w's 4", convolve(ops.conv, w=(4, 1, 3, 3), groups=3)),
+    (ValueError, "stride must be from 1 to", convolve(stride=0)),
+    (ValueError, "stride must be one integer, or one for each of 2", convolve(stride=(1, 2, 3))),
+    (TypeError, "stride must consist of integers", convolve(stride=2.0)),
+    (ValueError, "stride, dilation or padding asks for an array", convolve(stride=2**31 - 1)),
+    (ValueError, "dilation must be from 1 to", convolve(dilation=2**70)),
+    (ValueError, "padding must be from 0 to", convolve(padding=-1)),
+    (ValueError, "padding must be an integer, .* got 'full'", convolve(padding="full")),
+    (ValueError, "padding must crop from 0 to 5 in all from axis 0", convolve(padding=3)),
+    (
+        ValueError,
+        "padding must add at least 2 in all to axis 1",
+        convolve(ops.conv, w=(2, 3, 1, 7)),
+    ),
+    (
+        ValueError,
+        "output_padding must be from 0 to 1 on axis 0",
+        convolve(stride=2, output_padding=2),
+    ),
+    (
+        ValueError,
+        "output_size must be from 11 to 12 on axis 1",
+        convolve(stride=2, output_size=(9, 13)),
+    ),
+    (
+        ValueError,
+        "output_padding must be 0 when output_size",
+        convolve(stride=2, output_size=(9, 11), output_padding=1),
+    ),
+    (ValueError, "output_size cannot go with", convolve(padding="same", output_size=(4, 5))),
+    (
+        ValueError,
+        "w must be an array for the gradient of x",
+        (ops.conv_backward, (a(X), a(X), (3, 3, 1, 1)), {}),
+    ),
+    (
+        ValueError,
+        "x must be an array for the gradient of w",
+        (ops.conv_backward, (a(X), X, a((3, 3, 1, 1))), {}),
+    ),
+    (
+        ValueError,
+        "wrt must be one of 'x', 'w', got 'bias'",
+        (ops.conv_backward, (a(X), a(X), a((3, 3, 1, 1))), {"wrt": "bias"}),
+    ),
+    (
+        ValueError,
+        "data_format must be one of",
+        convolve(paddle.conv2d_transpose, data_format="NCDHW"),
+    ),
+    (
+        ValueError,
+        "groups must be x's 3 channels",
+        convolve(paddle.depthwise_conv2d_transpose, groups=1),
+    ),
+    (
+        ValueError,
+        "padding must be 0 on the batch",
+        convolve(paddle.conv2d_transpose, padding=[[1, 1]] * 4),
+    ),
+    (
+        ValueError,
+        "loc must have x's batch size",
+        (mxnet.spatial_transformer, (a(X), a((3, 6)), (2, 2)), {}),
+    ),
+    (TypeError, "coords", (paddle.grid_sampler, (a(X), a(GRID)), {"coords": "pixel"})),
     (ValueError, r"x must have shape \(N, C, H, W\).*got \(4, 5\)", sample(x=(4, 5))),
     (ValueError, r"x must have shape \(N, H, W, C\)", sample(x=(4, 5, 3), channels_last=True)),
     (ValueError, "x must have a pixel", sample(x=(2, 3, 0, 5))),

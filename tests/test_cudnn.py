@@ -12,10 +12,12 @@ from cases import ALL
 
 import cudnn_ops as ops
 from cudnn_ops import _stack
-from cudnn_ops._cudnn import library as declarations
+from cudnn_ops._cudnn import declarations, graph
+from cudnn_ops._cudnn import library as loading
 from cudnn_ops._cudnn.descriptors import SpatialTransformerDescriptor, TensorDescriptor
 from cudnn_ops._dispatch import host
 from cudnn_ops._layout import Layout
+from cudnn_ops._problems.conv_geometry import Axis
 
 FLOAT = np.dtype(np.float32)
 IMAGE = Layout.dense((2, 3, 4, 5), FLOAT)
@@ -23,7 +25,7 @@ IMAGE = Layout.dense((2, 3, 4, 5), FLOAT)
 
 @pytest.fixture(scope="module")
 def library(cupy):
-    return declarations.library()
+    return loading.library()
 
 
 @pytest.fixture(scope="module")
@@ -122,6 +124,20 @@ def test_sampler_plans_are_built_or_declined_and_leak_nothing(calls, case):
     assert sum("Create" in name for name in calls) == sum("Destroy" in name for name in calls)
 
 
+@pytest.mark.parametrize("kind", graph.OPERATIONS)
+def test_a_convolution_graph_is_built_or_unwound(calls, kind):
+    axes = [Axis(4, 8, 4, 2, 1, 1)] * 2
+    layouts = [Layout.dense(shape, FLOAT) for shape in ((2, 6, 4, 4), (2, 4, 8, 8), (6, 2, 4, 4))]
+    with graph.convolution(kind, axes, layouts, None):
+        assert calls.count("cudnnBackendFinalize") == 6
+    with pytest.raises(
+        ops.CudnnError, match="cudnnBackendFinalize failed with CUDNN_STATUS_BAD_PARAM"
+    ):
+        graph.convolution(kind, [axis._replace(stride=3) for axis in axes], layouts, None)
+    gc.collect()
+    assert sum("Create" in name for name in calls) == sum("Destroy" in name for name in calls)
+
+
 def test_a_missing_sub_library_is_an_error_and_not_an_abort(library, tmp_path):
     (tmp_path / "libcudnn.so.9").touch()
     lonely = mock.patch.object(
@@ -131,4 +147,4 @@ def test_a_missing_sub_library_is_an_error_and_not_an_abort(library, tmp_path):
         lonely,
         pytest.raises(ops.SetupError, match="libcudnn_graph .* pip install .*nvidia-cudnn"),
     ):
-        declarations.Library()
+        loading.Library()

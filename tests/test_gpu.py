@@ -1,4 +1,4 @@
-"""What only a GPU shows: streams, threads, graphs, other libraries' arrays, memory and huge sizes."""
+"""What only a GPU shows: streams, threads, graphs, foreign arrays, memory and huge sizes."""
 
 import subprocess
 import sys

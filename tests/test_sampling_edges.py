@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from arrays import FLOATS, assert_close, bfloat16, innermost, values
+from arrays import FLOATS, assert_close, bfloat16, innermost, shifted, values
 from numpy.testing import assert_array_equal
 
 nan, inf = np.nan, np.inf
@@ -47,6 +47,44 @@ def test_a_nan_matrix_spoils_its_own_image_only(anywhere):
     dx, dtheta = anywhere.spatial_transformer_backward(x, x, theta)
     assert np.isnan(y[0]).all() and np.isnan(dtheta[0]).all() and not dx[0].any()
     assert (y[1] == 1).all() and (dx[1] == 1).all() and np.isfinite(dtheta[1]).all()
+
+
+@pytest.mark.parametrize("options", [{"padding_mode": "border"}, {"fill": 0.3}])
+@pytest.mark.parametrize("slope", [-0.25, -0.25001])
+def test_cubic_sites_near_the_horizon_add_no_rounding_residue(anywhere, options, slope):
+    x, dy = values(np.random.default_rng(0), (2, 1, 3, 6, 6))
+    theta = np.array([[1, 0, 0.5], [0, 1, 0.5], [slope, 0, 1]], np.float32)
+    options = {"mode": "cubic", "coords": "pixel", "wrt": "theta", **options}
+    _, got = anywhere.spatial_transformer_backward(dy, x, theta, **options)
+    dy[..., 4] = 0  # the column at the horizon
+    assert_close(got, anywhere.spatial_transformer_backward(dy, x, theta, **options)[1], 0)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("fill", [-inf, 0.3])
+def test_far_outside_is_exactly_the_fill(anywhere, mode, fill):
+    y = anywhere.grid_sample(
+        ROW, along_row(-2.3, -3.5, -10.5, 40), coords="pixel", mode=mode, fill=fill
+    )
+    assert (y == np.float32(fill)).all()
+
+
+def test_deterministic_gradients_do_not_depend_on_alignment(anywhere):
+    random = np.random.default_rng(0)
+    x, dy = values(random, (2, 1, 6, 6, 16))
+    grid, options = (
+        values(random, (1, 6, 6, 2)),
+        {"channels_last": True, "wrt": "grid", "deterministic": True},
+    )
+    runs = [anywhere.grid_sample_backward(dy, image, grid, **options) for image in (x, shifted(x))]
+    assert_close(*runs, tolerance=0)
+
+
+def test_reflection_on_an_axis_whose_period_passes_2_to_the_31(anywhere):
+    x = np.broadcast_to(np.array([10, 20], np.uint8)[:, None], (1, 1, 2, 2**30 + 8))
+    grid = np.array([[[(2, 0), (-2, 1), (2**31, 1)]]], np.float64)
+    y = anywhere.grid_sample(x, grid, coords="pixel", padding_mode="reflection", mode="cubic")
+    assert y.ravel().tolist() == [10, 20, 20]
 
 
 def test_sites_on_the_horizon_are_outside_and_have_no_gradient(anywhere):

@@ -1,11 +1,12 @@
 """Plans affine_grid and its gradient on cuDNN's grid generator."""
 
+from .._kernels.copy import read_as, written_as
 from .._layout import Layout
 from .._problems.affine_grid import AffineGrid
 from .._program import Buffer, Program
 from . import limits
 from .descriptors import SpatialTransformerDescriptor
-from .steps import Call, read_as, written_as
+from .steps import Call
 
 
 def plan(problem: AffineGrid) -> Program | str:

@@ -2,28 +2,27 @@
 
 import weakref
 from ctypes import Array, byref, c_int, c_void_p
-from typing import ClassVar, Self
+from typing import Any, Self
 
 from .._layout import DType, Layout, Shape
-from .library import CONSTANTS, library
+from .declarations import CONSTANTS
+from .library import library
 
 DATA_TYPES = {
     "float16": CONSTANTS["CUDNN_DATA_HALF"],
+    "bfloat16": CONSTANTS["CUDNN_DATA_BFLOAT16"],
     "float32": CONSTANTS["CUDNN_DATA_FLOAT"],
     "float64": CONSTANTS["CUDNN_DATA_DOUBLE"],
 }
 
 
 class Resource:
-    """Made by cudnnCreate<KIND> and freed by cudnnDestroy<KIND>."""
-
-    KIND: ClassVar[str]
-
-    def __init__(self) -> None:
+    def __init__(self, create: tuple[Any, ...], destroy: str) -> None:
+        """`create` is a function's name, and its arguments before the place for the result."""
         pointer = c_void_p()
-        library().call(f"cudnnCreate{self.KIND}", byref(pointer))
+        library().call(*create, byref(pointer))
         self._pointer = pointer
-        self._free = weakref.finalize(self, library().call, f"cudnnDestroy{self.KIND}", pointer)
+        self._free = weakref.finalize(self, library().call, destroy, pointer)
         self._free.atexit = False  # the driver may be gone by then
 
     @property
@@ -54,10 +53,8 @@ def _ints(values: Shape) -> "Array[c_int]":
 
 
 class TensorDescriptor(Resource):
-    KIND = "TensorDescriptor"
-
     def __init__(self, layout: Layout) -> None:
-        super().__init__()
+        super().__init__(("cudnnCreateTensorDescriptor",), "cudnnDestroyTensorDescriptor")
         strides = tuple(stride // layout.dtype.itemsize for stride in layout.strides)
         data_type = DATA_TYPES[layout.dtype.name]
         self._set(
@@ -72,10 +69,10 @@ class TensorDescriptor(Resource):
 class SpatialTransformerDescriptor(Resource):
     """Holds the output's (N, C, H, W). cuDNN checks nothing against it."""
 
-    KIND = "SpatialTransformerDescriptor"
-
     def __init__(self, shape: Shape, dtype: DType) -> None:
-        super().__init__()
+        super().__init__(
+            ("cudnnCreateSpatialTransformerDescriptor",), "cudnnDestroySpatialTransformerDescriptor"
+        )
         sampler, data_type = CONSTANTS["CUDNN_SAMPLER_BILINEAR"], DATA_TYPES[dtype.name]
         self._set(
             "cudnnSetSpatialTransformerNdDescriptor", sampler, data_type, len(shape), _ints(shape)

@@ -10,10 +10,8 @@ from .library import library
 
 
 class Handle(Resource):
-    KIND = ""
-
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(("cudnnCreate",), "cudnnDestroy")
         self._stream = 0
 
     def on(self, stream: int) -> c_void_p:
@@ -31,15 +29,19 @@ class _OfThread(threading.local):
 _of_thread = _OfThread()
 
 
-def handle(stream: int) -> c_void_p:
-    """This thread's handle for the current device, set to `stream`."""
-    runtime = _stack.cupy().cuda.runtime
-    handles, device = _of_thread.handles, runtime.getDevice()
+def is_capturing(stream: int) -> bool:
+    return bool(stream and _stack.cupy().cuda.runtime.streamIsCapturing(stream))
+
+
+def handle() -> Handle:
+    """This thread's handle for the current device."""
+    cuda = _stack.cupy().cuda
+    handles, device = _of_thread.handles, cuda.runtime.getDevice()
     if device not in handles:
-        if stream and runtime.streamIsCapturing(stream):
+        if is_capturing(cuda.get_current_stream().ptr):
             raise UnsupportedError(
                 "backend 'cudnn' cannot create its handle during stream capture; "
                 "make one cuDNN call in this thread before the capture"
             )
         handles[device] = Handle()
-    return handles[device].on(stream)
+    return handles[device]

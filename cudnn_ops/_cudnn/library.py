@@ -2,46 +2,16 @@
 
 import ctypes
 import functools
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import c_char_p, c_size_t
 from pathlib import Path
 from typing import Any
 
 from .. import _stack
 from ..errors import CudnnError
-
-# The tests compare these with the wheel's headers.
-CONSTANTS = {
-    "CUDNN_DATA_FLOAT": 0,
-    "CUDNN_DATA_DOUBLE": 1,
-    "CUDNN_DATA_HALF": 2,
-    "CUDNN_SAMPLER_BILINEAR": 0,
-}
-BROKEN_INSTALL = {
-    "CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH": 1002,
-    "CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED": 1008,
-    "CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING": 3008,
-    "CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE": 3009,
-}
-
-# Functions that return a cudnnStatus_t.
-SIGNATURES: dict[str, list[Any]] = {
-    "cudnnCreate": [POINTER(c_void_p)],
-    "cudnnDestroy": [c_void_p],
-    "cudnnSetStream": [c_void_p] * 2,
-    "cudnnCreateTensorDescriptor": [POINTER(c_void_p)],
-    "cudnnSetTensorNdDescriptor": [c_void_p, c_int, c_int, POINTER(c_int), POINTER(c_int)],
-    "cudnnDestroyTensorDescriptor": [c_void_p],
-    "cudnnCreateSpatialTransformerDescriptor": [POINTER(c_void_p)],
-    "cudnnSetSpatialTransformerNdDescriptor": [c_void_p, c_int, c_int, c_int, POINTER(c_int)],
-    "cudnnDestroySpatialTransformerDescriptor": [c_void_p],
-    "cudnnSpatialTfGridGeneratorForward": [c_void_p] * 4,
-    "cudnnSpatialTfGridGeneratorBackward": [c_void_p] * 4,
-    "cudnnSpatialTfSamplerForward": [c_void_p] * 9,
-    "cudnnSpatialTfSamplerBackward": [c_void_p] * 14,
-}
+from .declarations import BROKEN_INSTALL, SIGNATURES
 
 # cuDNN ends the process if it cannot open one of these when it first needs it.
-SUB_LIBRARIES = ("graph", "ops")
+SUB_LIBRARIES = ("graph", "ops", "cnn", "heuristic", "engines_precompiled")
 MESSAGE_BYTES = 2048
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from .._layout import DType, Shape
-from .descriptors import DATA_TYPES
 from .library import library
 
+SAMPLER_TYPES = ("float16", "float32", "float64")
 MAX_ELEMENTS = 2**31 - 1
 MAX_OLD_BATCH = 65535
 LARGE_BATCH_VERSION = 91900  # the oldest cuDNN that has been seen to run a larger batch
@@ -18,8 +18,8 @@ def common_reason(rank: int, align_corners: bool, dtype: DType) -> str | None:
         return "cuDNN samples in 2-D only"
     if not align_corners:
         return "cuDNN needs align_corners=True"
-    if dtype.name not in DATA_TYPES:
-        return f"cuDNN takes {', '.join(DATA_TYPES)}, not {dtype}"
+    if dtype.name not in SAMPLER_TYPES:
+        return f"cuDNN takes {', '.join(SAMPLER_TYPES)}, not {dtype}"
     return None
 
 

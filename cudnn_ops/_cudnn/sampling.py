@@ -3,12 +3,13 @@
 from contextlib import ExitStack
 from math import prod
 
+from .._kernels.copy import read_as, written_as
 from .._layout import Layout, channels_last_order, has_channels_innermost
 from .._problems.sampling import Sampling
 from .._program import NULL, Buffer, Program
 from . import affine_grid, limits
 from .descriptors import SpatialTransformerDescriptor, TensorDescriptor
-from .steps import Call, one_and_zero, read_as, written_as
+from .steps import Call, one_and_zero
 
 MAX_BACKWARD_CHANNELS = 1024
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _stack
-from .._layout import Array
+from .._layout import Array, Shape
 from .._problems import checks
 from .operator import Operator
 
@@ -23,7 +23,7 @@ def adopt(operator: Operator, arrays: tuple[Any, ...], out: Any) -> tuple[list[A
     if out is not None:
         named["out"] = out = as_array("out", out, writable=True)
     on_host = [name for name, a in named.items() if isinstance(a, np.ndarray) and name != "theta"]
-    on_gpu = [name for name, a in named.items() if not isinstance(a, np.ndarray | tuple)]
+    on_gpu = [name for name, a in named.items() if not isinstance(a, np.ndarray | tuple | None)]
     if on_host and on_gpu:
         raise TypeError(
             f"{on_gpu[0]} is on a GPU and {on_host[0]} is a NumPy array; expected both in one "
@@ -33,6 +33,8 @@ def adopt(operator: Operator, arrays: tuple[Any, ...], out: Any) -> tuple[list[A
 
 
 def _argument(name: str, value: Any, may_be_shape: bool) -> Any:
+    if value is None and name == "bias":
+        return None
     if may_be_shape and is_shape(value):
         return checks.as_shape(name, value)
     return as_matrix(name, value) if name == "theta" else as_array(name, value)
@@ -91,3 +93,8 @@ def _is_read_only(value: Any) -> bool:
         return bool(value.__cuda_array_interface__["data"][1])
     except (AttributeError, KeyError, TypeError):  # no interface, or none for this type
         return False
+
+
+def shape_of(name: str, value: Any) -> Shape:
+    """An array's shape, or the shape that stands in for it."""
+    return checks.as_shape(name, value) if is_shape(value) else tuple(as_array(name, value).shape)

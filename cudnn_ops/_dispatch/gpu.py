@@ -1,6 +1,7 @@
 """The CuPy front. Once a signature has a plan, a call only allocates and launches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from logging import DEBUG
 from typing import Any
 
@@ -32,44 +33,60 @@ class _Call:
     def run(self, addresses: list[int], out: Array = None) -> list[Array]:
         """`addresses` are the arguments', followed by `out`'s if there is one."""
         if self.current_device() != self.device or not self.current_context():
-            return self._run_on_own_device(addresses, out)
-        results = []
-        if out is not None:
-            results.append(out)
-        else:
-            for recipe in self.recipes:
-                if recipe is None:
-                    results.append(None)
-                    addresses.append(0)
-                    continue
+            with _on_device(self.device):
+                return self.run(addresses, out)
+        results: list[Array] = [] if out is None else [out]
+        for recipe in self.recipes if out is None else ():
+            if recipe is None:
+                results.append(None)
+                addresses.append(0)
+            else:
                 shape, dtype, axes = recipe
                 result = self.ndarray(shape, dtype)
                 results.append(result if axes is None else result.transpose(axes))
                 addresses.append(result.data.ptr)
         plan, stream = self.plan, self.current_stream()
-        if plan.scratch:
-            # The pool reuses memory in stream order, so this may be freed with the work in flight.
-            scratch = [self.alloc(nbytes) for nbytes in plan.scratch]
-            addresses += [memory.ptr for memory in scratch]
-            if stream.ptr and stream.is_capturing():
-                _captured_scratch.append(scratch)
-        addresses.append(0)
         if log.isEnabledFor(DEBUG):
             self.operator.log_choice(plan.backend)
-        for step in plan.steps:
-            step(addresses, stream.ptr)
+        if plan.uses_memory:
+            self._run_with_memory(addresses, stream)
+        else:
+            addresses.append(0)
+            for step in plan.steps:
+                step(addresses, stream.ptr, _no_memory)
         return results
 
-    def _run_on_own_device(self, addresses: list[int], out: Array) -> list[Array]:
-        cuda = _stack.cupy().cuda
-        with cuda.Device(self.device):
-            cuda.runtime.setDevice(self.device)  # a new thread has no context until this
-            return self.run(addresses, out)
+    def _run_with_memory(self, addresses: list[int], stream: Any) -> None:
+        # The pool reuses memory in stream order, so this may be freed with the work in flight.
+        held = []
+
+        def allocate(nbytes: int) -> int:
+            held.append(self.alloc(nbytes))
+            return int(held[-1].ptr)
+
+        addresses += [*map(allocate, self.plan.scratch), 0]
+        if stream.ptr and stream.is_capturing():
+            _captured.append((self.plan, held))
+        for step in self.plan.steps:
+            step(addresses, stream.ptr, allocate)
 
 
 _calls: PlanCache[_Call] = PlanCache()
-_captured_scratch: list[Any] = []  # a graph may replay at any time, so its scratch is never reused
+_captured: list[Any] = []  # a graph may replay at any time, so its plans and memory must stay
 _ndarray: Any = None  # cupy.ndarray, from the first GPU call on
+
+
+def _no_memory(nbytes: int) -> int:
+    raise AssertionError("this plan said that it uses no memory")
+
+
+@contextmanager
+def _on_device(device: int) -> Iterator[None]:
+    cuda = _stack.cupy().cuda
+    with cuda.Device(device):
+        if not cuda.driver.ctxGetCurrent():  # a new thread has none
+            cuda.runtime.setDevice(device)
+        yield
 
 
 def _recipe(layout: Layout) -> tuple[Shape, DType, Shape | None]:
@@ -80,19 +97,30 @@ def _recipe(layout: Layout) -> tuple[Shape, DType, Shape | None]:
     return layout.transpose(layout.order).shape, layout.dtype, axes
 
 
+def _signature(key: list[Any], arrays: Sequence[Any]) -> list[int] | None:
+    """Adds the arrays to `key` and gives their addresses; None if one is not CuPy's yet."""
+    addresses = []
+    for a in arrays:
+        if isinstance(a, _ndarray):
+            data = a.data
+            address = data.ptr
+            key += (a.shape, a.strides, a.dtype, address & ALIGNMENT_BITS, data.device_id)
+        elif a is None or (type(a) is tuple and all([type(n) is int for n in a])):
+            address = 0
+            key.append(a)
+        else:
+            return None
+        addresses.append(address)
+    return addresses
+
+
 def run_if_planned(
     operator: Operator, backend: str, arrays: Sequence[Any], options: tuple[Any, ...]
 ) -> list[Array] | None:
-    """The fast path: plain CuPy arrays, and a signature that `run` has seen."""
-    key: list[Any] = [operator, backend, options]
-    addresses = []
-    for array in arrays:
-        if type(array) is not _ndarray:
-            return None
-        data = array.data
-        address = data.ptr
-        addresses.append(address)
-        key += (array.shape, array.strides, array.dtype, address & ALIGNMENT_BITS, data.device_id)
+    """The fast path: no `out`, nothing to convert, and a signature that `run` has seen."""
+    key = [operator, backend, options]
+    if _ndarray is None or (addresses := _signature(key, arrays)) is None:
+        return None
     try:
         call = _calls[tuple(key)]
     except (KeyError, TypeError):
@@ -103,64 +131,39 @@ def run_if_planned(
 def run(
     operator: Operator, backend: str, arrays: Sequence[Any], out: Array, options: tuple[Any, ...]
 ) -> list[Array]:
-    """Takes CuPy arrays, shapes, and a theta that may be on the host."""
+    """Takes CuPy arrays, shapes, None, and a theta that may be on the host."""
     global _ndarray
-    cupy = _stack.cupy()
-    _ndarray = cupy.ndarray
+    _ndarray = _stack.cupy().ndarray
     named = dict(zip(operator.arguments, arrays, strict=True))
     if out is not None:
         named["out"] = out
     device = _common_device(named)
     if isinstance(theta := named.get("theta"), np.ndarray):
         checks.require_float("theta", Layout.of(theta))
-        with cupy.cuda.Device(device):
-            named["theta"] = cupy.asarray(np.ascontiguousarray(theta))
+        with _on_device(device):
+            named["theta"] = _stack.cupy().asarray(np.ascontiguousarray(theta))
 
-    key: list[Any] = [operator, backend, _frozen(options)]
-    addresses: list[int] = []
-    layouts: list[Any] = []
-    for a in named.values():
-        address = 0 if isinstance(a, tuple) else a.data.ptr
-        addresses.append(address)
-        layouts.append(a if isinstance(a, tuple) else Layout.of(a, address))
-        key += (
-            (a,)
-            if isinstance(a, tuple)
-            else (a.shape, a.strides, a.dtype, address & ALIGNMENT_BITS, device)
-        )
-    target = layouts.pop() if out is not None else None
-    call = _planned(tuple(key), operator, backend, layouts, target, options, device)
-    if target is not None:
-        for name, layout, address in zip(operator.arguments, layouts, addresses, strict=False):
-            if not _in_separate_allocations(named[name], out):
-                overlap.check_apart(target, addresses[-1], name, layout, address)
-    return call.run(addresses, out)
-
-
-def _planned(
-    key: tuple[Any, ...],
-    operator: Operator,
-    backend: str,
-    layouts: list[Any],
-    out: Any,
-    options: tuple[Any, ...],
-    device: int,
-) -> _Call:
+    key = [operator, backend, tuple([tuple(o) if type(o) is list else o for o in options])]
+    addresses = _signature(key, list(named.values())) or []
     try:
-        call, hashable = _calls.get(key), True
+        call, hashable = _calls.get(tuple(key)), True
     except TypeError:  # validation names the option, if it is at fault
         call, hashable = None, False
     if call is None:
-        problem = operator.problem(backend, layouts, out, options)
-        with _stack.cupy().cuda.Device(device):
+        layouts = [_layout(named[name]) for name in operator.arguments]
+        problem = operator.problem(backend, layouts, _layout(out), options)
+        with _on_device(device):
             call = _Call(operator, backend, problem, device)
         if hashable:
-            _calls.add(key, call)
-    return call
+            _calls.add(tuple(key), call)
+    for name in operator.arguments if out is not None else ():
+        if (array := named[name]) is not None and not _in_separate_allocations(array, out):
+            overlap.check_apart(_layout(out), out.data.ptr, name, _layout(array), array.data.ptr)
+    return call.run(addresses, out)
 
 
-def _frozen(options: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple([tuple(option) if type(option) is list else option for option in options])
+def _layout(array: Any) -> Any:
+    return Layout.of(array, array.data.ptr) if isinstance(array, _ndarray) else array
 
 
 def _common_device(named: dict[str, Any]) -> int:
@@ -172,7 +175,7 @@ def _common_device(named: dict[str, Any]) -> int:
 
 
 def _in_separate_allocations(a: Array, b: Array) -> bool:
-    """A quick test that spares the exact one. Only the pool's blocks have sizes to rely on."""
+    """A quick test that spares the exact one. Only the pool's blocks are known to be disjoint."""
     first, second = a.data.mem, b.data.mem
     pooled = _stack.cupy().cuda.memory.PooledMemory
     return first is not second and type(first) is pooled and type(second) is pooled

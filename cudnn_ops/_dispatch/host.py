@@ -14,7 +14,7 @@ from .operator import Operator
 def run(
     operator: Operator, backend: str, arrays: Sequence[Any], out: Array, options: tuple[Any, ...]
 ) -> list[Array]:
-    layouts = [a if isinstance(a, tuple) else Layout.of(a, a.ctypes.data) for a in arrays]
+    layouts = [Layout.of(a, a.ctypes.data) if isinstance(a, np.ndarray) else a for a in arrays]
     target = None if out is None else Layout.of(out, out.ctypes.data)
     problem = operator.problem(backend, layouts, target, options)
     if backend != "auto":
@@ -25,7 +25,10 @@ def run(
         results = [layout and _allocate(layout) for layout in problem.results]
     else:
         for name, array in zip(operator.arguments, arrays, strict=True):
-            overlap.check_apart(target, out.ctypes.data, name, Layout.of(array), array.ctypes.data)
+            if array is not None:
+                overlap.check_apart(
+                    target, out.ctypes.data, name, Layout.of(array), array.ctypes.data
+                )
         results = [out]
     operator.log_choice("reference")
     compute(operator, problem, [None if isinstance(a, tuple) else a for a in arrays] + results)

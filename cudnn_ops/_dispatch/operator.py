@@ -8,7 +8,7 @@ from typing import Any
 from .._layout import Layout, Shape
 from .._problems import checks
 from .._program import Program
-from ..errors import UnsupportedError
+from ..errors import SetupError, UnsupportedError
 from . import overlap
 
 BACKENDS = ("auto", "native", "cudnn")
@@ -24,7 +24,8 @@ class Operator:
     # The problem that it gives has `results`, their layouts (None where unwanted).
     describe: Callable[..., Any]
     reference: Callable[..., None]
-    backends: Mapping[str, Callable[[Any], Program | str]]  # fastest first; a str declines
+    backends: Mapping[str, Callable[[Any], Program | str]]  # a str declines
+    order: Callable[[Any], Sequence[str]] | None = None  # fastest first; by default as listed
 
     @property
     def is_backward(self) -> bool:
@@ -33,7 +34,7 @@ class Operator:
     def problem(
         self,
         backend: object,
-        layouts: Sequence[Layout | Shape],
+        layouts: Sequence[Layout | Shape | None],
         out: Layout | None,
         options: tuple[Any, ...],
     ) -> Any:
@@ -47,13 +48,18 @@ class Operator:
 
     def choose(self, backend: str, problem: Any) -> tuple[str, Program]:
         """The first backend that accepts the problem, and its program."""
-        reasons = []
-        for name in self.backends if backend == "auto" else (backend,):
-            answer = self.backends[name](problem)
+        automatic = self.order(problem) if self.order else self.backends
+        reasons, broken = [], None
+        for name in automatic if backend == "auto" else (backend,):
+            try:
+                answer = self.backends[name](problem)
+            except SetupError as error:  # the next backend may not need the missing part
+                broken = error
+                continue
             if isinstance(answer, Program):
                 return name, answer
             reasons.append(f"backend {name!r}: {answer}")
-        raise UnsupportedError(f"{self.name} cannot run this call. " + "; ".join(reasons))
+        raise broken or UnsupportedError(f"{self.name} cannot run this call. " + "; ".join(reasons))
 
     def log_choice(self, backend: str) -> None:
         log.debug("%s: backend %s", self.name, backend)

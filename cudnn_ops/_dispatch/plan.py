@@ -15,11 +15,13 @@ Entry = TypeVar("Entry")
 class Plan:
     """A front allocates the results and `scratch`, then calls each step (see `Run`)."""
 
-    __slots__ = ("backend", "scratch", "steps")
+    __slots__ = ("backend", "scratch", "steps", "uses_memory")
 
     def __init__(self, backend: str, program: Program, device: int) -> None:
         self.backend = backend
         self.scratch = tuple(program.scratch)
+        # Only cuDNN's steps allocate for themselves.
+        self.uses_memory = bool(self.scratch) or any(map(callable, program.steps))
         self.steps = tuple(loader.bind(step, device) for step in program.steps)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._layout import Layout
+from .._layout import Layout, Shape
 from .._program import Buffer, Kernel, Program
 from .launches import MAX_THREADS, ceil_div, divisor, index_type, launch, template
 
@@ -56,6 +56,48 @@ def written_aligned(program: Program, target: Buffer) -> AbstractContextManager[
     return written_through(program, target, scratch)
 
 
+def _fitted(buffer: Buffer, layout: Layout) -> Buffer | None:
+    """The buffer with the strides of `layout`, if it is that already and at least as aligned."""
+    own = buffer.layout
+    if (
+        (own.dtype, own.steps) == (layout.dtype, layout.steps)
+        and own.is_aligned
+        and own.alignment >= layout.alignment
+    ):
+        return Buffer(buffer.slot, layout._replace(alignment=own.alignment))
+    return None
+
+
+def read_as(program: Program, source: Buffer, layout: Layout) -> Buffer:
+    """`source`, through a copy unless it has the dense `layout` already."""
+    return _fitted(source, layout) or staged(program, source, layout)
+
+
+def written_as(program: Program, target: Buffer, layout: Layout) -> AbstractContextManager[Buffer]:
+    """Gives a buffer of the dense `layout` whose contents end up in `target`."""
+    fitted = _fitted(target, layout)
+    return written_through(program, fitted or target, None if fitted else layout)
+
+
+def copy_box(program: Program, source: Buffer, target: Buffer, shift: Shape) -> None:
+    """target[i] = source[i + shift] wherever both exist. Both are aligned, and some such i exists."""
+    firsts = [max(-s, 0) for s in shift]
+    lasts = [
+        min(t, n - s)
+        for t, n, s in zip(target.layout.shape, source.layout.shape, shift, strict=True)
+    ]
+    shape = tuple(last - first for first, last in zip(firsts, lasts, strict=True))
+    starts = (
+        sum(
+            (first + s) * step
+            for first, s, step in zip(firsts, shift, source.layout.steps, strict=True)
+        ),
+        sum(first * step for first, step in zip(firsts, target.layout.steps, strict=True)),
+    )
+    boxes = (Buffer(slot, layout._replace(shape=shape)) for slot, layout in (source, target))
+    _add_launch(program, *boxes, starts=starts)
+
+
 def copy(program: Program, source: Buffer, target: Buffer) -> None:
     """Adds the steps for target[...] = source."""
     if source.layout.is_aligned and target.layout.is_aligned:
@@ -87,7 +129,9 @@ def _merged_axes(source: Layout, target: Layout) -> list[_Axis]:
     return axes or [_Axis(1, 0, 0)]
 
 
-def _add_launch(program: Program, source: Buffer, target: Buffer) -> None:
+def _add_launch(
+    program: Program, source: Buffer, target: Buffer, *, starts: Shape = (0, 0)
+) -> None:
     axes = _merged_axes(source.layout, target.layout)
     fastest = min(range(len(axes)), key=lambda a: abs(axes[a].source) or float("inf"))
     transposes = fastest > 0 and min(axes[0].size, axes[fastest].size) >= MIN_TRANSPOSED_AXIS
@@ -113,7 +157,7 @@ def _add_launch(program: Program, source: Buffer, target: Buffer) -> None:
             blocks,
             block,
             (source, target),
-            (blocks, target.layout.size),
+            (starts, blocks, target.layout.size),
             [(divisor(axis.size), axis.source, axis.target) for axis in axes],
             map(divisor, tiles),
         )

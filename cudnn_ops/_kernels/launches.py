@@ -1,6 +1,7 @@
 """Builds launch records: template names, parameter words, and the width of an index."""
 
 from collections.abc import Iterable
+from math import gcd
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._program import NULL, Buffer, Dim3, Kernel, Launch
 
 WARP = 32
 MAX_THREADS = 256
+BUSY_THREADS = 2**17  # enough to fill a large GPU
 MAX_GRID_WIDTH = 2**31 - 1
 
 # Offsets below this are computed in 32 bits. The rest of the range is room for a block's overhang.
@@ -25,15 +27,20 @@ def next_power_of_two(n: int) -> int:
     return 1 << (n - 1).bit_length()
 
 
+def widest_pack(array: Layout, run: int) -> int:
+    """The most elements per access, for a dense array that is walked in runs of `run` elements."""
+    return gcd(array.alignment // array.dtype.itemsize, run)
+
+
 def template(name: str, *arguments: object) -> str:
     spelled = (str(a).lower() if isinstance(a, bool) else str(a) for a in arguments)
     return f"{name}<{', '.join(spelled)}>"
 
 
-def index_type(arrays: Iterable[Layout], sampled: Iterable[Layout] = ()) -> str:
-    """The narrowest index that reaches every element, and every tap around the `sampled` images."""
+def index_type(arrays: Iterable[Layout], sampled: Iterable[Layout] = (), largest: int = 0) -> str:
+    """The narrowest index for every element, every tap around `sampled`, and `largest`."""
     reaches = [_reach(array, 0) for array in arrays] + [_reach(x, TAP_OVERHANG) for x in sampled]
-    return "int32" if max(reaches) < MAX_INT32_OFFSET else "int64"
+    return "int32" if max(largest, *reaches) < MAX_INT32_OFFSET else "int64"
 
 
 def _reach(array: Layout, overhang: int) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _stack
-from .._program import Kernel, Launch, Run, Step, Zero
+from .._program import Allocate, Kernel, Launch, Run, Step, Zero
 from . import sources
 
 
@@ -31,7 +31,7 @@ def _bind_zero(step: Zero) -> Run:
     memset = _stack.cupy().cuda.runtime.memsetAsync
     slot, nbytes = step.buffer.slot, step.buffer.layout.nbytes
 
-    def run(addresses: Sequence[int], stream: int) -> None:
+    def run(addresses: Sequence[int], stream: int, allocate: Allocate) -> None:
         memset(addresses[slot], 0, nbytes, stream)
 
     return run
@@ -47,7 +47,7 @@ def _bind_launch(step: Launch, device: int) -> Run:
     template = array("Q", bytes(8 * (1 + len(step.slots))) + step.words)
     places = tuple(enumerate(step.slots, start=1))
 
-    def run(addresses: Sequence[int], stream: int) -> None:
+    def run(addresses: Sequence[int], stream: int, allocate: Allocate) -> None:
         words = template[:]
         start = words.buffer_info()[0]
         words[0] = start + 8

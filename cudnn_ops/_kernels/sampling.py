@@ -142,7 +142,7 @@ def _template_arguments(problem: Sampling, schedule: Schedule) -> tuple[str, str
     x = problem.x.layout
     images = [x, problem.dx.layout] if problem.dx else [x]
     others = [b.layout for b in (problem.source, problem.y, problem.dsource) if b]
-    index = index_type(others, images)
+    index = index_type(others, images, largest=2 * max(problem.pixels))  # a period of reflection
     # Nearest sampling moves bits, so one kernel serves all types of a size.
     moves_bits = problem.mode == "nearest" and not problem.backward
     value = f"uint{8 * x.dtype.itemsize}" if moves_bits else x.dtype.name

@@ -9,15 +9,13 @@ from math import prod
 
 from .._layout import MAX_ALIGNMENT, Layout, has_channels_innermost
 from .._problems.sampling import Sampling
-from .launches import MAX_THREADS, WARP, index_type, next_power_of_two
+from .launches import BUSY_THREADS, MAX_THREADS, WARP, index_type, next_power_of_two
 
 FEW_CHANNELS = 4  # one thread takes them all
 MAX_PACK = 8
 MAX_ATOMIC_PACK = 4  # float32 values in the widest atomic
 MAX_FORWARD_LANES = 8  # 128 bytes of 16-byte packs: one cache line per tap
 LOADS_IN_FLIGHT = 32  # per thread; more cost more in occupancy than they gain
-BUSY_THREADS = 2**17  # enough to fill a large GPU
-
 MIN_REPACKED_CHANNELS = 8
 MIN_REPACKED_VALUES = 2**22
 
@@ -80,7 +78,7 @@ def forward(problem: Sampling) -> Schedule:
     if taps > 8 or unroll > FEW_CHANNELS:
         return Schedule(1, unroll)
     if not _is_lean(problem):
-        return Schedule(2, unroll)
+        return Schedule(2, unroll, blocks=1 if x.dtype.itemsize == 8 else 0)  # or doubles spill
     if problem.is_matrix:  # nothing to wait for but the pixels, and a matrix to load per thread
         points = 8 if unroll == 1 else 4 if taps <= 4 else 2
         return Schedule(
@@ -107,7 +105,8 @@ def backward(problem: Sampling) -> Schedule:
     if problem.dsource and problem.mode != "nearest":
         images.append(problem.x.layout)
     pack = lanes = 1
-    if images and has_channels_innermost(images[0]):
+    # Packs and lanes set the order of the sum over channels, which must not depend on a view's layout.
+    if images and has_channels_innermost(images[0]) and not problem.deterministic:
         pack = _widest_pack(images, MAX_ATOMIC_PACK)
         lanes = _lanes(problem.channels // pack, WARP)
     # With few points, the channels have to keep the GPU busy.

@@ -60,8 +60,7 @@ def backward(
     dy: Layout, theta: checks.Operand, size: Shape, align_corners: object, deterministic: object
 ) -> AffineGrid:
     checks.require_float("dy", dy)
-    if not isinstance(theta, Layout):
-        theta = Layout.dense(theta, dy.dtype)
+    theta = checks.stand_in("theta", theta, dy.dtype)
     checks.require_float("theta", theta)
     shape = _grid_shape(theta.shape, size, theta.dtype)
     checks.require_like("dy", dy, shape, theta.dtype)

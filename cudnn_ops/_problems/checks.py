@@ -39,6 +39,25 @@ def as_shape(name: str, value: Any) -> Shape:
     return shape
 
 
+def integers(name: str, value: Any) -> Any:
+    """An integer or nested tuples of them, which is safe as a cache key where 2.0 == 2 is not."""
+    if type(value) is int:
+        return value
+    if isinstance(value, tuple | list | range) or (isinstance(value, np.ndarray) and value.ndim):
+        return tuple([integers(name, item) for item in value])
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must consist of integers, got {value!r}") from None
+
+
+def stand_in(name: str, operand: Operand, dtype: DType) -> Layout:
+    """The array's layout, or a dense one of `dtype` for a shape."""
+    if isinstance(operand, Layout):
+        return operand
+    return Layout.dense(addressable(name, operand, dtype), dtype)
+
+
 def addressable(name: str, shape: Shape, dtype: DType) -> Shape:
     if math.prod(max(size, 1) for size in shape) * dtype.itemsize > sys.maxsize:
         raise ValueError(f"{name} asks for an array of shape {shape}, which no memory can hold")

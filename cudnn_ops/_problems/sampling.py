@@ -139,12 +139,10 @@ def backward(
     wanted = checks.wanted_gradients(options.wrt, ("x", source_name))
     source = checks.require_values(source_name, source, "for any gradient")
     x_slot = 1 if isinstance(x, Layout) else NULL
-    image = x if isinstance(x, Layout) else Layout.dense(x, dy.dtype)
+    image = checks.stand_in("x", x, dy.dtype)
     if not checks.is_float(image.dtype):
         name = "dy" if x_slot == NULL else "x"
         raise TypeError(f"{name} must be of a float type to have a gradient, got {image.dtype}")
-    checks.addressable("x", image.shape, image.dtype)
-
     problem = _describe(source_name, image, source, options)
     if source_name in wanted and problem.mode != "nearest":
         checks.require_values("x", x, f'for the gradient of {source_name} (wrt="x" needs none)')

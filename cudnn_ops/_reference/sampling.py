@@ -27,6 +27,9 @@ class _Points:
             for a, size in enumerate(problem.pixels)
         ]
         self.undefined = np.any([axis.undefined for axis in self.axes], axis=0)
+        # Where every tap reads the fill, the value is the fill and has no slope.
+        reached = [np.any([tap.inside for tap in axis.taps], axis=0) for axis in self.axes]
+        self.outside = ~np.all(reached, axis=0)
 
     def corners(self) -> Iterator[Corner]:
         return itertools.product(*(axis.taps for axis in self.axes))
@@ -48,6 +51,7 @@ class _Points:
             values = sum(_weight(c) * self.read(x, c).astype(np.float64) for c in self.corners())
             if not is_float(x.dtype):
                 values = np.clip(np.rint(values), np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        values[self.outside] = self.problem.fill
         values[self.undefined] = np.nan if is_float(x.dtype) else self.problem.fill
         return values
 
@@ -70,7 +74,7 @@ class _Points:
                 for axis in self.axes:
                     factors = (tap.slope if axis is own else tap.weight for tap in axis.taps)
                     part = sum(factor * row for factor, row in zip(factors, part, strict=True))
-                dposition[:, a] = np.where(own.clamped, 0, part)
+                dposition[:, a] = np.where(own.clamped | self.outside, 0, part)
         dposition[self.undefined] = np.nan
         return dposition
 

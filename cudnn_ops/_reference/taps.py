@@ -55,7 +55,8 @@ def find_taps(position: Array, size: int, mode: str, padding: str, align_corners
         valid = np.clip(index, 0, size - 1)
         inside = (valid == index) | (padding == "border" and not moves_position)
         taps.append(Tap(valid, inside, ~inside & (padding == "zeros"), weight, slope * gain))
-    return AxisTaps(taps, undefined, gain == 0)
+    one_pixel = (taps[0].index == taps[-1].index) & (mode == "cubic" and padding == "border")
+    return AxisTaps(taps, undefined, (gain == 0) | one_pixel)
 
 
 def _reflect(position: Array, period: int, mirror: float) -> tuple[Array, Array]:

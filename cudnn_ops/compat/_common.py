@@ -1,9 +1,19 @@
-"""The common keywords, as types. The ported operators pass them on."""
+"""What the ported operators share: the common keywords as types, and one sampler."""
 
 from collections.abc import Collection
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from .._layout import Array
+
+# Every option is here, so that passing one as a keyword is a TypeError.
+SAMPLER: dict[str, Any] = {
+    "mode": "linear",
+    "padding_mode": "zeros",
+    "align_corners": True,
+    "coords": "normalized",
+    "indexing": "xy",
+    "fill": 0,
+}
 
 
 class Keywords(TypedDict, total=False):

@@ -42,7 +42,7 @@ def _describe_forward(data: Layout, out: Layout | None, deterministic: object) -
 
 def _describe_backward(dy: Layout, data: checks.Operand, deterministic: object) -> FlowGrid:
     checks.flag("deterministic", deterministic)
-    like = data if isinstance(data, Layout) else Layout.dense(data, dy.dtype)
+    like = checks.stand_in("data", data, dy.dtype)
     checks.require_like("dy", dy, like.shape, like.dtype)
     return FlowGrid(Buffer(0, dy), Buffer(2, Layout.dense(dy.shape, dy.dtype)), True)
 

@@ -4,14 +4,14 @@ Its grids are ``(N, 2, H, W)``, x first. Those returned here may be transposed v
 """
 
 from collections.abc import Collection, Sequence
-from typing import Any, Unpack
+from typing import Unpack
 
-from .._dispatch.arguments import as_array, as_matrix, is_shape
+from .._dispatch.arguments import as_array, as_matrix, is_shape, shape_of
 from .._layout import Array, Layout, Shape
 from .._ops import affine_grid, sampling
 from .._problems import checks
 from . import _flow_grid
-from ._common import BackwardKeywords, ForwardKeywords
+from ._common import SAMPLER, BackwardKeywords, ForwardKeywords
 
 __all__ = [
     "bilinear_sampler",
@@ -22,7 +22,6 @@ __all__ = [
     "spatial_transformer_backward",
 ]
 
-_SAMPLER: dict[str, Any] = {"mode": "linear", "padding_mode": "zeros", "align_corners": True}
 _PAIRS_LAST, _PAIRS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 
 
@@ -36,7 +35,8 @@ def spatial_transformer(
     [[[[1.0, 2.0, 3.0]]]]
     """
     theta, size = _theta("loc", loc), _size(target_shape)
-    return sampling.spatial_transformer(x, theta, size, **_SAMPLER, **keywords)
+    _check_image(x, "loc", len(theta))
+    return sampling.spatial_transformer(x, theta, size, **SAMPLER, **keywords)
 
 
 def spatial_transformer_backward(
@@ -52,7 +52,8 @@ def spatial_transformer_backward(
         names = wrt if isinstance(wrt, Collection) and not isinstance(wrt, str) else (wrt,)
         keywords["wrt"] = tuple("theta" if name == "loc" else name for name in names)
     theta, size = _theta("loc", loc), _size(target_shape)
-    dx, dtheta = sampling.spatial_transformer_backward(dy, x, theta, size, **_SAMPLER, **keywords)
+    _check_image(x, "loc", len(theta))
+    dx, dtheta = sampling.spatial_transformer_backward(dy, x, theta, size, **SAMPLER, **keywords)
     return dx, None if dtheta is None else dtheta.reshape(len(dtheta), 6)
 
 
@@ -63,9 +64,9 @@ def bilinear_sampler(x: Array, grid: Array, **keywords: Unpack[ForwardKeywords])
     >>> bilinear_sampler(np.array([[[[1.0, 3.0]]]]), np.zeros((1, 2, 1, 1))).tolist()
     [[[[2.0]]]]
     """
-    return sampling.grid_sample(
-        x, _grid("grid", grid).transpose(_PAIRS_LAST), **_SAMPLER, **keywords
-    )
+    grid = _grid("grid", grid).transpose(_PAIRS_LAST)
+    _check_image(x, "grid", len(grid))
+    return sampling.grid_sample(x, grid, **SAMPLER, **keywords)
 
 
 def bilinear_sampler_backward(
@@ -73,7 +74,8 @@ def bilinear_sampler_backward(
 ) -> sampling.Gradients:
     """The gradients ``(dx, dgrid)`` of `bilinear_sampler`."""
     grid = _grid("grid", grid).transpose(_PAIRS_LAST)
-    dx, dgrid = sampling.grid_sample_backward(dy, x, grid, **_SAMPLER, **keywords)
+    _check_image(x, "grid", len(grid))
+    dx, dgrid = sampling.grid_sample_backward(dy, x, grid, **SAMPLER, **keywords)
     return dx, None if dgrid is None else dgrid.transpose(_PAIRS_FIRST)
 
 
@@ -135,6 +137,15 @@ def grid_generator_backward(
         deterministic=deterministic,
     )
     return dtheta.reshape(batch, 6)
+
+
+def _check_image(x: Array, other: str, batch: int) -> None:
+    """The operators would check this too, but in terms of arguments that the caller never passed."""
+    shape = shape_of("x", x)
+    if len(shape) != 4:
+        raise ValueError(f"x must have 4 axes, got shape {shape}")
+    if batch != shape[0] and 1 not in (batch, shape[0]):
+        raise ValueError(f"{other} must have x's batch size {shape[0]}, or 1; got {batch}")
 
 
 def _theta_shape(name: str, shape: Shape) -> Shape:

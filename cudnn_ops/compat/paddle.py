@@ -3,10 +3,21 @@
 from typing import Unpack
 
 from .._layout import Array
+from .._ops import convolution
 from .._ops.sampling import Gradients, grid_sample, grid_sample_backward
-from ._common import BackwardKeywords, ForwardKeywords
+from ._common import SAMPLER, BackwardKeywords, ForwardKeywords
+from ._paddle_convolution import BackwardOptions, ForwardOptions, translated
 
-__all__ = ["grid_sampler", "grid_sampler_backward"]
+__all__ = [
+    "conv2d_transpose",
+    "conv2d_transpose_backward",
+    "conv3d_transpose",
+    "conv3d_transpose_backward",
+    "depthwise_conv2d_transpose",
+    "depthwise_conv2d_transpose_backward",
+    "grid_sampler",
+    "grid_sampler_backward",
+]
 
 
 def grid_sampler(x: Array, grid: Array, **keywords: Unpack[ForwardKeywords]) -> Array:
@@ -18,13 +29,64 @@ def grid_sampler(x: Array, grid: Array, **keywords: Unpack[ForwardKeywords]) -> 
     >>> grid_sampler(np.array([[[[1.0, 3.0]]]]), np.zeros((1, 1, 1, 2))).tolist()
     [[[[2.0]]]]
     """
-    return grid_sample(x, grid, mode="linear", padding_mode="zeros", align_corners=True, **keywords)
+    return grid_sample(x, grid, **SAMPLER, **keywords)
 
 
 def grid_sampler_backward(
     dy: Array, x: Array, grid: Array, **keywords: Unpack[BackwardKeywords]
 ) -> Gradients:
     """The gradients ``(dx, dgrid)`` of `grid_sampler`."""
-    return grid_sample_backward(
-        dy, x, grid, mode="linear", padding_mode="zeros", align_corners=True, **keywords
+    return grid_sample_backward(dy, x, grid, **SAMPLER, **keywords)
+
+
+def conv2d_transpose(
+    x: Array, w: Array, bias: Array | None = None, **options: Unpack[ForwardOptions]
+) -> Array:
+    """Paddle's transposed convolution. ``data_format`` is ``"NCHW"`` or ``"NHWC"``.
+
+    ``padding`` is an integer, one per axis, low and high for each axis in a row, a pair for every
+    axis of ``x``, ``"VALID"`` or ``"SAME"``. Paddle's "SAME" sets the dilation to 1, and does not
+    always give ``in * stride``. The other keywords are `conv_transpose`'s.
+
+    >>> import numpy as np
+    >>> conv2d_transpose(np.ones((1, 1, 4, 5)), np.ones((1, 1, 3, 3)), stride=2, padding="SAME").shape
+    (1, 1, 8, 9)
+    """
+    return convolution.conv_transpose(x, w, bias, **translated(x, w, options, 2))
+
+
+def conv2d_transpose_backward(
+    dy: Array, x: Array, w: Array, bias: Array | None = None, **options: Unpack[BackwardOptions]
+) -> convolution.Gradients:
+    """The gradients ``(dx, dw, dbias)`` of `conv2d_transpose`."""
+    return convolution.conv_transpose_backward(dy, x, w, bias, **translated(x, w, options, 2))
+
+
+def conv3d_transpose(
+    x: Array, w: Array, bias: Array | None = None, **options: Unpack[ForwardOptions]
+) -> Array:
+    """As `conv2d_transpose`, in 3-D. ``data_format`` is ``"NCDHW"`` or ``"NDHWC"``."""
+    return convolution.conv_transpose(x, w, bias, **translated(x, w, options, 3))
+
+
+def conv3d_transpose_backward(
+    dy: Array, x: Array, w: Array, bias: Array | None = None, **options: Unpack[BackwardOptions]
+) -> convolution.Gradients:
+    """The gradients ``(dx, dw, dbias)`` of `conv3d_transpose`."""
+    return convolution.conv_transpose_backward(dy, x, w, bias, **translated(x, w, options, 3))
+
+
+def depthwise_conv2d_transpose(
+    x: Array, w: Array, bias: Array | None = None, **options: Unpack[ForwardOptions]
+) -> Array:
+    """As `conv2d_transpose`, with ``groups`` equal to the channels of ``x``, its default."""
+    return convolution.conv_transpose(x, w, bias, **translated(x, w, options, 2, depthwise=True))
+
+
+def depthwise_conv2d_transpose_backward(
+    dy: Array, x: Array, w: Array, bias: Array | None = None, **options: Unpack[BackwardOptions]
+) -> convolution.Gradients:
+    """The gradients ``(dx, dw, dbias)`` of `depthwise_conv2d_transpose`."""
+    return convolution.conv_transpose_backward(
+        dy, x, w, bias, **translated(x, w, options, 2, depthwise=True)
     )

@@ -11,6 +11,8 @@ from backends import Reference
 
 from cudnn_ops._dispatch import gpu
 
+BOTH = ("native", "cudnn")
+
 # Limits that let small arrays take the paths of huge ones.
 WIDE = {
     "cudnn_ops._kernels.launches.MAX_INT32_OFFSET": 0,
@@ -65,3 +67,14 @@ class Case:
             if self.limits:
                 patches.enter_context(mock.patch.object(gpu, "_calls", gpu.PlanCache()))
             yield
+
+
+class Table(list):
+    def add(self, name, function, arguments, **fields):
+        """Whatever is not a field of Case is a keyword for the function."""
+        own = {key: fields.pop(key) for key in Case.__dataclass_fields__ if key in fields}
+        self.append(Case(name, function, arguments, keywords=fields, **own))
+
+
+def same(array):
+    return array

@@ -3,19 +3,15 @@ import itertools
 import numpy as np
 from arrays import FLOATS, VIEWS, bfloat16, broadcast, innermost, shifted, values
 
-from .case import WIDE, Case
+from .case import BOTH, WIDE, Table, same
 
-BOTH = ("native", "cudnn")
 MODES = ("nearest", "linear", "cubic")
 PADDINGS = ("zeros", "border", "reflection", "wrap")
 REPACKED = {"cudnn_ops._kernels.sampling_schedule.MIN_REPACKED_VALUES": 0}
 IMAGE = {2: (2, 3, 9, 11), 3: (2, 2, 5, 6, 7)}
 POINTS = {2: (16, 32), 3: (2, 8, 32)}
-CASES = []
-
-
-def same(a):
-    return a
+CASES = Table()
+add = CASES.add
 
 
 def grid_for(random, shape, dtype, scale):
@@ -26,11 +22,6 @@ def grid_for(random, shape, dtype, scale):
     if scale != 1:
         grid = scale * (grid + 1)
     return grid.astype(dtype)
-
-
-def add(name, function, arguments, **fields):
-    own = {key: fields.pop(key) for key in Case.__dataclass_fields__ if key in fields}
-    CASES.append(Case(name, function, arguments, keywords=fields, **own))
 
 
 def sample(

@@ -27,7 +27,16 @@ COMPILE = [
     *("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
 ]
 KERNELS_PER_PROGRAM = 24
-WITHOUT_BARRIERS = ("affine_grid_forward<", "copy<", "flow_grid<")
+WITHOUT_BARRIERS = (
+    "affine_grid_forward<",
+    "copy<",
+    "flow_grid<",
+    "convolve_direct<",
+    "correlate",
+    "expand<",
+    "contract<",
+    "add_bias<",
+)
 POISON = 0xFF  # NaN in every float type
 
 

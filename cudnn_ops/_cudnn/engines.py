@@ -1,0 +1,137 @@
+"""Chooses among cuDNN's engines for a graph, and runs the choice as a program's step."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from .. import _stack
+from .._program import Allocate
+from ..errors import CudnnError
+from . import graph
+from .graph import Descriptor
+from .handles import Handle, handle, is_capturing
+from .library import library
+
+MAX_WORKSPACE = 2**32  # bytes
+TIMED_ENGINES = 10
+TIMING_SECONDS = 0.25  # no further engine is tried after this long
+TIMED_RUNS = 3
+
+
+class Engine(NamedTuple):
+    plan: Descriptor
+    workspace: int
+
+
+def usable_engines(operation: Descriptor, refused: set[str], owner: Handle) -> Iterator[Engine]:
+    """Built on demand. Those that take seconds to compile serve only if there is no other."""
+    deferred, found = [], False
+    for config in graph.suggested_configs(operation):
+        with suppress(CudnnError):  # the heuristics can count more than they fill
+            notes = graph.notes(config)
+            if notes & refused:
+                continue
+            if "RUNTIME_COMPILATION" in notes:
+                deferred.append(config)
+            elif built := _built(config, owner):
+                found = True
+                yield from built
+    if not found:
+        for config in deferred:
+            yield from _built(config, owner)
+
+
+def _built(config: Descriptor, owner: Handle) -> list[Engine]:
+    try:
+        engine = Engine(*graph.execution_plan(config, owner))
+    except CudnnError:
+        return []
+    return [engine] if engine.workspace <= MAX_WORKSPACE else []
+
+
+class Execution:
+    """The step. Its first run may time several engines on the call's own arrays."""
+
+    def __init__(
+        self, operation: Descriptor, refused: set[str], slots: Sequence[int], timed: bool
+    ) -> None:
+        self._operation, self._slots, self._to_be_timed = operation, slots, timed
+        # Another engine gives other bits, so a deterministic call runs out of memory instead.
+        self._may_vary = "NONDETERMINISTIC" not in refused
+        self._source = usable_engines(operation, refused, handle())
+        self._engines: list[
+            Engine
+        ] = []  # the best first. None is dropped: a graph may have captured it.
+        self._bound: tuple[object, Descriptor | None] = (None, None)
+        self._lock = threading.Lock()  # an execution plan serves one thread at a time
+        self.has_engine = next(self._candidates(), None) is not None
+
+    def _candidates(self) -> Iterator[Engine]:
+        yield from self._engines[:]
+        for engine in self._source:
+            self._engines.append(engine)
+            yield engine
+
+    def __call__(self, addresses: Sequence[int], stream: int, allocate: Allocate) -> None:
+        tensors = tuple([addresses[slot] for slot in self._slots])
+        with self._lock:
+            if self._to_be_timed:
+                self._to_be_timed = False
+                if not is_capturing(stream):
+                    self._sort_by_time(tensors, stream, allocate)
+            engine = self._engines[0]
+            try:
+                workspace = allocate(engine.workspace) if engine.workspace else 0
+            except MemoryError as error:
+                engine, workspace = self._smaller(engine.workspace, allocate, error)
+            self._execute(engine, tensors, workspace, stream)
+
+    def _smaller(self, too_much: int, allocate: Allocate, error: MemoryError) -> tuple[Engine, int]:
+        if self._may_vary:
+            for engine in self._candidates():
+                if engine.workspace < too_much:
+                    try:
+                        return engine, allocate(engine.workspace) if engine.workspace else 0
+                    except MemoryError:
+                        too_much = engine.workspace
+        raise error
+
+    def _execute(
+        self, engine: Engine, tensors: tuple[int, ...], workspace: int, stream: int
+    ) -> None:
+        # A pool tends to hand out the same addresses again, and a variant pack is costly to make.
+        bound_to, pack = self._bound
+        if pack is None or bound_to != (tensors, workspace):
+            pack = graph.variant_pack(tensors, workspace)
+            self._bound = (tensors, workspace), pack
+        library().call(
+            "cudnnBackendExecute", handle().on(stream), engine.plan.pointer, pack.pointer
+        )
+
+    def _sort_by_time(self, tensors: tuple[int, ...], stream: int, allocate: Allocate) -> None:
+        times: dict[Engine, float] = {}
+        workspace = size = 0
+        deadline = None
+        for _, engine in zip(range(TIMED_ENGINES), self._candidates(), strict=False):
+            with suppress(MemoryError, CudnnError):
+                if engine.workspace > size:
+                    workspace, size = allocate(engine.workspace), engine.workspace
+                times[engine] = self._time(engine, tensors, workspace, stream)
+            deadline = (
+                deadline or time.perf_counter() + TIMING_SECONDS
+            )  # the first pays for loading cuDNN
+            if time.perf_counter() > deadline:
+                break
+        self._engines.sort(key=lambda engine: times.get(engine, float("inf")))
+
+    def _time(self, engine: Engine, tensors: tuple[int, ...], workspace: int, stream: int) -> float:
+        """Milliseconds. The runs are queued together, so that the later ones hide the host's time."""
+        runtime = _stack.cupy().cuda.runtime
+        events = [_stack.cupy().cuda.Event() for _ in range(TIMED_RUNS + 1)]
+        for event in events:
+            self._execute(engine, tensors, workspace, stream)
+            runtime.eventRecord(event.ptr, stream)
+        events[-1].synchronize()
+        return float(runtime.eventElapsedTime(events[0].ptr, events[-1].ptr)) / TIMED_RUNS

@@ -1,0 +1,261 @@
+"""Plans depthwise convolutions and their gradients."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._layout import Layout, Shape
+from .._problems.conv_geometry import Axis
+from .._problems.convolution import Convolution, Task
+from .._program import Buffer, Kernel, Program
+from . import convolution, depthwise_schedule
+from .channels import MAX_TERMS, MIN_TERMS, sum_channels
+from .depthwise_schedule import Schedule
+from .launches import (
+    BUSY_THREADS,
+    MAX_INT32_OFFSET,
+    ceil_div,
+    divisor,
+    index_type,
+    launch,
+    template,
+)
+
+UNIT_AXIS = Axis(1, 1, 1)
+MAX_PARTIAL_SUMS = 2**24  # unless the fine image has four times as many values
+ROW_OVERHANG = 16  # coarse rows past the end whose offsets a thread may compute, though never use
+
+
+def plan(problem: Convolution) -> Program | str:
+    if not problem.is_depthwise:
+        return f"its kernels are depthwise: groups must be {problem.input_channels}, not {problem.groups}"
+    return convolution.plan(problem, _add_task)
+
+
+def is_preferred(problem: Convolution) -> bool:
+    """Over cuDNN, whose depthwise kernels are good at stride 1 and with many channels per group."""
+    multipliers = [
+        task.weight.layout.size // prod(a.kernel for a in problem.axes) // problem.groups
+        for task in problem.tasks
+    ]
+    return any(axis.stride > 1 for axis in problem.axes) and max(multipliers, default=1) <= 4
+
+
+class _Volume(NamedTuple):
+    """A task with three spatial axes, and with `partial_sums` in place of a weight's gradient."""
+
+    task: Task
+    axes: tuple[Axis, ...]
+    coarse: Layout
+    fine: Layout
+    weight: Layout
+    interleaved: bool
+
+    @property
+    def index_name(self) -> str:
+        reach = prod(
+            a.fine + a.low + a.span + (a.coarse + ROW_OVERHANG) * a.stride
+            for a in self.axes
+            if a != UNIT_AXIS
+        )
+        image = max(self.coarse.shape[1], self.fine.shape[1]) * reach
+        largest = image + max(self.coarse.size, self.fine.size)
+        return index_type([self.weight], largest=largest)
+
+    def launch(
+        self, program: Program, kernel: Kernel, threads: int, sums: Buffer | None, *words: Any
+    ) -> None:
+        task, block = self.task, depthwise_schedule.THREADS
+        axes = [
+            (a.coarse, a.fine, a.kernel, a.dilation, a.low, divisor(a.stride)) for a in self.axes
+        ]
+        buffers = (task.coarse, task.fine, None if sums else task.weight, task.bias, sums)
+        common = (axes, self.coarse.steps, self.fine.steps, self.weight.steps, threads)
+        program.steps.append(
+            launch(kernel, ceil_div(threads, block), (block, 1, 1), buffers, common, words)
+        )
+
+
+def _volume(problem: Convolution, task: Task, interleaved: bool) -> _Volume:
+    axes, (coarse, fine, weight) = (
+        problem.axes,
+        (b.layout for b in (task.coarse, task.fine, task.weight)),
+    )
+    if len(axes) == 1:  # the batch serves as the height, so that a thread has rows to sweep
+        batch = coarse.shape[0]
+        axes = (Axis(batch, batch, 1), *axes)
+        coarse, fine = (image.insert_axis(0).transpose((0, 2, 1, 3)) for image in (coarse, fine))
+        weight = weight.insert_axis(2)
+    if len(axes) == 2:
+        axes = (UNIT_AXIS, *axes)
+        coarse, fine, weight = (layout.insert_axis(2) for layout in (coarse, fine, weight))
+    return _Volume(task, axes, coarse, fine, weight, interleaved)
+
+
+def _add_task(program: Program, problem: Convolution, task: Task) -> None:
+    order = convolution.image_order(task.coarse, task.fine)
+    ndim, interleaved = task.weight.layout.ndim, order is not None
+    weight_order = (*range(2, ndim), 0, 1) if interleaved else None
+    with (
+        convolution.packed(
+            program, task, {"coarse": order, "fine": order}, aligned=problem.deterministic
+        ) as task,
+        convolution.packed(
+            program, task, {"weight": weight_order}, aligned=interleaved or problem.deterministic
+        ) as task,
+    ):
+        volume = _volume(problem, task, interleaved)
+        schedule = depthwise_schedule.choose(
+            task.kind, volume.axes, volume.coarse, volume.fine, interleaved
+        )
+        if task.kind == "correlate":
+            if not (schedule and _add_swept_correlation(program, volume, schedule)):
+                _add_direct(program, volume, problem.groups)
+        elif schedule is None:
+            _add_direct(program, volume, problem.groups)
+        elif task.kind == "expand":
+            _add_sweep(program, volume, schedule, _jobs(volume, schedule), None)
+        else:
+            _add_contraction(program, volume, schedule)
+
+
+def _partial_sums(program: Program, volume: _Volume, parts: int) -> Buffer:
+    """As an image whose channels are the weight's elements, in the order of their memory."""
+    dtype = np.promote_types(volume.weight.dtype, np.float32)
+    order = (0, 2, 1) if volume.interleaved else None
+    return program.allocate(Layout.dense((1, volume.weight.size, parts), dtype, order))
+
+
+def _add_direct(program: Program, volume: _Volume, groups: int) -> None:
+    task, weight = volume.task, volume.weight
+    sites, parts, sums = volume.coarse.size // volume.coarse.shape[1], 1, None
+    if task.kind == "correlate":
+        parts = max(min(ceil_div(2 * BUSY_THREADS, weight.size), sites // MIN_TERMS), 1)
+        parts = max(parts, min(ceil_div(sites, MAX_TERMS), MAX_PARTIAL_SUMS // weight.size))
+        sums = _partial_sums(program, volume, parts)
+        channels, extent, threads = prod(weight.shape[:2]), weight.shape[2:], sums.layout.size
+        index = "int64" if threads >= MAX_INT32_OFFSET else volume.index_name
+        name = template("correlate_direct", weight.dtype.name, index)
+    else:
+        target = volume.fine if task.kind == "expand" else volume.coarse
+        channels, extent, threads = target.shape[1], target.shape[2:], target.size
+        name = template(
+            "convolve_direct", weight.dtype.name, volume.index_name, task.kind == "expand"
+        )
+    fastest = 1 if volume.interleaved else -1
+    counts = (
+        *(weight.shape[0] // groups, weight.shape[1]),
+        *(channels, 1)[::fastest],
+        *extent,
+        *volume.coarse.shape[2:],
+        *(1, parts)[::fastest],
+    )
+    volume.launch(
+        program, Kernel("depthwise_direct.cu", name), threads, sums, map(divisor, counts), sites
+    )
+    if sums:
+        sum_channels(program, sums, task.weight)
+
+
+def _channel_split(volume: _Volume) -> tuple[int, int]:
+    """The channels in a row, and the planes."""
+    channels = volume.fine.shape[1]
+    return (channels, 1) if volume.interleaved else (1, channels)
+
+
+def _job_counts(volume: _Volume, schedule: Schedule) -> Shape:
+    """Runs of rows, depths and images."""
+    depth, height, _ = volume.axes
+    runs = ceil_div(ceil_div(height.fine, height.stride), schedule.rows)
+    return runs, ceil_div(depth.fine, depth.stride), volume.fine.shape[0]
+
+
+def _jobs(volume: _Volume, schedule: Schedule) -> int:
+    return prod(_job_counts(volume, schedule))
+
+
+def _owners(volume: _Volume, schedule: Schedule) -> tuple[int, int]:
+    """The strips in a fine row, and the threads that one job takes."""
+    (depth, height, width), (row_channels, planes) = volume.axes, _channel_split(volume)
+    strips = ceil_div(width.fine * row_channels, schedule.size)
+    return strips, strips * height.stride * depth.stride * planes
+
+
+def _columns(volume: _Volume, schedule: Schedule) -> int:
+    width = volume.axes[-1]
+    return ceil_div(width.fine, width.stride if volume.interleaved else schedule.size)
+
+
+def _add_swept_correlation(program: Program, volume: _Volume, schedule: Schedule) -> bool:
+    """Declines where threads would have so few rows that their sums outweigh the image."""
+    jobs, (_, owners) = _jobs(volume, schedule), _owners(volume, schedule)
+    jobs_per_thread = min(
+        max(jobs * owners // schedule.busy_threads, 1), ceil_div(4 * MAX_TERMS, schedule.rows)
+    )
+    splits = ceil_div(jobs, jobs_per_thread)
+    parts = splits * _columns(volume, schedule)
+    if parts * volume.weight.size > min(
+        max(MAX_PARTIAL_SUMS, volume.fine.size // 4), MAX_INT32_OFFSET // 4
+    ):
+        return False
+    sums, width = _partial_sums(program, volume, parts), volume.axes[-1]
+    if volume.interleaved and width.fine % width.stride:
+        program.zero([sums])  # the last column lacks some phases
+    _add_sweep(program, volume, schedule, splits, sums)
+    sum_channels(program, sums, volume.task.weight)
+    return True
+
+
+def _add_sweep(
+    program: Program, volume: _Volume, schedule: Schedule, splits: int, sums: Buffer | None
+) -> None:
+    depth, height, width = volume.axes
+    types = (volume.fine.dtype.name, volume.index_name, schedule.size, schedule.pack)
+    if volume.interleaved:
+        strip = template("InterleavedStrip", *types, ceil_div(width.kernel, width.stride))
+    else:
+        strip = template(
+            "PlanarStrip", *types, width.kernel, width.stride, width.low % width.stride
+        )
+    taps = (ceil_div(axis.kernel, axis.stride) for axis in (depth, height))
+    name = template(volume.task.kind, strip, *taps, schedule.unroll, schedule.blocks)
+
+    _, element, part = sums.layout.steps if sums else (0, 0, 0)
+    channel, _, *tap_steps = (step * element for step in volume.weight.steps)
+    (strips, owners), (runs, depths, _) = _owners(volume, schedule), _job_counts(volume, schedule)
+    volume.launch(
+        program,
+        Kernel("depthwise_sweep.cu", name),
+        owners * splits,
+        sums,
+        map(divisor, (strips, splits, runs, depths, _channel_split(volume)[0])),
+        (schedule.rows, _jobs(volume, schedule), _columns(volume, schedule)),
+        (part, channel, tap_steps),
+    )
+
+
+def _add_contraction(program: Program, volume: _Volume, schedule: Schedule) -> None:
+    (depth, height, width), (row_channels, planes) = volume.axes, _channel_split(volume)
+    types = (volume.fine.dtype.name, volume.index_name, schedule.size)
+    if volume.interleaved:
+        strip = template("InterleavedOutputs", *types)
+    else:
+        packs = (schedule.coarse_pack, schedule.pack)
+        strip = template("PlanarOutputs", *types, *packs, width.kernel, width.stride, width.low)
+    name = template(
+        "contract", strip, ceil_div(height.kernel, height.stride), schedule.rows, schedule.blocks
+    )
+    strips, runs = (
+        ceil_div(width.coarse * row_channels, schedule.size),
+        ceil_div(height.coarse, schedule.rows),
+    )
+    counts = (strips, runs, depth.coarse, planes)
+    threads = prod(counts) * volume.coarse.shape[0]
+    volume.launch(
+        program,
+        Kernel("depthwise_contract.cu", name),
+        threads,
+        None,
+        map(divisor, (*counts, row_channels)),
+    )

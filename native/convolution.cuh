@@ -1,0 +1,43 @@
+// What the depthwise kernels share. A convolution relates a coarse array and a fine one:
+//   fine index = coarse index * stride + tap * dilation - low
+// It expands (the transposed convolution), contracts (its adjoint) or correlates (the weight's
+// gradient). There are always three spatial axes here, the missing ones of size 1.
+#pragma once
+#include "tiling.cuh"
+
+enum { DEPTH, HEIGHT, WIDTH };
+
+template <class Index> struct ConvAxis {
+  Word<Index> coarse, fine, kernel, dilation, low;
+  Divisor<Index> stride;
+};
+
+template <class T, class Index> struct ConvParams {
+  T *coarse, *fine;
+  const T *weight, *bias;  // bias may be null
+  Sum<T>* partial_sums;    // of the weight's gradient
+  ConvAxis<Index> axes[3];
+  Strides<3, Index> coarse_strides, fine_strides;
+  Strides<3, Index> weight_strides;  // `image` steps coarse channels, `inner` a group's fine ones
+  Word<Index> threads;
+};
+
+template <class Index> __device__ inline Index global_thread() {
+  return block_index<Index>() * blockDim.x + threadIdx.x;
+}
+
+// N neighbouring values as sums, or zeros where they do not exist.
+template <int N, class T>
+__device__ inline void load_or_zero(Sum<T>* to, const T* from, bool exists) {
+  Pack<T, N> pack = {};
+  if (exists) pack = Pack<T, N>::load(from);
+#pragma unroll
+  for (int i = 0; i < N; ++i) to[i] = convert<Sum<T>>(pack[i]);
+}
+
+template <int N, class T> __device__ inline void store_sums(T* to, const Sum<T>* from) {
+  T items[N];
+#pragma unroll
+  for (int i = 0; i < N; ++i) items[i] = convert<T>(from[i]);
+  Pack<T, N>::of(items).store(to);
+}
