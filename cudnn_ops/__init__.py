@@ -3,12 +3,14 @@
 from . import compat
 from ._ops.affine_grid import affine_grid, affine_grid_backward
 from ._ops.convolution import conv, conv_backward, conv_transpose, conv_transpose_backward
+from ._ops.resize import resize_nearest, resize_nearest_backward
 from ._ops.sampling import (
     grid_sample,
     grid_sample_backward,
     spatial_transformer,
     spatial_transformer_backward,
 )
+from ._ops.shuffle import depth_to_space, space_to_depth
 from .errors import CudnnError, SetupError, UnsupportedError
 
 __version__ = "0.1.0"
@@ -24,8 +26,12 @@ __all__ = [
     "conv_backward",
     "conv_transpose",
     "conv_transpose_backward",
+    "depth_to_space",
     "grid_sample",
     "grid_sample_backward",
+    "resize_nearest",
+    "resize_nearest_backward",
+    "space_to_depth",
     "spatial_transformer",
     "spatial_transformer_backward",
 ]

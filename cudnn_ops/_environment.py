@@ -97,6 +97,10 @@ def _small_calls() -> Iterator[
     yield ops.conv_transpose_backward, [dy, x, w], depthwise, GPU_BACKENDS
     yield ops.conv, [x, w], depthwise, GPU_BACKENDS
     yield ops.conv_backward, [dy, x, w], depthwise, GPU_BACKENDS
+    yield ops.space_to_depth, [x, (1, 2)], {}, ("native",)
+    yield ops.depth_to_space, [x, (1, 3)], {}, ("native",)
+    yield ops.resize_nearest, [x, (7, 4)], {}, ("native",)
+    yield ops.resize_nearest_backward, [dy, (2, 3, 4, 4), (5, 6)], {}, ("native",)
 
 
 def _compare(

@@ -22,6 +22,17 @@ template <class T, class Index> struct ConvParams {
   Word<Index> threads;
 };
 
+// The taps that one phase of an axis has: COUNT, or one fewer for some phases if the stride does
+// not divide the kernel. A missing tap must be skipped, since a zero weight could meet an infinity.
+template <int COUNT_, bool RAGGED> struct Taps {
+  static constexpr int COUNT = COUNT_;
+
+  template <class Index>
+  __device__ static bool has(int j, Index first, const ConvAxis<Index>& axis) {
+    return !RAGGED || j < COUNT - 1 || first + j * axis.stride.value < axis.kernel;
+  }
+};
+
 template <class Index> __device__ inline Index global_thread() {
   return block_index<Index>() * blockDim.x + threadIdx.x;
 }
@@ -35,9 +46,11 @@ __device__ inline void load_or_zero(Sum<T>* to, const T* from, bool exists) {
   for (int i = 0; i < N; ++i) to[i] = convert<Sum<T>>(pack[i]);
 }
 
-template <int N, class T> __device__ inline void store_sums(T* to, const Sum<T>* from) {
-  T items[N];
+template <class Strip, class T>
+__device__ inline void load_bias(Sum<T> (&to)[Strip::SIZE], const T* bias, const Strip& strip) {
 #pragma unroll
-  for (int i = 0; i < N; ++i) items[i] = convert<T>(from[i]);
-  Pack<T, N>::of(items).store(to);
+  for (int v = 0; v < Strip::SIZE; ++v) to[v] = 0;
+  if (!bias) return;
+#pragma unroll
+  for (int v = 0; v < Strip::SIZE; ++v) to[v] = convert<Sum<T>>(load(bias + strip.channel(v)));
 }

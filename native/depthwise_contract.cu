@@ -1,7 +1,7 @@
 // Depthwise contraction for dilation 1, multiplier 1 and small kernels.
 //
 // A thread sums a strip of ROWS neighbouring coarse rows in registers. It goes through the fine
-// rows one phase of the height's stride at a time, so that each row it loads serves HEIGHT_TAPS
+// rows one phase of the height's stride at a time, so that each row it loads serves several
 // sums. Threads are numbered by strip, run of rows, depth, plane and image, the first the fastest.
 //
 // Both images are dense and in the same order. No array is empty.
@@ -86,18 +86,17 @@ template <class T_, class Index_, int SIZE_> struct InterleavedOutputs {
 
 // Adds one pass over the fine rows `row`, `row + stride`, ... which meet taps `tap`, `tap +
 // stride`, ...
-template <int HEIGHT_TAPS, class Strip, class T, class Index, int ROWS>
+template <class HeightTaps, class Strip, class T, class Index, int ROWS>
 __device__ inline void add_phase(const Strip& strip, const T* fine, const T* kernel, Index row,
                                  Index tap, Index pass, Sum<T> (&sums)[ROWS][Strip::SIZE]) {
   const auto& axis = strip.p.axes[HEIGHT];
   const Index stride = axis.stride.value;
-  // A missing tap is skipped, since a zero weight could meet an inf.
-  const bool has_last = HEIGHT_TAPS == 1 || tap + (HEIGHT_TAPS - 1) * stride < axis.kernel;
+  constexpr int HEIGHT_TAPS = HeightTaps::COUNT;
   Sum<T> weights[HEIGHT_TAPS][Strip::WEIGHTS];
 #pragma unroll
   for (int h = 0; h < HEIGHT_TAPS; ++h)
     strip.load_weights(kernel + (tap + h * stride) * strip.p.weight_strides.axis[HEIGHT], pass,
-                       h < HEIGHT_TAPS - 1 || has_last, weights[h]);
+                       HeightTaps::has(h, tap, axis), weights[h]);
 #pragma unroll
   for (int r = 0; r < ROWS + HEIGHT_TAPS - 1; ++r, row += stride) {
     Sum<T> slots[Strip::SLOTS];
@@ -105,7 +104,7 @@ __device__ inline void add_phase(const Strip& strip, const T* fine, const T* ker
                    is_index(row, axis.fine.value), slots);
 #pragma unroll
     for (int h = 0; h < HEIGHT_TAPS; ++h) {
-      if (r < h || r - h >= ROWS || (h == HEIGHT_TAPS - 1 && !has_last)) continue;
+      if (r < h || r - h >= ROWS || !HeightTaps::has(h, tap, axis)) continue;
 #pragma unroll
       for (int i = 0; i < Strip::TAPS * Strip::SIZE; ++i) {
         const int v = i % Strip::SIZE, j = i / Strip::SIZE;
@@ -116,7 +115,7 @@ __device__ inline void add_phase(const Strip& strip, const T* fine, const T* ker
   }
 }
 
-template <class Strip, int HEIGHT_TAPS, int ROWS, int BLOCKS>
+template <class Strip, class HeightTaps, int ROWS, int UNROLL, int BLOCKS>
 __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
     contract(const ContractParams<typename Strip::T, typename Strip::Index> params) {
   using T = typename Strip::T;
@@ -129,11 +128,11 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
   const Index layer = params.depths.split(thread), plane = params.planes.split(thread);
   const Strip strip(params, number, plane);
 
-  Sum<T> sums[ROWS][Strip::SIZE];
+  Sum<T> bias[Strip::SIZE], sums[ROWS][Strip::SIZE];
+  load_bias(bias, p.bias, strip);
 #pragma unroll
   for (int i = 0; i < ROWS * Strip::SIZE; ++i)
-    sums[i / Strip::SIZE][i % Strip::SIZE] =
-        p.bias ? convert<Sum<T>>(load(p.bias + strip.channel(i % Strip::SIZE))) : 0;
+    sums[i / Strip::SIZE][i % Strip::SIZE] = bias[i % Strip::SIZE];
 #pragma unroll 1
   for (Index d = 0; d < depth.kernel; ++d) {
     const Index at = layer * depth.stride.value + d - depth.low;
@@ -142,10 +141,10 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
     const T* kernel = p.weight + p.weight_strides.offset({strip.channel(0), {d}});
 #pragma unroll 1
     for (Index tap = 0; tap < lesser<Index>(height.stride.value, height.kernel); ++tap) {
-#pragma unroll 1
+#pragma unroll UNROLL
       for (Index pass = 0; pass < strip.passes(); ++pass)
-        add_phase<HEIGHT_TAPS>(strip, fine, kernel,
-                               first_row * height.stride.value + tap - height.low, tap, pass, sums);
+        add_phase<HeightTaps>(strip, fine, kernel,
+                              first_row * height.stride.value + tap - height.low, tap, pass, sums);
     }
   }
 

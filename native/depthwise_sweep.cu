@@ -21,28 +21,37 @@ template <class T, class Index> struct SweepParams {
 // A strip type says which of a coarse row's SLOTS and a kernel row's WEIGHTS meet at tap j of its
 // element v. It moves its fine elements PACK at a time, and WEIGHT_PACK weights at a time.
 
-// SIZE pixels of one plane: whole strides and whole packs. PHASE is the low padding modulo STRIDE.
+// SIZE pixels of one plane, in whole packs. They are whole strides or, to expand by a stride longer
+// than a pack, an even share of one that meets one coarse pixel per tap. PHASE is the low padding
+// modulo the lesser of SIZE and STRIDE.
 template <class T_, class Index_, int SIZE_, int PACK_, int KERNEL, int STRIDE, int PHASE>
 struct PlanarStrip {
   using T = T_;
   using Index = Index_;
   static constexpr int SIZE = SIZE_, PACK = PACK_, TAPS = (KERNEL + STRIDE - 1) / STRIDE;
-  static constexpr int SLOTS = (SIZE - 1 + PHASE) / STRIDE + TAPS, WEIGHTS = KERNEL,
-                       WEIGHT_PACK = 1;
+  static constexpr int PHASES = lesser(SIZE, STRIDE), SLOTS = (SIZE - 1 + PHASE) / PHASES + TAPS;
+  static constexpr int WEIGHTS = SIZE < STRIDE ? TAPS * SIZE : KERNEL, WEIGHT_PACK = 1;
+  static_assert(SIZE % STRIDE == 0 || (STRIDE % SIZE == 0 && KERNEL % STRIDE == 0 && PHASE == 0));
 
-  __device__ static constexpr int weight(int v, int j) { return (v + PHASE) % STRIDE + j * STRIDE; }
-  __device__ static constexpr int slot(int v, int j) { return (v + PHASE) / STRIDE + TAPS - 1 - j; }
+  __device__ static constexpr int weight(int v, int j) { return (v + PHASE) % PHASES + j * PHASES; }
+  __device__ static constexpr int slot(int v, int j) { return (v + PHASE) / PHASES + TAPS - 1 - j; }
 
-  Index number, plane, first_column;
+  Index number, plane, first_column, first_tap;
 
   __device__ PlanarStrip(const SweepParams<T, Index>& p, Index strip, Index channel)
       : number(strip), plane(channel) {
-    first_column = strip * (SIZE / STRIDE) + p.conv.axes[WIDTH].low / STRIDE - (TAPS - 1);
+    const Index padded = strip * SIZE + p.conv.axes[WIDTH].low;
+    first_column = padded / STRIDE - (TAPS - 1);
+    first_tap = SIZE < STRIDE ? padded % STRIDE : 0;
   }
 
   __device__ Index channel(int) const { return plane; }
-  __device__ Index tap(const SweepParams<T, Index>&, int i) const { return i; }
   __device__ Index column(int) const { return number; }
+
+  __device__ Index tap(const SweepParams<T, Index>&, int i) const {
+    return first_tap + i % PHASES + i / PHASES * STRIDE;
+  }
+
   __device__ bool exists(const SweepParams<T, Index>&, int) const { return true; }
 
   __device__ void load_row(const SweepParams<T, Index>& p, const T* row, bool exists,
@@ -110,31 +119,31 @@ template <class T_, class Index_, int SIZE_, int GROUP, int TAPS_> struct Interl
 
 // One phase of the depth or the height: fine index `phase + i * stride` meets coarse index
 // `shift + i - j` at tap `first_tap + j * stride`.
-template <class Index> struct Phase {
-  Index phase, first_tap, shift, stride, kernel;
+template <class Index, class AxisTaps> struct Phase {
+  const ConvAxis<Index>& axis;
+  Index phase, first_tap, shift, stride;
 
-  __device__ Phase(const ConvAxis<Index>& axis, Index& thread)
-      : phase(axis.stride.split(thread)), stride(axis.stride.value), kernel(axis.kernel) {
+  __device__ Phase(const ConvAxis<Index>& own, Index& thread)
+      : axis(own), phase(axis.stride.split(thread)), stride(axis.stride.value) {
     shift = phase + axis.low;
     first_tap = axis.stride.split(shift);
   }
 
   __device__ Index tap(int j) const { return first_tap + j * stride; }
-
-  // Only the last of TAPS taps can be missing. It is skipped, since a zero weight could meet an
-  // inf.
-  template <int TAPS> __device__ bool has(int j) const { return j < TAPS - 1 || tap(j) < kernel; }
+  __device__ bool has(int j) const { return AxisTaps::has(j, first_tap, axis); }
 };
 
-template <class Strip, int DEPTH_TAPS, int HEIGHT_TAPS> struct Sweep {
+template <class Strip, class DepthTaps, class HeightTaps> struct Sweep {
   using T = typename Strip::T;
   using Index = typename Strip::Index;
   using Real = Sum<T>;
+  static constexpr int DEPTH_TAPS = DepthTaps::COUNT, HEIGHT_TAPS = HeightTaps::COUNT;
   using Weights = Real[DEPTH_TAPS][HEIGHT_TAPS][Strip::WEIGHTS];
 
   const SweepParams<T, Index>& p;
   Index number;  // these are in the order in which they are split off the thread's number
-  Phase<Index> height, depth;
+  Phase<Index, HeightTaps> height;
+  Phase<Index, DepthTaps> depth;
   Index split;
   Strip strip;
   Index plane;
@@ -166,8 +175,7 @@ template <class Strip, int DEPTH_TAPS, int HEIGHT_TAPS> struct Sweep {
         for (int i = 0; i < Strip::WEIGHTS; i += STEP) {
           const Site<3, Index> tap = {0, {depth.tap(d), height.tap(h), strip.tap(p, i)}};
           visit(d, h, i, strides.offset(tap) + strip.channel(i) * channel_stride,
-                depth.template has<DEPTH_TAPS>(d) && height.template has<HEIGHT_TAPS>(h) &&
-                    strip.exists(p, i));
+                depth.has(d) && height.has(h) && strip.exists(p, i));
         }
       }
     }
@@ -179,7 +187,7 @@ template <class Strip, int DEPTH_TAPS, int HEIGHT_TAPS> struct Sweep {
     for (int d = 0; d < DEPTH_TAPS; ++d) {
 #pragma unroll
       for (int h = 0; h < HEIGHT_TAPS; ++h) {
-        if (!height.template has<HEIGHT_TAPS>(h)) continue;
+        if (!height.has(h)) continue;
 #pragma unroll
         for (int i = 0; i < Strip::TAPS * Strip::SIZE; ++i) {
           const int v = i % Strip::SIZE, j = i / Strip::SIZE;
@@ -198,8 +206,7 @@ template <class Strip, int DEPTH_TAPS, int HEIGHT_TAPS> struct Sweep {
       for (int i = (HEIGHT_TAPS - 1) * Strip::SLOTS - 1; i >= 0; --i)
         window[d][i / Strip::SLOTS + 1][i % Strip::SLOTS] =
             window[d][i / Strip::SLOTS][i % Strip::SLOTS];
-      const bool exists = depth.template has<DEPTH_TAPS>(d) &&
-                          is_index(coarse_depth - d, c.axes[DEPTH].coarse.value) &&
+      const bool exists = depth.has(d) && is_index(coarse_depth - d, c.axes[DEPTH].coarse.value) &&
                           is_index(coarse_row, c.axes[HEIGHT].coarse.value);
       const Index offset = (coarse_depth - d) * c.coarse_strides.axis[DEPTH] +
                            coarse_row * c.coarse_strides.axis[HEIGHT];
@@ -233,10 +240,10 @@ template <class Strip, int DEPTH_TAPS, int HEIGHT_TAPS> struct Sweep {
 };
 
 // A thread has one job.
-template <class Strip, int DEPTH_TAPS, int HEIGHT_TAPS, int UNROLL, int BLOCKS>
+template <class Strip, class DepthTaps, class HeightTaps, int UNROLL, int BLOCKS>
 __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
     expand(const SweepParams<typename Strip::T, typename Strip::Index> p) {
-  using Own = Sweep<Strip, DEPTH_TAPS, HEIGHT_TAPS>;
+  using Own = Sweep<Strip, DepthTaps, HeightTaps>;
   using Real = typename Own::Real;
   using Index = typename Own::Index;
   const auto& c = p.conv;
@@ -248,12 +255,8 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
       c.weight_strides, c.weight_strides.image, [&](int d, int h, int i, Index at, bool exists) {
         load_or_zero<Strip::WEIGHT_PACK>(&weights[d][h][i], c.weight + at, exists);
       });
-  Real bias[Strip::SIZE] = {};
-  if (c.bias) {
-#pragma unroll
-    for (int v = 0; v < Strip::SIZE; ++v)
-      bias[v] = convert<Real>(load(c.bias + sweep.strip.channel(v)));
-  }
+  Real bias[Strip::SIZE];
+  load_bias(bias, c.bias, sweep.strip);
   sweep.template run<UNROLL>(sweep.split, [&](typename Own::T* fine) {
     Real sums[Strip::SIZE];
 #pragma unroll
@@ -268,10 +271,10 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
 }
 
 // Each thread leaves its own partial sums, for sums.cu to add up in a fixed order.
-template <class Strip, int DEPTH_TAPS, int HEIGHT_TAPS, int UNROLL, int BLOCKS>
+template <class Strip, class DepthTaps, class HeightTaps, int UNROLL, int BLOCKS>
 __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
     correlate(const SweepParams<typename Strip::T, typename Strip::Index> p) {
-  using Own = Sweep<Strip, DEPTH_TAPS, HEIGHT_TAPS>;
+  using Own = Sweep<Strip, DepthTaps, HeightTaps>;
   using Real = typename Own::Real;
   using Index = typename Own::Index;
   if (global_thread<Index>() >= p.conv.threads) return;

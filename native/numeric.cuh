@@ -10,6 +10,7 @@ using uint8 = unsigned char;
 using uint16 = unsigned short;
 using uint32 = unsigned int;
 using uint64 = unsigned long long;
+using uint128 = uint4;
 using float32 = float;
 using float64 = double;
 struct float16 {
@@ -127,6 +128,13 @@ template <class T, int N> struct Pack {
 template <class T> __device__ inline T load(const T* from) { return Pack<T, 1>::load(from)[0]; }
 template <class T> __device__ inline void store(T* to, T item) {
   Pack<T, 1>::repeat(item).store(to);
+}
+
+template <int N, class T> __device__ inline void store_sums(T* to, const Sum<T>* from) {
+  T items[N];
+#pragma unroll
+  for (int i = 0; i < N; ++i) items[i] = convert<T>(from[i]);
+  Pack<T, N>::of(items).store(to);
 }
 
 // Any pack that has no vector instruction, one element at a time.

@@ -10,7 +10,7 @@ TOLERANCE = {"float64": 1e-11, "float32": 3e-5, "float16": 1.5e-3, "bfloat16": 1
 
 def values(random, shape, dtype=np.float32):
     dtype = np.dtype(dtype)
-    if dtype.kind in "biu":
+    if dtype.kind in "biuc":
         raw = random.integers(
             2 if dtype.kind == "b" else 256, size=(*shape, dtype.itemsize), dtype=np.uint8
         )

@@ -1,5 +1,6 @@
 """The CuPy front. Once a signature has a plan, a call only allocates and launches."""
 
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from logging import DEBUG
@@ -23,12 +24,18 @@ class _Call:
     def __init__(self, operator: Operator, backend: str, problem: Any, device: int) -> None:
         cupy = _stack.cupy()
         self.operator, self.device = operator, device
-        self.plan = Plan(*operator.choose(backend, problem), device)
+        self.plan = Plan(*operator.choose(backend, problem), device, self._upload)
         self.recipes = [layout and _recipe(layout) for layout in problem.results]
         self.ndarray, self.alloc = cupy.ndarray, cupy.cuda.alloc
         self.current_stream = cupy.cuda.get_current_stream
         self.current_device = cupy.cuda.runtime.getDevice
         self.current_context = cupy.cuda.driver.ctxGetCurrent
+
+    def _upload(self, values: Array) -> int:
+        cupy = _stack.cupy()
+        table = cupy.asarray(values, blocking=True)  # later calls may use other streams
+        weakref.finalize(self, _release, table).atexit = False
+        return int(table.data.ptr)
 
     def run(self, addresses: list[int], out: Array = None) -> list[Array]:
         """`addresses` are the arguments', followed by `out`'s if there is one."""
@@ -64,9 +71,10 @@ class _Call:
             held.append(self.alloc(nbytes))
             return int(held[-1].ptr)
 
-        addresses += [*map(allocate, self.plan.scratch), 0]
+        addresses += [table or allocate(nbytes) for table, nbytes in self.plan.scratch]
+        addresses.append(0)
         if stream.ptr and stream.is_capturing():
-            _captured.append((self.plan, held))
+            _captured.append((self, held))
         for step in self.plan.steps:
             step(addresses, stream.ptr, allocate)
 
@@ -74,6 +82,15 @@ class _Call:
 _calls: PlanCache[_Call] = PlanCache()
 _captured: list[Any] = []  # a graph may replay at any time, so its plans and memory must stay
 _ndarray: Any = None  # cupy.ndarray, from the first GPU call on
+
+
+def _release(table: Array) -> None:
+    """Any stream may still be reading the table of a plan that has left the cache."""
+    stream = _stack.cupy().cuda.get_current_stream()
+    if stream.ptr and stream.is_capturing():
+        _captured.append(table)
+    else:
+        table.device.synchronize()
 
 
 def _no_memory(nbytes: int) -> int:

@@ -13,6 +13,8 @@ from . import overlap
 
 BACKENDS = ("auto", "native", "cudnn")
 
+LACKING = "cuDNN has no such operator"
+
 log = logging.getLogger("cudnn_ops")
 
 
@@ -52,7 +54,7 @@ class Operator:
         reasons, broken = [], None
         for name in automatic if backend == "auto" else (backend,):
             try:
-                answer = self.backends[name](problem)
+                answer = self.backends[name](problem) if name in self.backends else LACKING
             except SetupError as error:  # the next backend may not need the missing part
                 broken = error
                 continue

@@ -58,11 +58,14 @@ def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
         # Several pixels count as one row where that makes whole packs of an odd number of channels.
         pack = widest_pack(layout, layout.size if layout.size >= BUSY_THREADS else channels)
         kernel, width = "sum_columns", channels * pack // gcd(channels, pack)
-        count, lanes = layout.size // width, min(width // pack, WARP)
+        count, lanes = (
+            layout.size // width,
+            min(width // pack, WARP if layout.size > 2 * BUSY_THREADS else 2),
+        )
         abreast = min(next_power_of_two(MAX_THREADS // lanes + 1) // 2, next_power_of_two(count))
         block, across = (lanes, abreast, 1), ceil_div(width // pack, lanes)
     busy_parts = min(
-        ceil_div(4 * BUSY_THREADS, across * prod(block)), count // (abreast * MIN_TERMS)
+        ceil_div(2 * BUSY_THREADS, across * prod(block)), count // (abreast * MIN_TERMS)
     )
     parts = max(busy_parts, ceil_div(count, abreast * MAX_TERMS))
 

@@ -2,25 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from math import prod
-from typing import NamedTuple
-
-import numpy as np
 
 from .._layout import Layout, Shape
-from .._program import Buffer, Kernel, Program
-from .launches import MAX_THREADS, ceil_div, divisor, index_type, launch, template
-
-COPY_ITEMS = 8  # these two as in copy.cu
-TRANSPOSE_TILE = 32
-MIN_TRANSPOSED_AXIS = 8  # a shorter axis leaves most of a tile idle
-USUAL_AXES = 5  # fewer are padded to this, so that a change of size compiles nothing
-
-
-class _Axis(NamedTuple):
-    size: int
-    source: int
-    target: int
+from .._program import Buffer, Program
+from .copy_launch import copy_launch
 
 
 def staged(program: Program, source: Buffer, layout: Layout) -> Buffer:
@@ -80,7 +65,7 @@ def written_as(program: Program, target: Buffer, layout: Layout) -> AbstractCont
 
 
 def copy_box(program: Program, source: Buffer, target: Buffer, shift: Shape) -> None:
-    """target[i] = source[i + shift] wherever both exist. Both are aligned, and some such i exists."""
+    """target[i] = source[i + shift] wherever both exist. They have one type, and some such i exists."""
     firsts = [max(-s, 0) for s in shift]
     lasts = [
         min(t, n - s)
@@ -90,75 +75,21 @@ def copy_box(program: Program, source: Buffer, target: Buffer, shift: Shape) -> 
     starts = (
         sum(
             (first + s) * step
-            for first, s, step in zip(firsts, shift, source.layout.steps, strict=True)
+            for first, s, step in zip(firsts, shift, source.layout.strides, strict=True)
         ),
-        sum(first * step for first, step in zip(firsts, target.layout.steps, strict=True)),
+        sum(first * step for first, step in zip(firsts, target.layout.strides, strict=True)),
     )
-    boxes = (Buffer(slot, layout._replace(shape=shape)) for slot, layout in (source, target))
-    _add_launch(program, *boxes, starts=starts)
+    source, target = (
+        Buffer(slot, layout._replace(shape=shape)) for slot, layout in (source, target)
+    )
+    program.steps.append(copy_launch(source, target, starts))
 
 
 def copy(program: Program, source: Buffer, target: Buffer) -> None:
     """Adds the steps for target[...] = source."""
-    if source.layout.is_aligned and target.layout.is_aligned:
-        _add_launch(program, source, target)
-    elif source.layout.dtype == target.layout.dtype:
-        _add_launch(program, _as_bytes(source), _as_bytes(target))
+    aligned = source.layout.is_aligned and target.layout.is_aligned
+    if aligned or source.layout.dtype == target.layout.dtype:
+        program.steps.append(copy_launch(source, target))
     else:
         awkward = (target if source.layout.is_aligned else source).layout
         copy(program, staged(program, source, Layout.dense(awkward.shape, awkward.dtype)), target)
-
-
-def _as_bytes(buffer: Buffer) -> Buffer:
-    shape, strides, dtype, alignment = buffer.layout
-    layout = Layout((*shape, dtype.itemsize), (*strides, 1), np.dtype(np.uint8), alignment)
-    return Buffer(buffer.slot, layout)
-
-
-def _merged_axes(source: Layout, target: Layout) -> list[_Axis]:
-    """The fewest axes that walk both arrays, from the target's fastest."""
-    axes: list[_Axis] = []
-    for index in reversed(target.order):
-        axis = _Axis(target.shape[index], source.steps[index], target.steps[index])
-        if axis.size == 1:
-            continue
-        if axes and axis[1:] == (axes[-1].source * axes[-1].size, axes[-1].target * axes[-1].size):
-            axes[-1] = axes[-1]._replace(size=axes[-1].size * axis.size)
-        else:
-            axes.append(axis)
-    return axes or [_Axis(1, 0, 0)]
-
-
-def _add_launch(
-    program: Program, source: Buffer, target: Buffer, *, starts: Shape = (0, 0)
-) -> None:
-    axes = _merged_axes(source.layout, target.layout)
-    fastest = min(range(len(axes)), key=lambda a: abs(axes[a].source) or float("inf"))
-    transposes = fastest > 0 and min(axes[0].size, axes[fastest].size) >= MIN_TRANSPOSED_AXIS
-    if transposes:
-        axes.insert(1, axes.pop(fastest))
-        tiles = [ceil_div(axis.size, TRANSPOSE_TILE) for axis in axes[:2]]
-        blocks = prod(tiles) * prod(axis.size for axis in axes[2:])
-        block = (TRANSPOSE_TILE, MAX_THREADS // TRANSPOSE_TILE, 1)
-    else:
-        tiles, block = [], (MAX_THREADS, 1, 1)
-        blocks = ceil_div(target.layout.size, MAX_THREADS * COPY_ITEMS)
-    if len(axes) > 1:
-        axes += [_Axis(1, 0, 0)] * (USUAL_AXES - len(axes))
-
-    types = [source.layout.dtype.name, target.layout.dtype.name]
-    if types[0] == types[1]:
-        types = [f"uint{8 * source.layout.dtype.itemsize}"] * 2
-    index = index_type([source.layout, target.layout])
-    name = template("transpose" if transposes else "copy", *types, index, len(axes))
-    program.steps.append(
-        launch(
-            Kernel("copy.cu", name),
-            blocks,
-            block,
-            (source, target),
-            (starts, blocks, target.layout.size),
-            [(divisor(axis.size), axis.source, axis.target) for axis in axes],
-            map(divisor, tiles),
-        )
-    )

@@ -1,7 +1,6 @@
 """Plans depthwise convolutions and their gradients."""
 
 from math import prod
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,19 +11,16 @@ from .._program import Buffer, Kernel, Program
 from . import convolution, depthwise_schedule
 from .channels import MAX_TERMS, MIN_TERMS, sum_channels
 from .depthwise_schedule import Schedule
+from .depthwise_volume import Volume, with_whole_packs
 from .launches import (
     BUSY_THREADS,
     MAX_INT32_OFFSET,
     ceil_div,
     divisor,
-    index_type,
-    launch,
     template,
 )
 
-UNIT_AXIS = Axis(1, 1, 1)
 MAX_PARTIAL_SUMS = 2**24  # unless the fine image has four times as many values
-ROW_OVERHANG = 16  # coarse rows past the end whose offsets a thread may compute, though never use
 
 
 def plan(problem: Convolution) -> Program | str:
@@ -42,57 +38,6 @@ def is_preferred(problem: Convolution) -> bool:
     return any(axis.stride > 1 for axis in problem.axes) and max(multipliers, default=1) <= 4
 
 
-class _Volume(NamedTuple):
-    """A task with three spatial axes, and with `partial_sums` in place of a weight's gradient."""
-
-    task: Task
-    axes: tuple[Axis, ...]
-    coarse: Layout
-    fine: Layout
-    weight: Layout
-    interleaved: bool
-
-    @property
-    def index_name(self) -> str:
-        reach = prod(
-            a.fine + a.low + a.span + (a.coarse + ROW_OVERHANG) * a.stride
-            for a in self.axes
-            if a != UNIT_AXIS
-        )
-        image = max(self.coarse.shape[1], self.fine.shape[1]) * reach
-        largest = image + max(self.coarse.size, self.fine.size)
-        return index_type([self.weight], largest=largest)
-
-    def launch(
-        self, program: Program, kernel: Kernel, threads: int, sums: Buffer | None, *words: Any
-    ) -> None:
-        task, block = self.task, depthwise_schedule.THREADS
-        axes = [
-            (a.coarse, a.fine, a.kernel, a.dilation, a.low, divisor(a.stride)) for a in self.axes
-        ]
-        buffers = (task.coarse, task.fine, None if sums else task.weight, task.bias, sums)
-        common = (axes, self.coarse.steps, self.fine.steps, self.weight.steps, threads)
-        program.steps.append(
-            launch(kernel, ceil_div(threads, block), (block, 1, 1), buffers, common, words)
-        )
-
-
-def _volume(problem: Convolution, task: Task, interleaved: bool) -> _Volume:
-    axes, (coarse, fine, weight) = (
-        problem.axes,
-        (b.layout for b in (task.coarse, task.fine, task.weight)),
-    )
-    if len(axes) == 1:  # the batch serves as the height, so that a thread has rows to sweep
-        batch = coarse.shape[0]
-        axes = (Axis(batch, batch, 1), *axes)
-        coarse, fine = (image.insert_axis(0).transpose((0, 2, 1, 3)) for image in (coarse, fine))
-        weight = weight.insert_axis(2)
-    if len(axes) == 2:
-        axes = (UNIT_AXIS, *axes)
-        coarse, fine, weight = (layout.insert_axis(2) for layout in (coarse, fine, weight))
-    return _Volume(task, axes, coarse, fine, weight, interleaved)
-
-
 def _add_task(program: Program, problem: Convolution, task: Task) -> None:
     order = convolution.image_order(task.coarse, task.fine)
     ndim, interleaved = task.weight.layout.ndim, order is not None
@@ -105,36 +50,37 @@ def _add_task(program: Program, problem: Convolution, task: Task) -> None:
             program, task, {"weight": weight_order}, aligned=interleaved or problem.deterministic
         ) as task,
     ):
-        volume = _volume(problem, task, interleaved)
+        volume = with_whole_packs(program, Volume.of(problem, task, interleaved))
         schedule = depthwise_schedule.choose(
             task.kind, volume.axes, volume.coarse, volume.fine, interleaved
         )
         if task.kind == "correlate":
             if not (schedule and _add_swept_correlation(program, volume, schedule)):
-                _add_direct(program, volume, problem.groups)
+                _add_direct(program, volume)
         elif schedule is None:
-            _add_direct(program, volume, problem.groups)
+            _add_direct(program, volume)
         elif task.kind == "expand":
             _add_sweep(program, volume, schedule, _jobs(volume, schedule), None)
         else:
             _add_contraction(program, volume, schedule)
 
 
-def _partial_sums(program: Program, volume: _Volume, parts: int) -> Buffer:
+def _partial_sums(program: Program, volume: Volume, parts: int) -> Buffer:
     """As an image whose channels are the weight's elements, in the order of their memory."""
     dtype = np.promote_types(volume.weight.dtype, np.float32)
     order = (0, 2, 1) if volume.interleaved else None
     return program.allocate(Layout.dense((1, volume.weight.size, parts), dtype, order))
 
 
-def _add_direct(program: Program, volume: _Volume, groups: int) -> None:
+def _add_direct(program: Program, volume: Volume) -> None:
     task, weight = volume.task, volume.weight
+    channel_pairs = prod(weight.shape[:2])
     sites, parts, sums = volume.coarse.size // volume.coarse.shape[1], 1, None
     if task.kind == "correlate":
         parts = max(min(ceil_div(2 * BUSY_THREADS, weight.size), sites // MIN_TERMS), 1)
         parts = max(parts, min(ceil_div(sites, MAX_TERMS), MAX_PARTIAL_SUMS // weight.size))
         sums = _partial_sums(program, volume, parts)
-        channels, extent, threads = prod(weight.shape[:2]), weight.shape[2:], sums.layout.size
+        channels, extent, threads = channel_pairs, weight.shape[2:], sums.layout.size
         index = "int64" if threads >= MAX_INT32_OFFSET else volume.index_name
         name = template("correlate_direct", weight.dtype.name, index)
     else:
@@ -145,7 +91,7 @@ def _add_direct(program: Program, volume: _Volume, groups: int) -> None:
         )
     fastest = 1 if volume.interleaved else -1
     counts = (
-        *(weight.shape[0] // groups, weight.shape[1]),
+        *(channel_pairs // volume.fine.shape[1], weight.shape[1]),
         *(channels, 1)[::fastest],
         *extent,
         *volume.coarse.shape[2:],
@@ -158,36 +104,40 @@ def _add_direct(program: Program, volume: _Volume, groups: int) -> None:
         sum_channels(program, sums, task.weight)
 
 
-def _channel_split(volume: _Volume) -> tuple[int, int]:
+def _taps(axis: Axis) -> str:
+    return template("Taps", ceil_div(axis.kernel, axis.stride), axis.kernel % axis.stride != 0)
+
+
+def _channel_split(volume: Volume) -> tuple[int, int]:
     """The channels in a row, and the planes."""
     channels = volume.fine.shape[1]
     return (channels, 1) if volume.interleaved else (1, channels)
 
 
-def _job_counts(volume: _Volume, schedule: Schedule) -> Shape:
+def _job_counts(volume: Volume, schedule: Schedule) -> Shape:
     """Runs of rows, depths and images."""
     depth, height, _ = volume.axes
     runs = ceil_div(ceil_div(height.fine, height.stride), schedule.rows)
     return runs, ceil_div(depth.fine, depth.stride), volume.fine.shape[0]
 
 
-def _jobs(volume: _Volume, schedule: Schedule) -> int:
+def _jobs(volume: Volume, schedule: Schedule) -> int:
     return prod(_job_counts(volume, schedule))
 
 
-def _owners(volume: _Volume, schedule: Schedule) -> tuple[int, int]:
+def _owners(volume: Volume, schedule: Schedule) -> tuple[int, int]:
     """The strips in a fine row, and the threads that one job takes."""
     (depth, height, width), (row_channels, planes) = volume.axes, _channel_split(volume)
     strips = ceil_div(width.fine * row_channels, schedule.size)
     return strips, strips * height.stride * depth.stride * planes
 
 
-def _columns(volume: _Volume, schedule: Schedule) -> int:
+def _columns(volume: Volume, schedule: Schedule) -> int:
     width = volume.axes[-1]
     return ceil_div(width.fine, width.stride if volume.interleaved else schedule.size)
 
 
-def _add_swept_correlation(program: Program, volume: _Volume, schedule: Schedule) -> bool:
+def _add_swept_correlation(program: Program, volume: Volume, schedule: Schedule) -> bool:
     """Declines where threads would have so few rows that their sums outweigh the image."""
     jobs, (_, owners) = _jobs(volume, schedule), _owners(volume, schedule)
     jobs_per_thread = min(
@@ -208,7 +158,7 @@ def _add_swept_correlation(program: Program, volume: _Volume, schedule: Schedule
 
 
 def _add_sweep(
-    program: Program, volume: _Volume, schedule: Schedule, splits: int, sums: Buffer | None
+    program: Program, volume: Volume, schedule: Schedule, splits: int, sums: Buffer | None
 ) -> None:
     depth, height, width = volume.axes
     types = (volume.fine.dtype.name, volume.index_name, schedule.size, schedule.pack)
@@ -216,9 +166,13 @@ def _add_sweep(
         strip = template("InterleavedStrip", *types, ceil_div(width.kernel, width.stride))
     else:
         strip = template(
-            "PlanarStrip", *types, width.kernel, width.stride, width.low % width.stride
+            "PlanarStrip",
+            *types,
+            width.kernel,
+            width.stride,
+            width.low % min(width.stride, schedule.size),
         )
-    taps = (ceil_div(axis.kernel, axis.stride) for axis in (depth, height))
+    taps = map(_taps, (depth, height))
     name = template(volume.task.kind, strip, *taps, schedule.unroll, schedule.blocks)
 
     _, element, part = sums.layout.steps if sums else (0, 0, 0)
@@ -235,7 +189,7 @@ def _add_sweep(
     )
 
 
-def _add_contraction(program: Program, volume: _Volume, schedule: Schedule) -> None:
+def _add_contraction(program: Program, volume: Volume, schedule: Schedule) -> None:
     (depth, height, width), (row_channels, planes) = volume.axes, _channel_split(volume)
     types = (volume.fine.dtype.name, volume.index_name, schedule.size)
     if volume.interleaved:
@@ -244,7 +198,7 @@ def _add_contraction(program: Program, volume: _Volume, schedule: Schedule) -> N
         packs = (schedule.coarse_pack, schedule.pack)
         strip = template("PlanarOutputs", *types, *packs, width.kernel, width.stride, width.low)
     name = template(
-        "contract", strip, ceil_div(height.kernel, height.stride), schedule.rows, schedule.blocks
+        "contract", strip, _taps(height), schedule.rows, schedule.unroll, schedule.blocks
     )
     strips, runs = (
         ceil_div(width.coarse * row_channels, schedule.size),

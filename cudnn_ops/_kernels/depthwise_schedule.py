@@ -1,13 +1,12 @@
 """Chooses the strips and rows of the register-tiled depthwise kernels, or that they do not apply."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import gcd, lcm, prod
 
 from .._layout import Layout
 from .._problems.conv_geometry import Axis
 from .launches import BUSY_THREADS, ceil_div, widest_pack
 
-THREADS = 128
 MAX_LIVE_VALUES = 128  # float32 weights, window and sums in a thread's registers
 MAX_STRIDE = 16
 MIN_STRIP = 4  # pixels of a plane; fewer share too little of their window
@@ -46,10 +45,19 @@ def choose(
     pack = widest_pack(fine, axes[-1].fine * (fine.shape[1] if interleaved else 1))
     while pack:
         schedule, live = helper(axes, coarse, pack)
+        if kind == "expand" and not interleaved and _shares_a_stride(axes[-1], pack):
+            schedule = replace(schedule, size=pack)
         if live * max(fine.dtype.itemsize // 4, 1) <= MAX_LIVE_VALUES:
             return schedule
         pack //= 2
     return None
+
+
+def _shares_a_stride(width: Axis, pack: int) -> bool:
+    """Whether a strip can be one pack of a longer stride, which keeps a warp's stores together."""
+    return pack >= MIN_STRIP and not (
+        width.stride % pack or width.low % pack or width.kernel % width.stride
+    )
 
 
 def _taps(axis: Axis) -> int:
@@ -89,4 +97,4 @@ def _interleaved_contraction(
 ) -> tuple[Schedule, int]:
     size = min(pack, widest_pack(coarse, coarse.shape[1]))
     rows = 4 if size > 2 else 8
-    return Schedule(size, size, rows), size * (rows + _taps(axes[1]) + 1)
+    return Schedule(size, size, rows, unroll=1), size * (rows + _taps(axes[1]) + 1)

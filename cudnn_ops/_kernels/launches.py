@@ -40,7 +40,7 @@ def template(name: str, *arguments: object) -> str:
 def index_type(arrays: Iterable[Layout], sampled: Iterable[Layout] = (), largest: int = 0) -> str:
     """The narrowest index for every element, every tap around `sampled`, and `largest`."""
     reaches = [_reach(array, 0) for array in arrays] + [_reach(x, TAP_OVERHANG) for x in sampled]
-    return "int32" if max(largest, *reaches) < MAX_INT32_OFFSET else "int64"
+    return "int32" if max([largest, *reaches]) < MAX_INT32_OFFSET else "int64"
 
 
 def _reach(array: Layout, overhang: int) -> int:

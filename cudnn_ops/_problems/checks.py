@@ -11,6 +11,7 @@ import numpy as np
 
 from .._layout import DType, Layout, Shape
 
+MAX_STEP = 2**31 - 1
 FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
 
 # An array argument, or the shape that stands in for it.
@@ -73,10 +74,15 @@ def require_float(name: str, array: Layout) -> None:
         raise TypeError(f"{name} must be one of {', '.join(FLOAT_TYPES)}, got {array.dtype}")
 
 
+def require_plain_bytes(name: str, array: Layout) -> None:
+    if array.dtype.hasobject or not array.dtype.itemsize:
+        raise TypeError(f"{name} must have a type of fixed size, got {array.dtype}")
+
+
 def require_like(name: str, array: Layout, shape: Shape, dtype: DType) -> None:
     if array.shape != shape:
         raise ValueError(f"{name} must have the result's shape {shape}, got {array.shape}")
-    if array.dtype.name != dtype.name:
+    if array.dtype != dtype and array.dtype.newbyteorder() != dtype:
         raise TypeError(f"{name} must have the result's type {dtype}, got {array.dtype}")
 
 
@@ -118,3 +124,15 @@ def scalar(name: str, key: int | str, dtype: DType) -> np.generic:
     if math.isfinite(value) and not np.isfinite(held):
         raise error
     return held
+
+
+def per_axis(name: str, value: Any, rank: int, least: int) -> Shape:
+    """From what `integers` gives."""
+    values = value if isinstance(value, tuple) else (value,) * rank
+    if len(values) != rank or not all(isinstance(v, int) for v in values):
+        raise ValueError(
+            f"{name} must be one integer, or one for each of {rank} axes; got {value!r}"
+        )
+    if not all(least <= v <= MAX_STEP for v in values):
+        raise ValueError(f"{name} must be from {least} to {MAX_STEP}, got {value!r}")
+    return values

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from .._layout import Shape
+from .checks import per_axis
 
-MAX_STEP = 2**31 - 1
 NAMED_PADDINGS = ("valid", "same", "same_lower")
 
 
@@ -29,18 +29,6 @@ class Axis(NamedTuple):
     def high(self) -> int:
         """How far the taps reach past the fine side's end. Negative where they stop short of it."""
         return (self.coarse - 1) * self.stride + self.span - self.low - self.fine
-
-
-def per_axis(name: str, value: Any, rank: int, least: int) -> Shape:
-    """From what `checks.integers` gives."""
-    values = value if isinstance(value, tuple) else (value,) * rank
-    if len(values) != rank or not all(isinstance(v, int) for v in values):
-        raise ValueError(
-            f"{name} must be one integer, or one for each of {rank} axes; got {value!r}"
-        )
-    if not all(least <= v <= MAX_STEP for v in values):
-        raise ValueError(f"{name} must be from {least} to {MAX_STEP}, got {value!r}")
-    return values
 
 
 def _pairs(padding: Any, rank: int) -> list[Shape]:

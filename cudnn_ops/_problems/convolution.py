@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from .._layout import DType, Layout, Shape, channels_last_order, has_channels_innermost
 from .._program import Buffer
 from . import checks
-from .conv_geometry import MAX_STEP, Axis, conv_axes, transposed_axes
+from .conv_geometry import Axis, conv_axes, transposed_axes
 from .images import ImageAxes
 
 Kind = Literal["expand", "contract", "correlate"]
@@ -78,9 +78,7 @@ def forward(
 ) -> Convolution:
     problem, image, y = _describe(transposed, x, w, bias, Options(*given))
     axes = ImageAxes(problem.channels_last)
-    if out is not None:
-        checks.require_like("out", out, axes.outward(y).shape, y.dtype)
-        y = axes.inward(out)
+    y = axes.target(y, out)
     task = _apply(transposed, Buffer(0, image), Buffer(3, y), Buffer(1, w))
     return replace(
         problem, results=(axes.outward(y),), tasks=(task._replace(bias=bias and Buffer(2, bias)),)
@@ -147,10 +145,7 @@ def _describe(
 ) -> tuple[Convolution, Layout, Layout]:
     """The problem without tasks, then x and a fresh y, both as (N, C, *spatial)."""
     axes = ImageAxes(checks.flag("channels_last", options.channels_last))
-    if x.ndim not in (3, 4, 5):
-        raise ValueError(
-            f"x must have shape {axes.describe('*spatial')} with 1 to 3 spatial axes, got {x.shape}"
-        )
+    axes.require_spatial_axes(x)
     checks.require_float("x", x)
     for name, array in (("w", w), ("bias", bias)):
         if array is not None and array.dtype.name != x.dtype.name:
@@ -189,7 +184,7 @@ def _describe(
 
 
 def _output_channels(transposed: bool, x: Shape, w: Shape, groups: Any) -> int:
-    if not isinstance(groups, int) or not 1 <= groups <= MAX_STEP or x[1] % groups:
+    if not isinstance(groups, int) or not 1 <= groups <= checks.MAX_STEP or x[1] % groups:
         raise ValueError(
             f"groups must be a positive divisor of x's {x[1]} channels, got {groups!r}"
         )

@@ -8,6 +8,7 @@ from .._layout import (
     channels_last_order,
     has_channels_innermost,
 )
+from . import checks
 
 
 class ImageAxes:
@@ -19,6 +20,11 @@ class ImageAxes:
     def describe(self, spatial: str) -> str:
         return f"(N, {spatial}, C)" if self.channels_last else f"(N, C, {spatial})"
 
+    def require_spatial_axes(self, x: Layout) -> None:
+        if x.ndim not in (3, 4, 5):
+            expected = f"{self.describe('*spatial')} with 1 to 3 spatial axes"
+            raise ValueError(f"x must have shape {expected}, got {x.shape}")
+
     def inward(self, image: Layout) -> Layout:
         return image.transpose(channels_first_order(image.ndim)) if self.channels_last else image
 
@@ -29,3 +35,10 @@ class ImageAxes:
         """A dense (N, C, *spatial) result, its channels innermost if those of `like` are."""
         innermost = self.channels_last or has_channels_innermost(like)
         return Layout.dense(shape, dtype, channels_last_order(len(shape)) if innermost else None)
+
+    def target(self, fresh: Layout, out: Layout | None) -> Layout:
+        """`out` as (N, C, *spatial), if there is one and it can take the place of `fresh`."""
+        if out is None:
+            return fresh
+        checks.require_like("out", out, self.outward(fresh).shape, fresh.dtype)
+        return self.inward(out)

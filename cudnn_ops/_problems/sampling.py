@@ -125,11 +125,9 @@ def forward(
     source_name: str, x: Layout, source: Layout, out: Layout | None, *given: Any
 ) -> Sampling:
     problem = _describe(source_name, x, source, Options(*given))
-    if out is None:
-        return problem
-    axes = ImageAxes(problem.channels_last)
-    checks.require_like("out", out, axes.outward(problem.y.layout).shape, x.dtype)
-    return replace(problem, y=Buffer(2, axes.inward(out)), results=(out,))
+    return replace(
+        problem, y=Buffer(2, ImageAxes(problem.channels_last).target(problem.y.layout, out))
+    )
 
 
 def backward(

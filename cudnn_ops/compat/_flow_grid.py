@@ -3,7 +3,7 @@
 Both are (N, 2, H, W), x first. MXNet divides by zero on an axis of size 1; here it gives 0.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -76,7 +76,7 @@ def _plan(problem: FlowGrid) -> Program:
     return program
 
 
-_BACKENDS: dict[str, Any] = {"native": _plan, "cudnn": lambda _: "cuDNN makes affine grids only"}
+_BACKENDS = {"native": _plan}
 _FORWARD = Operator("grid_generator", ("data",), _describe_forward, _reference, _BACKENDS)
 _BACKWARD = Operator(
     "grid_generator_backward", ("dy", "data"), _describe_backward, _reference, _BACKENDS

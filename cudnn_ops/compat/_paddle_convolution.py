@@ -7,7 +7,6 @@ from .._dispatch.arguments import shape_of
 from .._layout import Array, Shape
 from .._ops.convolution import Padding, PerAxis
 from .._problems import checks
-from .._problems.conv_geometry import per_axis
 
 DATA_FORMATS = {2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
 
@@ -58,7 +57,9 @@ def translated(
     elif checks.choice("padding", padding.upper(), ("SAME", "VALID")) == "VALID":
         options["padding"] = 0
     else:
-        strides = per_axis("stride", checks.integers("stride", options.get("stride", 1)), rank, 1)
+        strides = checks.per_axis(
+            "stride", checks.integers("stride", options.get("stride", 1)), rank, 1
+        )
         options |= {"padding": list(map(_same, size, w_shape[2:], strides)), "dilation": 1}
     return options | {"channels_last": last}
 

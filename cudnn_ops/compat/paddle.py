@@ -5,6 +5,7 @@ from typing import Unpack
 from .._layout import Array
 from .._ops import convolution
 from .._ops.sampling import Gradients, grid_sample, grid_sample_backward
+from . import _reorg
 from ._common import SAMPLER, BackwardKeywords, ForwardKeywords
 from ._paddle_convolution import BackwardOptions, ForwardOptions, translated
 
@@ -17,6 +18,8 @@ __all__ = [
     "depthwise_conv2d_transpose_backward",
     "grid_sampler",
     "grid_sampler_backward",
+    "space_to_depth",
+    "space_to_depth_backward",
 ]
 
 
@@ -90,3 +93,30 @@ def depthwise_conv2d_transpose_backward(
     return convolution.conv_transpose_backward(
         dy, x, w, bias, **translated(x, w, options, 2, depthwise=True)
     )
+
+
+def space_to_depth(
+    x: Array,
+    blocksize: int,
+    *,
+    backend: str = "auto",
+    deterministic: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """``fluid.layers.space_to_depth``, which is not the usual shuffle.
+
+    It is a DCR depth-to-space of ``(N, C, H, W)``, whose buffer is then read as
+    ``(N, C * b * b, H / b, W / b)``. ``b * b`` must divide C, and ``b`` must divide H and W.
+
+    >>> import numpy as np
+    >>> space_to_depth(np.arange(16).reshape(1, 4, 2, 2), 2).ravel()[:8].tolist()
+    [0, 4, 1, 5, 8, 12, 9, 13]
+    """
+    return _reorg.PADDLE.forward(x, blocksize, backend, deterministic, out)
+
+
+def space_to_depth_backward(
+    dy: Array, x: Array, blocksize: int, *, backend: str = "auto", deterministic: bool = False
+) -> Array:
+    """The gradient of `space_to_depth`. The shape of ``x`` may stand in for it."""
+    return _reorg.PADDLE.backward(dy, x, blocksize, backend, deterministic)

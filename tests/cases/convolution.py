@@ -58,6 +58,8 @@ in_both_orders(
     "k16 s8, odd channels", (1, 3, 3, 4), (16, 16), stride=8, padding=4, dtype=np.float16
 )
 in_both_orders("3-D", (2, 8, 3, 5, 4), (4, 4, 4), stride=2, padding=1, dtype=np.float16)
+in_both_orders("k16 s8", (2, 3, 3, 4), (16, 16), stride=8, padding=4)
+in_both_orders("1-D, odd channels", (3, 5, 6), (32,), stride=16, padding=4, output_padding=4)
 in_both_orders(
     "3-D ragged", (1, 2, 3, 4, 5), (3, 5, 2), stride=(2, 3, 1), padding=((1, 0), 2, (0, 1))
 )

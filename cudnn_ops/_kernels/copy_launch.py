@@ -1,0 +1,156 @@
+"""Chooses the kernel for one strided copy. The shuffles are such copies."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from math import gcd, prod
+from typing import Any, NamedTuple
+
+from .._layout import Layout, Shape
+from .._program import Buffer, Dim3, Kernel, Launch
+from .launches import MAX_THREADS, ceil_div, divisor, index_type, launch, template
+
+TRANSPOSE_TILE = 32  # as in copy.cu
+MIN_TRANSPOSED_AXIS = 8  # a shorter axis leaves most of a tile idle
+USUAL_AXES = (1, 3, 5)  # other counts are padded to these, so that a change of size seldom compiles
+BYTES_IN_FLIGHT = 64  # per thread
+MAX_ITEMS = 8
+MAX_STREAMS = 64
+MAX_RUN_BYTES = 128  # of a thread's interleaved run, which passes through shared memory
+
+
+class Axis(NamedTuple):
+    size: int
+    source: int
+    target: int
+
+
+def merged(axes: Iterable[Axis]) -> list[Axis]:
+    """The fewest axes that walk the same way. They come the fastest first."""
+    result: list[Axis] = []
+    for axis in axes:
+        if axis.size == 1:
+            continue
+        if result and axis[1:] == tuple(step * result[-1].size for step in result[-1][1:]):
+            result[-1] = result[-1]._replace(size=result[-1].size * axis.size)
+        else:
+            result.append(axis)
+    return result
+
+
+def in_words(axes: Sequence[Axis], itemsize: int, alignment: int) -> tuple[int, list[Axis]]:
+    """From strides in bytes to the widest word that moves the same bytes, and strides in words.
+
+    The first axis that it gives is the run of words that is contiguous on both sides.
+    """
+    run, others = itemsize, list(axes)
+    if others and others[0][1:] == (run, run):
+        run *= others.pop(0).size
+    word = gcd(alignment, run, *(step for axis in others for step in axis[1:]))
+    scaled = [Axis(size, source // word, target // word) for size, source, target in others]
+    return word, [Axis(run // word, 1, 1), *scaled]
+
+
+def copy_launch(source: Buffer, target: Buffer, starts: Shape = (0, 0)) -> Launch:
+    """`starts` are in bytes. Types may differ only between aligned float arrays."""
+    a, b = source.layout, target.layout
+    axes = merged(Axis(b.shape[i], a.strides[i], b.strides[i]) for i in reversed(b.order))
+    alignment = gcd(a.alignment, b.alignment, *starts)
+    if a.dtype == b.dtype:
+        word, axes = in_words(axes, a.dtype.itemsize, alignment)
+        types, sizes = [f"uint{8 * word}"] * 2, (word, word)
+    else:
+        types, sizes = [a.dtype.name, b.dtype.name], (a.dtype.itemsize, b.dtype.itemsize)
+        axes = [Axis(size, step // sizes[0], to // sizes[1]) for size, step, to in axes]
+    axes = merged(axes)
+    reach = max(_reach(a, sizes[0]), _reach(b, sizes[1]))
+    job = _Copy(
+        (source, target),
+        (starts[0] // sizes[0], starts[1] // sizes[1]),
+        index_type([], largest=reach),
+    )
+
+    fastest = min(range(len(axes)), key=lambda i: abs(axes[i].source) or float("inf"), default=0)
+    transposable = fastest > 0 and min(axes[0].size, axes[fastest].size) >= MIN_TRANSPOSED_AXIS
+    if types[0] == types[1] and (
+        streams := _streams(axes, min(MAX_STREAMS, MAX_RUN_BYTES // sizes[0]))
+    ):
+        _, _, offsets = streams
+        if not transposable or len(offsets) < TRANSPOSE_TILE:
+            return job.streams(sizes[0], alignment, *streams)
+    if transposable:
+        axes.insert(1, axes.pop(fastest))
+        tiles = [ceil_div(axis.size, TRANSPOSE_TILE) for axis in axes[:2]]
+        blocks = prod(tiles) * prod(axis.size for axis in axes[2:])
+        block = (TRANSPOSE_TILE, MAX_THREADS // TRANSPOSE_TILE, 1)
+        return job.launch("transpose", types, axes, [], blocks, block, map(divisor, tiles))
+    return job.by_items("copy", types, axes, [min(BYTES_IN_FLIGHT // sizes[0], MAX_ITEMS)], ())
+
+
+def _reach(layout: Layout, word: int) -> int:
+    low, high = layout.bounds
+    return max(high - low, layout.nbytes) // word
+
+
+def _streams(axes: list[Axis], most: int) -> tuple[str, list[Axis], list[int]] | None:
+    """Finds a side whose fastest axes are short, and followed by the other side's fastest.
+
+    Gives the kernel, the remaining axes from that last one on, and each stream's offset.
+    """
+    found = []
+    for kernel, woven, apart in (("deinterleave", 1, 2), ("interleave", 2, 1)):
+        ordered, count = sorted(axes, key=lambda axis: abs(axis[woven]) or float("inf")), 1
+        for i, axis in enumerate(ordered):
+            if axis[woven] != count or count > most:
+                break
+            if axis[apart] == 1 and i > 0:
+                steps = [[n * own[apart] for n in range(own.size)] for own in reversed(ordered[:i])]
+                found.append((kernel, ordered[i:], list(map(sum, itertools.product(*steps)))))
+                break
+            count *= axis.size
+    return min(found, key=lambda streams: len(streams[2]), default=None)
+
+
+class _Copy(NamedTuple):
+    buffers: tuple[Buffer, Buffer]
+    starts: Shape
+    index_name: str
+
+    def launch(
+        self,
+        name: str,
+        types: list[str],
+        axes: list[Axis],
+        counts: list[int],
+        blocks: int,
+        block: Dim3,
+        words: Any,
+    ) -> Launch:
+        axes = axes + [Axis(1, 0, 0)] * (
+            next((n for n in USUAL_AXES if n >= len(axes)), 0) - len(axes)
+        )
+        kernel = Kernel("copy.cu", template(name, *types, self.index_name, len(axes), *counts))
+        common = (self.starts, blocks, prod(axis.size for axis in axes))
+        steps = [(divisor(axis.size), axis.source, axis.target) for axis in axes]
+        return launch(kernel, blocks, block, self.buffers, common, steps, words)
+
+    def by_items(
+        self, name: str, types: list[str], axes: list[Axis], counts: list[int], words: Any
+    ) -> Launch:
+        """The first of `counts` is the items per thread."""
+        blocks = ceil_div(prod(axis.size for axis in axes), MAX_THREADS * counts[0])
+        return self.launch(name, types, axes, counts, blocks, (MAX_THREADS, 1, 1), words)
+
+    def streams(
+        self, word: int, alignment: int, name: str, axes: list[Axis], offsets: list[int]
+    ) -> Launch:
+        along, *others = axes
+        pack = gcd(
+            alignment // word, along.size, *offsets, *(step for axis in others for step in axis[1:])
+        )
+        while pack > 1 and len(offsets) * pack * word > MAX_RUN_BYTES:
+            pack //= 2
+        items = min(max(BYTES_IN_FLIGHT // (len(offsets) * pack * word), 1), MAX_ITEMS)
+        along = Axis(along.size // pack, along.source * pack, along.target * pack)
+        return self.by_items(
+            name, [f"uint{8 * word}"], [along, *others], [items, len(offsets), pack], offsets
+        )

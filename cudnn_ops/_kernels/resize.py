@@ -1,0 +1,184 @@
+"""Plans nearest resize and its gradient."""
+
+from math import gcd, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from .._layout import Array, Layout
+from .._problems.resize import Resize
+from .._program import Buffer, Kernel, Program
+from .copy import aligned
+from .launches import MAX_THREADS, ceil_div, divisor, index_type, launch, template
+
+MAX_LOADS = 32  # in flight per thread
+BYTES_IN_FLIGHT = 64  # per thread
+SUMMED_BYTES = 32  # the same going backward, where a thread has several rounds of loads
+MAX_LAYERS = 8
+ROUNDS = 2  # of layers per block, forward
+
+
+class _Axis(NamedTuple):
+    size: int  # in the target
+    source: int  # strides
+    target: int
+    table: Array = None
+
+
+class _Walk(NamedTuple):
+    """The axes of a launch, in elements of `word` bytes."""
+
+    word: int
+    alignment: int  # in elements
+    layers: _Axis
+    places: list[_Axis]  # the fastest first
+
+
+def plan(problem: Resize) -> Program:
+    program = Program(3 if problem.backward else 2)
+    if problem.y.layout.size == 0:
+        return program.zero([problem.x] if problem.backward else [])
+    (_add_backward if problem.backward else _add_forward)(program, problem)
+    return program
+
+
+def _axes(source: Layout, target: Layout, tables: list[Array]) -> list[_Axis]:
+    """In bytes, the target's fastest first. Neighbours without tables merge where they can."""
+    axes: list[_Axis] = []
+    for i in reversed(target.order):
+        axis = _Axis(
+            target.shape[i], source.strides[i], target.strides[i], tables[i - 2] if i > 1 else None
+        )
+        if axis.table is None and axes and axes[-1].table is None:
+            if axis[1:3] == (axes[-1].source * axes[-1].size, axes[-1].target * axes[-1].size):
+                axes[-1] = axes[-1]._replace(size=axes[-1].size * axis.size)
+                continue
+        if axis.size > 1 or axis.table is not None:
+            axes.append(axis)
+    return axes
+
+
+def _walk(axes: list[_Axis], word: int, alignment: int) -> _Walk:
+    axes = [a._replace(source=a.source // word, target=a.target // word) for a in axes]
+    plain = [i for i, axis in enumerate(axes) if axis.table is None and i > 0 and axes[i].size > 1]
+    outer = [i for i in plain if any(axis.table is not None for axis in axes[:i])]
+    layers = axes.pop(max(outer, key=lambda i: axes[i].size)) if outer else _Axis(1, 0, 0)
+    return _Walk(word, alignment // word, layers, axes)
+
+
+def _add_forward(program: Program, problem: Resize) -> None:
+    x, y = problem.x.layout, problem.y.layout
+    axes = _axes(x, y, list(map(problem.sources, range(x.ndim - 2))))
+    # Bytes that stay together, such as a pixel's channels, move as the widest words that fit.
+    run = x.dtype.itemsize
+    if axes[0].table is None and axes[0][1:3] == (run, run):
+        run *= axes.pop(0).size
+    word = gcd(x.alignment, y.alignment, run, *(step for axis in axes for step in axis[1:3]))
+    walk = _walk([_Axis(run // word, word, word)] * (run > word) + axes, word, y.alignment)
+
+    dense, count = 0, 1
+    while dense < len(walk.places) and walk.places[dense].target == count:
+        count, dense = count * walk.places[dense].size, dense + 1
+    pack = gcd(
+        walk.alignment, count, *(axis.target for axis in (walk.layers, *walk.places[dense:]))
+    )
+    in_row = walk.places[0].size % pack == 0
+    packs = max(min(BYTES_IN_FLIGHT // (pack * word), MAX_LOADS // pack, MAX_LAYERS), 1)
+    layers = _layers_at_a_time(walk, packs)
+    items = packs // layers if in_row else 1
+    rounds = ROUNDS if in_row else 4 * ROUNDS
+    counts = (items, layers, pack, in_row)
+    _add_launch(
+        program,
+        "resize_forward",
+        f"uint{8 * word}",
+        (problem.x, problem.y),
+        walk,
+        counts,
+        pack,
+        items,
+        rounds * layers,
+    )
+
+
+def _add_backward(program: Program, problem: Resize) -> None:
+    dy, dx = aligned(program, problem.y), problem.x
+    itemsize = dx.layout.dtype.itemsize
+    axes = _axes(dy.layout, dx.layout, list(map(problem.bounds, range(dx.layout.ndim - 2))))
+    walk = _walk(axes, itemsize, dy.layout.alignment)
+    first, *others = walk.places
+    # A whole factor on the fastest axis needs no table, and lets a thread load whole packs.
+    wide = 1 if first.table is None else int(first.table[1])
+    regular = first.table is None or np.array_equal(first.table, wide * np.arange(first.size + 1))
+    steps = [step for axis in (walk.layers, *others) for step in axis[1:3]]
+    loaded = gcd(walk.alignment, first.size * wide, *steps[::2])
+    pack = 1
+    if regular and first[1:3] == (1, 1) and loaded % wide == 0:
+        pack = gcd(loaded // wide, *steps[1::2])
+        walk = walk._replace(places=[_Axis(first.size, wide, 1), *others])
+    else:
+        wide = 1
+    layers = _layers_at_a_time(walk, min(SUMMED_BYTES // (pack * wide * itemsize), MAX_LAYERS))
+    _add_launch(
+        program,
+        "resize_backward",
+        dx.layout.dtype.name,
+        (dy, dx),
+        walk,
+        (layers, pack, wide),
+        pack,
+        1,
+        layers,
+    )
+
+
+def _layers_at_a_time(walk: _Walk, most: int) -> int:
+    return min(walk.layers.size, most)
+
+
+def _add_launch(
+    program: Program,
+    name: str,
+    element: str,
+    buffers: tuple[Buffer, Buffer],
+    walk: _Walk,
+    counts: tuple[int, ...],
+    pack: int,
+    items: int,
+    block_layers: int,
+) -> None:
+    spans = (
+        max(b.layout.nbytes, b.layout.bounds[1] - b.layout.bounds[0]) // walk.word for b in buffers
+    )
+    tables = [
+        np.zeros(1, np.int64),
+        *(axis.table for axis in walk.places if axis.table is not None),
+    ]
+    index = index_type([], largest=max(*spans, sum(map(len, tables))))
+    starts = iter(np.cumsum(list(map(len, tables))).tolist())
+    axes = [
+        (divisor(a.size), a.source, a.target, 0 if a.table is None else next(starts))
+        for a in walk.places
+    ]
+    tabled = sum(1 << i for i, axis in enumerate(walk.places) if axis.table is not None)
+
+    places = prod(axis.size for axis in walk.places) // pack
+    place_blocks = ceil_div(places, items * MAX_THREADS)
+    blocks = place_blocks * ceil_div(walk.layers.size, block_layers)
+    program.steps.append(
+        launch(
+            Kernel("resize.cu", template(name, element, index, len(axes), tabled, *counts)),
+            blocks,
+            (MAX_THREADS, 1, 1),
+            (*buffers, program.table(np.concatenate(tables).astype(index))),
+            (
+                blocks,
+                places,
+                walk.layers.size,
+                block_layers,
+                walk.layers.source,
+                walk.layers.target,
+            ),
+            (divisor(place_blocks), axes),
+        )
+    )

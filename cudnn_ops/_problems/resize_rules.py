@@ -1,0 +1,91 @@
+"""Which input index each output index of a nearest resize reads, in exact arithmetic."""
+
+import functools
+import math
+import numbers
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._layout import Array, Shape
+from . import checks
+
+
+class AxisRule(NamedTuple):
+    argument: str  # that set the size
+    size: int
+    sources: Callable[[Array], Array]  # from output indices to input indices, never decreasing
+
+
+def fractions(scale: Any) -> Fraction | tuple[Fraction, ...]:
+    """One scale or several, each as the simplest fraction that it rounds from."""
+    if isinstance(scale, tuple | list) or (isinstance(scale, np.ndarray) and scale.ndim):
+        return tuple([_fraction(number) for number in scale])
+    return _fraction(scale[()] if isinstance(scale, np.ndarray) else scale)
+
+
+def require_positive(name: str, number: Any) -> None:
+    is_real = isinstance(number, numbers.Real)
+    if not is_real:
+        raise TypeError(f"{name} must consist of real numbers, got {number!r}")
+    if not 0 < number < math.inf:
+        raise ValueError(f"{name} must be positive and finite, got {number!r}")
+
+
+def _fraction(number: Any) -> Fraction:
+    require_positive("scale", number)
+    return _simplest(number)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _simplest(number: Any) -> Fraction:
+    if isinstance(number, numbers.Rational):
+        return Fraction(int(number.numerator), int(number.denominator))
+    own = number if isinstance(number, np.floating) else np.float64(number)
+    exact = Fraction(*own.as_integer_ratio())
+    if exact.denominator == 1:
+        return exact
+    below, above = (np.nextafter(own, type(own)(end)) for end in (0, np.inf))
+    return _simplest_between(
+        *((exact + Fraction(*n.as_integer_ratio())) / 2 for n in (below, above))
+    )
+
+
+def _simplest_between(low: Fraction, high: Fraction) -> Fraction:
+    """By continued fractions: the ends share their terms up to one where an integer fits."""
+    whole = math.floor(low)
+    if whole == low or whole + 1 <= high:
+        return Fraction(math.ceil(low))
+    return whole + 1 / _simplest_between(1 / (high - whole), 1 / (low - whole))
+
+
+def exact_rules(inputs: Shape, size: Any, scale: Any, rule: Any) -> list[AxisRule]:
+    """`size` is from `checks.integers`, and `scale` from `fractions`."""
+    centred = checks.choice("rule", rule, ("floor", "center")) == "center"
+    if (size is None) == (scale is None):
+        raise ValueError(
+            f"exactly one of size and scale must be given, got {'neither' if size is None else 'both'}"
+        )
+    if scale is None:
+        sizes = checks.per_axis("size", size, len(inputs), 0)
+        scales = tuple(Fraction(out, n or 1) for out, n in zip(sizes, inputs, strict=True))
+    else:
+        scales = scale if isinstance(scale, tuple) else (scale,) * len(inputs)
+        if len(scales) != len(inputs):
+            raise ValueError(
+                f"scale must be one number, or one for each of {len(inputs)} axes; got {len(scales)}"
+            )
+        sizes = tuple(math.floor(n * s) for n, s in zip(inputs, scales, strict=True))
+    name = "size" if scale is None else "scale"
+    return [
+        AxisRule(name, out, functools.partial(_sources, s, centred))
+        for out, s in zip(sizes, scales, strict=True)
+    ]
+
+
+def _sources(scale: Fraction, centred: bool, outputs: Array) -> Array:
+    if 2 * max(len(outputs) * scale.denominator, scale.numerator) >= 2**63:
+        outputs = outputs.astype(object)
+    return (2 * outputs + centred) * scale.denominator // (2 * scale.numerator)

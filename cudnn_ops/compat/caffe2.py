@@ -1,0 +1,89 @@
+"""Caffe2's operators."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._dispatch import call
+from .._layout import Array, Shape
+from .._ops.resize import operators
+from .._problems import checks
+from .._problems.resize_rules import AxisRule, require_positive
+
+__all__ = ["resize_nearest_3d", "resize_nearest_3d_backward"]
+
+_SCALES = ("temporal_scale", "height_scale", "width_scale")
+
+
+def _rules(inputs: Shape, *scales: float) -> list[AxisRule]:
+    if len(inputs) != len(scales):
+        raise ValueError(f"x must have 3 spatial axes, got {inputs}")
+    rules = []
+    for name, size, scale in zip(_SCALES, inputs, np.array(scales, np.float32), strict=True):
+        rules.append(AxisRule(name, int(np.float32(size) * scale), partial(_sources, scale)))
+    return rules
+
+
+def _sources(scale: np.float32, outputs: Array) -> Array:
+    return (outputs.astype(np.float32) / scale).astype(np.int64)
+
+
+_FORWARD, _BACKWARD = operators("resize_nearest_3d", _rules)
+
+
+def _options(order: str, deterministic: bool, *scales: float) -> tuple[Any, ...]:
+    for name, scale in zip(_SCALES, scales, strict=True):
+        require_positive(name, scale)
+        if scale > checks.MAX_STEP:
+            raise ValueError(f"{name} must be at most {checks.MAX_STEP}, got {scale}")
+    channels_last = checks.choice("order", order, ("NCHW", "NHWC")) == "NHWC"
+    return (channels_last, deterministic, *map(float, scales))
+
+
+def resize_nearest_3d(
+    x: Array,
+    temporal_scale: float = 1.0,
+    height_scale: float = 1.0,
+    width_scale: float = 1.0,
+    order: str = "NCHW",
+    *,
+    backend: str = "auto",
+    deterministic: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """``ResizeNearest3D`` of ``(N, C, T, H, W)``, or with ``order="NHWC"`` of ``(N, T, H, W, C)``.
+
+    Sizes and indices are rounded in float32, as Caffe2 rounds them.
+
+    >>> resize_nearest_3d(np.array([[[[[1, 2]]]]]), width_scale=2).tolist()
+    [[[[[1, 1, 2, 2]]]]]
+    """
+    return call(
+        _FORWARD,
+        backend,
+        (x,),
+        out,
+        _options(order, deterministic, temporal_scale, height_scale, width_scale),
+    )
+
+
+def resize_nearest_3d_backward(
+    dy: Array,
+    x: Array,
+    temporal_scale: float = 1.0,
+    height_scale: float = 1.0,
+    width_scale: float = 1.0,
+    order: str = "NCHW",
+    *,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> Array:
+    """The gradient of `resize_nearest_3d`. The shape of ``x`` may stand in for it."""
+    return call(
+        _BACKWARD,
+        backend,
+        (dy, x),
+        None,
+        _options(order, deterministic, temporal_scale, height_scale, width_scale),
+    )
