@@ -15,7 +15,7 @@ template <class Index> struct ConvAxis {
 template <class T, class Index> struct ConvParams {
   T *coarse, *fine;
   const T *weight, *bias;  // bias may be null
-  Sum<T>* partial_sums;    // of the weight's gradient
+  Sum<T>* partial_sums;    // where a further launch makes the result
   ConvAxis<Index> axes[3];
   Strides<3, Index> coarse_strides, fine_strides;
   Strides<3, Index> weight_strides;  // `image` steps coarse channels, `inner` a group's fine ones
@@ -35,15 +35,6 @@ template <int COUNT_, bool RAGGED> struct Taps {
 
 template <class Index> __device__ inline Index global_thread() {
   return block_index<Index>() * blockDim.x + threadIdx.x;
-}
-
-// N neighbouring values as sums, or zeros where they do not exist.
-template <int N, class T>
-__device__ inline void load_or_zero(Sum<T>* to, const T* from, bool exists) {
-  Pack<T, N> pack = {};
-  if (exists) pack = Pack<T, N>::load(from);
-#pragma unroll
-  for (int i = 0; i < N; ++i) to[i] = convert<Sum<T>>(pack[i]);
 }
 
 template <class Strip, class T>

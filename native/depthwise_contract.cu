@@ -115,7 +115,8 @@ __device__ inline void add_phase(const Strip& strip, const T* fine, const T* ker
   }
 }
 
-template <class Strip, class HeightTaps, int ROWS, int UNROLL, int BLOCKS>
+// With PARTIAL the sums go to `partial_sums` unrounded, in place of the coarse image.
+template <class Strip, class HeightTaps, int ROWS, int UNROLL, int BLOCKS, bool PARTIAL>
 __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
     contract(const ContractParams<typename Strip::T, typename Strip::Index> params) {
   using T = typename Strip::T;
@@ -148,14 +149,19 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
     }
   }
 
-  T* coarse = p.coarse + (p.coarse_strides.offset({thread, {layer, first_row}}) +
-                          plane * p.coarse_strides.inner + number * Strip::SIZE);
+  const Index offset = (p.coarse_strides.offset({thread, {layer, first_row}}) +
+                        plane * p.coarse_strides.inner + number * Strip::SIZE);
   const Index room = p.axes[WIDTH].coarse * params.row_channels.value - number * Strip::SIZE;
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) {
 #pragma unroll
-    for (int v = 0; v < Strip::SIZE; v += Strip::PACK)
-      if (first_row + r < height.coarse && v < room)
-        store_sums<Strip::PACK>(coarse + (r * p.coarse_strides.axis[HEIGHT] + v), sums[r] + v);
+    for (int v = 0; v < Strip::SIZE; v += Strip::PACK) {
+      const Index at = offset + r * p.coarse_strides.axis[HEIGHT] + v;
+      if (first_row + r >= height.coarse || v >= room) continue;
+      if constexpr (PARTIAL)
+        store_sums<Strip::PACK>(p.partial_sums + at, sums[r] + v);
+      else
+        store_sums<Strip::PACK>(p.coarse + at, sums[r] + v);
+    }
   }
 }

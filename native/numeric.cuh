@@ -130,6 +130,15 @@ template <class T> __device__ inline void store(T* to, T item) {
   Pack<T, 1>::repeat(item).store(to);
 }
 
+// N neighbouring values as sums, or zeros where they do not exist.
+template <int N, class T>
+__device__ inline void load_or_zero(Sum<T>* to, const T* from, bool exists) {
+  Pack<T, N> pack = {};
+  if (exists) pack = Pack<T, N>::load(from);
+#pragma unroll
+  for (int i = 0; i < N; ++i) to[i] = convert<Sum<T>>(pack[i]);
+}
+
 template <int N, class T> __device__ inline void store_sums(T* to, const Sum<T>* from) {
   T items[N];
 #pragma unroll

@@ -22,6 +22,8 @@ template <class T, class Index, int AXES, int TABLED> struct ResizeParams {
 
   __device__ static constexpr bool has_table(int a) { return TABLED >> a & 1; }
 
+  __device__ static constexpr bool is_first_table(int a) { return (TABLED & -TABLED) == 1 << a; }
+
   __device__ Index entry(int a, Index at) const {
     return has_table(a) ? load(tables + (axes[a].table + at)) : at;
   }
@@ -50,9 +52,23 @@ template <class Index, int ITEMS> struct Share {
   }
 };
 
+template <int REPEAT, class T, class Index, int PACK>
+__device__ inline void gather(T (&values)[PACK], const T* source, const Index (&offsets)[PACK]) {
+  if constexpr (REPEAT > 0) {
+    const auto pack = Pack<T, PACK / REPEAT>::load(source + offsets[0]);
+#pragma unroll
+    for (int e = 0; e < PACK; ++e) values[e] = pack[e / REPEAT];
+  } else {
+#pragma unroll
+    for (int e = 0; e < PACK; ++e) values[e] = load(source + offsets[e]);
+  }
+}
+
 // A table holds the source index of each target index. A place is a pack of PACK elements that are
-// consecutive in the target; with IN_ROW they differ on the first axis alone.
-template <class T, class Index, int AXES, int TABLED, int ITEMS, int LAYERS, int PACK, bool IN_ROW>
+// consecutive in the target; with IN_ROW they differ on the first axis alone. With REPEAT > 0 they
+// are an aligned pack of the source, each element that many times.
+template <class T, class Index, int AXES, int TABLED, int ITEMS, int LAYERS, int PACK, bool IN_ROW,
+          int REPEAT>
 __global__ void __launch_bounds__(MAX_THREADS, 1)
     resize_forward(const ResizeParams<T, Index, AXES, TABLED> p) {
   if (is_spare_block<Index>(p.blocks)) return;
@@ -78,8 +94,7 @@ __global__ void __launch_bounds__(MAX_THREADS, 1)
     for (int l = 0; l < LAYERS; ++l) {
       const T* source = p.from + lesser<Index>(layer + l, share.end_layer - 1) * p.from_layer;
 #pragma unroll
-      for (int e = 0; e < ITEMS * PACK; ++e)
-        values[l][e / PACK][e % PACK] = load(source + from[e / PACK][e % PACK]);
+      for (int i = 0; i < ITEMS; ++i) gather<REPEAT>(values[l][i], source, from[i]);
     }
 #pragma unroll
     for (int n = 0; n < LAYERS * ITEMS; ++n) {
@@ -90,52 +105,72 @@ __global__ void __launch_bounds__(MAX_THREADS, 1)
   }
 }
 
-// Adds the box of source elements from axis AXIS down, in each of the layers.
-template <int AXIS, int WIDE, class Params, class T, class Index, int AXES, int LAYERS, int PACK>
-__device__ inline void add_box(const Params& p, const T* (&layers)[LAYERS], Index offset,
-                               const Index (&begin)[AXES], const Index (&end)[AXES],
-                               Sum<T> (&sums)[LAYERS][PACK]) {
-  if constexpr (AXIS < 0) {
+// Sums a box of source elements in each of a thread's layers. A thread loads LOADED elements at a
+// time.
+template <class Params, class T, class Index, int AXES, int LAYERS, int PACK, int WIDE, int LOADED>
+struct BoxSum {
+  const Params& p;
+  const T* layers[LAYERS];
+  Index begin[AXES], end[AXES];
+  Sum<T> sums[LAYERS][PACK];
+
+  __device__ void add_elements(Index offset, bool exists) {
 #pragma unroll
     for (int l = 0; l < LAYERS; ++l) {
-      const auto pack = Pack<T, PACK * WIDE>::load(layers[l] + offset);
+      Sum<T> values[PACK * WIDE];
+#pragma unroll
+      for (int e = 0; e < PACK * WIDE; e += LOADED)
+        load_or_zero<LOADED>(values + e, layers[l] + offset + e, exists);
 #pragma unroll
       for (int e = 0; e < PACK * WIDE; ++e)
-        sums[l][e / WIDE] = multiply_add(Sum<T>(1), convert<Sum<T>>(pack[e]), sums[l][e / WIDE]);
+        sums[l][e / WIDE] = multiply_add(Sum<T>(1), values[e], sums[l][e / WIDE]);
     }
-  } else if constexpr (Params::has_table(AXIS)) {
-#pragma unroll 2
-    for (Index at = begin[AXIS]; at < end[AXIS]; ++at)
-      add_box<AXIS - 1, WIDE>(p, layers, offset + at * p.axes[AXIS].from, begin, end, sums);
-  } else {
-    add_box<AXIS - 1, WIDE>(p, layers, offset + begin[AXIS] * p.axes[AXIS].from, begin, end, sums);
   }
-}
+
+  // The innermost loop takes two indices a step, so that lanes with one and lanes with two wait for
+  // memory together.
+  template <int AXIS = AXES - 1> __device__ void add(Index offset, bool exists) {
+    if constexpr (AXIS < 0) {
+      add_elements(offset, exists);
+    } else if constexpr (Params::has_table(AXIS)) {
+      constexpr int STEP = Params::is_first_table(AXIS) ? 2 : 1;
+#pragma unroll 1
+      for (Index at = begin[AXIS]; at < end[AXIS]; at += STEP) {
+        add<AXIS - 1>(offset + at * p.axes[AXIS].from, exists);
+        if (STEP == 2)
+          add<AXIS - 1>(offset + lesser<Index>(at + 1, end[AXIS] - 1) * p.axes[AXIS].from,
+                        at + 1 < end[AXIS]);
+      }
+    } else {
+      add<AXIS - 1>(offset + begin[AXIS] * p.axes[AXIS].from, exists);
+    }
+  }
+};
 
 // Entries i and i + 1 of a table bound the source indices that target index i sums. A place is a
 // pack of PACK elements along the first axis, which then has no table: each element sums WIDE
 // adjacent source elements there. A block has at most LAYERS layers.
-template <class T, class Index, int AXES, int TABLED, int LAYERS, int PACK, int WIDE>
+template <class T, class Index, int AXES, int TABLED, int LAYERS, int PACK, int WIDE, int LOADED>
 __global__ void __launch_bounds__(MAX_THREADS)
     resize_backward(const ResizeParams<T, Index, AXES, TABLED> p) {
   if (is_spare_block<Index>(p.blocks)) return;
   const Share<Index, 1> share(p);
   if (share.first_place >= p.places) return;
-  Index at[AXES], begin[AXES], end[AXES];
+  BoxSum<decltype(p), T, Index, AXES, LAYERS, PACK, WIDE, LOADED> box = {p};
+  Index at[AXES];
   const Index to = p.locate(share.first_place * PACK, at);
 #pragma unroll
   for (int a = 0; a < AXES; ++a) {
-    begin[a] = p.entry(a, at[a]);
-    end[a] = p.entry(a, at[a] + 1);
+    box.begin[a] = p.entry(a, at[a]);
+    box.end[a] = p.entry(a, at[a] + 1);
   }
-  const T* layers[LAYERS];
 #pragma unroll
   for (int l = 0; l < LAYERS; ++l)
-    layers[l] = p.from + lesser<Index>(share.first_layer + l, share.end_layer - 1) * p.from_layer;
-  Sum<T> sums[LAYERS][PACK] = {};
-  add_box<AXES - 1, WIDE>(p, layers, Index(0), begin, end, sums);
+    box.layers[l] =
+        p.from + lesser<Index>(share.first_layer + l, share.end_layer - 1) * p.from_layer;
+  box.add(0, true);
 #pragma unroll
   for (int l = 0; l < LAYERS; ++l)
     if (share.first_layer + l < share.end_layer)
-      store_sums<PACK>(p.to + ((share.first_layer + l) * p.to_layer + to), sums[l]);
+      store_sums<PACK>(p.to + ((share.first_layer + l) * p.to_layer + to), box.sums[l]);
 }

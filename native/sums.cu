@@ -66,3 +66,24 @@ __global__ void __launch_bounds__(MAX_THREADS) sum_columns(const SumParams<From,
     if (threadIdx.y == 0 && column < p.width)
       p.to[part * p.width + column + c] = convert<To>(sums[c]);
 }
+
+template <class From, class To, class Index> struct FoldParams {
+  const From* from;
+  To* to;
+  Word<Index> count;  // of the results
+  Divisor<Index> width;
+};
+
+// From (parts, FOLD, channels), with a thread for each result.
+template <class From, class To, class Index, int FOLD>
+__global__ void __launch_bounds__(MAX_THREADS) sum_folds(const FoldParams<From, To, Index> p) {
+  const Index result = block_index<Index>() * MAX_THREADS + threadIdx.x;
+  if (result >= p.count) return;
+  Index part = result;
+  const Index channel = p.width.split(part);
+  Sum<From> sum[1] = {};
+#pragma unroll
+  for (int k = 0; k < FOLD; ++k)
+    accumulate(sum, p.from + ((part * FOLD + k) * p.width.value + channel));
+  p.to[result] = convert<To>(sum[0]);
+}

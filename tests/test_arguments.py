@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import cudnn_ops as ops
-from cudnn_ops.compat import mxnet, paddle
+from cudnn_ops.compat import caffe2, darknet, mxnet, paddle
 
 X, GRID, THETA, DY = (2, 3, 4, 5), (2, 6, 7, 2), (2, 2, 3), (2, 3, 6, 7)
 
@@ -35,6 +35,51 @@ def convolve(function=ops.conv_transpose, x=X, w=(3, 2, 3, 3), bias=None, **keyw
 
 
 BAD = [
+    (
+        ValueError,
+        r"block must divide x's spatial sizes \(4, 5\)",
+        (ops.space_to_depth, (a(X), 2), {}),
+    ),
+    (ValueError, "block must have a product .* 3 channels", (ops.depth_to_space, (a(X), 2), {})),
+    (ValueError, "block must be from 1 to", (ops.space_to_depth, (a(X), 0), {})),
+    (
+        ValueError,
+        "block must be one integer, or one for each of 2",
+        (ops.depth_to_space, (a(X), [1]), {}),
+    ),
+    (
+        ValueError,
+        "order must be one of 'DCR', 'CRD'",
+        (ops.space_to_depth, (a(X), 1), {"order": "NCHW"}),
+    ),
+    (ValueError, "blocksize must be a positive integer", (paddle.space_to_depth, (a(X), 2), {})),
+    (ValueError, "stride must be a positive integer", (darknet.reorg, (a(X), 0), {})),
+    (ValueError, "exactly one of size and scale .* neither", (ops.resize_nearest, (a(X),), {})),
+    (
+        ValueError,
+        "exactly one of size and scale .* both",
+        (ops.resize_nearest, (a(X), 2), {"scale": 2}),
+    ),
+    (ValueError, "size must be from 0 to", (ops.resize_nearest, (a(X), -1), {})),
+    (ValueError, "size asks for", (ops.resize_nearest, (a(X), 2**30), {})),
+    (
+        TypeError,
+        "scale must consist of real numbers",
+        (ops.resize_nearest, (a(X),), {"scale": "2"}),
+    ),
+    (ValueError, "rule must be one of", (ops.resize_nearest, (a(X), 2), {"rule": "round"})),
+    (ValueError, "x must have a pixel", (ops.resize_nearest, (a((1, 1, 0)), 2), {})),
+    (
+        ValueError,
+        "dy must have the result's shape",
+        (ops.resize_nearest_backward, (a(DY), X), {"scale": 2}),
+    ),
+    (
+        TypeError,
+        "dy must be one of",
+        (ops.resize_nearest_backward, (a(X, "uint8"), X), {"scale": 1}),
+    ),
+    (ValueError, "x must have 3 spatial axes", (caffe2.resize_nearest_3d, (a(X),), {})),
     (ValueError, "x must have shape .* 1 to 3 spatial axes", convolve(x=(2, 3))),
     (ValueError, r"w must have shape \(3, C_out / groups", convolve(w=(2, 3, 3, 3))),
     (ValueError, r"w must have shape \(C_out, 3", convolve(ops.conv)),

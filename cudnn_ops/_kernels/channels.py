@@ -79,3 +79,12 @@ def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
     )
     if rows > 1:
         sum_channels(program, sums, target)
+
+
+def sum_folds(program: Program, sums: Buffer, target: Buffer, fold: int) -> None:
+    """Adds up every `fold` consecutive rows of (rows, channels), into a dense `target`."""
+    types = (sums.layout.dtype.name, target.layout.dtype.name, index_type([sums.layout]))
+    kernel, count = Kernel("sums.cu", template("sum_folds", *types, fold)), target.layout.size
+    words = (count, divisor(sums.layout.shape[1]))
+    blocks = ceil_div(count, MAX_THREADS)
+    program.steps.append(launch(kernel, blocks, (MAX_THREADS, 1, 1), (sums, target), words))

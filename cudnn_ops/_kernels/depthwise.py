@@ -9,9 +9,9 @@ from .._problems.conv_geometry import Axis
 from .._problems.convolution import Convolution, Task
 from .._program import Buffer, Kernel, Program
 from . import convolution, depthwise_schedule
-from .channels import MAX_TERMS, MIN_TERMS, sum_channels
+from .channels import MAX_TERMS, MIN_TERMS, sum_channels, sum_folds
 from .depthwise_schedule import Schedule
-from .depthwise_volume import Volume, with_whole_packs
+from .depthwise_volume import Volume, fold_of, folded
 from .launches import (
     BUSY_THREADS,
     MAX_INT32_OFFSET,
@@ -50,19 +50,17 @@ def _add_task(program: Program, problem: Convolution, task: Task) -> None:
             program, task, {"weight": weight_order}, aligned=interleaved or problem.deterministic
         ) as task,
     ):
-        volume = with_whole_packs(program, Volume.of(problem, task, interleaved))
-        schedule = depthwise_schedule.choose(
-            task.kind, volume.axes, volume.coarse, volume.fine, interleaved
-        )
-        if task.kind == "correlate":
-            if not (schedule and _add_swept_correlation(program, volume, schedule)):
-                _add_direct(program, volume)
-        elif schedule is None:
-            _add_direct(program, volume)
-        elif task.kind == "expand":
+        volume = Volume.of(problem, task, interleaved)
+        fold = fold_of(volume)
+        if task.kind == "contract":
+            _add_contraction(program, volume, fold)
+            return
+        volume = folded(program, volume, fold) if fold > 1 else volume
+        schedule = depthwise_schedule.choose(volume)
+        if schedule and task.kind == "expand":
             _add_sweep(program, volume, schedule, _jobs(volume, schedule), None)
-        else:
-            _add_contraction(program, volume, schedule)
+        elif not (schedule and _add_swept_correlation(program, volume, schedule)):
+            _add_direct(program, volume)
 
 
 def _partial_sums(program: Program, volume: Volume, parts: int) -> Buffer:
@@ -189,7 +187,23 @@ def _add_sweep(
     )
 
 
-def _add_contraction(program: Program, volume: Volume, schedule: Schedule) -> None:
+def _add_contraction(program: Program, volume: Volume, fold: int) -> None:
+    """A bias rules out folding, since it would have to be added after the rounding."""
+    wider = folded(program, volume, fold) if fold > 1 and not volume.task.bias else None
+    if wider and (schedule := depthwise_schedule.choose(wider)):
+        channels, dtype = volume.coarse.shape[1], np.promote_types(volume.coarse.dtype, np.float32)
+        sums = program.allocate(Layout.dense((wider.coarse.size // channels, channels), dtype))
+        _add_tiled_contraction(program, wider, schedule, sums)
+        sum_folds(program, sums, volume.task.coarse, fold)
+    elif schedule := depthwise_schedule.choose(volume):
+        _add_tiled_contraction(program, volume, schedule, None)
+    else:
+        _add_direct(program, volume)
+
+
+def _add_tiled_contraction(
+    program: Program, volume: Volume, schedule: Schedule, sums: Buffer | None
+) -> None:
     (depth, height, width), (row_channels, planes) = volume.axes, _channel_split(volume)
     types = (volume.fine.dtype.name, volume.index_name, schedule.size)
     if volume.interleaved:
@@ -198,7 +212,13 @@ def _add_contraction(program: Program, volume: Volume, schedule: Schedule) -> No
         packs = (schedule.coarse_pack, schedule.pack)
         strip = template("PlanarOutputs", *types, *packs, width.kernel, width.stride, width.low)
     name = template(
-        "contract", strip, _taps(height), schedule.rows, schedule.unroll, schedule.blocks
+        "contract",
+        strip,
+        _taps(height),
+        schedule.rows,
+        schedule.unroll,
+        schedule.blocks,
+        bool(sums),
     )
     strips, runs = (
         ceil_div(width.coarse * row_channels, schedule.size),
@@ -210,6 +230,6 @@ def _add_contraction(program: Program, volume: Volume, schedule: Schedule) -> No
         program,
         Kernel("depthwise_contract.cu", name),
         threads,
-        None,
+        sums,
         map(divisor, (*counts, row_channels)),
     )

@@ -1,67 +1,62 @@
 """Chooses the strips and rows of the register-tiled depthwise kernels, or that they do not apply."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from math import gcd, lcm, prod
 
-from .._layout import Layout
 from .._problems.conv_geometry import Axis
+from .depthwise_volume import Volume
 from .launches import BUSY_THREADS, ceil_div, widest_pack
 
 MAX_LIVE_VALUES = 128  # float32 weights, window and sums in a thread's registers
 MAX_STRIDE = 16
 MIN_STRIP = 4  # pixels of a plane; fewer share too little of their window
+MAX_INTERLEAVED_STRIP = 4  # wider ones leave room for too few threads
+MIN_SWEPT_ROWS = 4
 
 
 @dataclass(frozen=True)
 class Schedule:
     size: int  # elements in a thread's strip: coarse ones when contracting, else fine ones
     pack: int  # fine elements per access in a plane; channels per access when interleaved
+    live: int  # values in registers
     rows: int  # per job
+    unroll: int  # rows in flight in a sweep; taps in flight in a contraction
     coarse_pack: int = 1
-    unroll: int = 4  # rows in flight
     blocks: int = 1  # that must fit a multiprocessor
-    oversubscription: int = 1
-
-    @property
-    def busy_threads(self) -> int:
-        return BUSY_THREADS * self.oversubscription
+    busy_threads: int = BUSY_THREADS  # to keep when correlating; the more, the more partial sums
 
 
-def choose(
-    kind: str, axes: tuple[Axis, ...], coarse: Layout, fine: Layout, interleaved: bool
-) -> Schedule | None:
-    """For dense (N, C, D, H, W) images. Each helper gives a schedule and its live values."""
-    if coarse.shape[1] != fine.shape[1] or any(
-        (a.dilation > 1 and a.kernel > 1) or a.stride > MAX_STRIDE or a.low > a.kernel + MAX_STRIDE
-        for a in axes
-    ):
+def choose(volume: Volume) -> Schedule | None:
+    channels, width = volume.fine.shape[1], volume.axes[-1]
+    if channels != volume.coarse.shape[1] or not all(map(_is_plain, volume.axes)):
         return None
-    helper = {
-        (False, False): _planar_sweep,
-        (False, True): _interleaved_sweep,
-        (True, False): _planar_contraction,
-        (True, True): _interleaved_contraction,
-    }[kind == "contract", interleaved]
-    pack = widest_pack(fine, axes[-1].fine * (fine.shape[1] if interleaved else 1))
+    helper: Callable[[Volume, int], Schedule]
+    if volume.task.kind == "contract":
+        helper = _interleaved_contraction if volume.interleaved else _planar_contraction
+    else:
+        helper = _interleaved_sweep if volume.interleaved else _planar_sweep
+    pack = widest_pack(volume.fine, width.fine * (channels if volume.interleaved else 1))
     while pack:
-        schedule, live = helper(axes, coarse, pack)
-        if kind == "expand" and not interleaved and _shares_a_stride(axes[-1], pack):
-            schedule = replace(schedule, size=pack)
-        if live * max(fine.dtype.itemsize // 4, 1) <= MAX_LIVE_VALUES:
+        schedule = helper(volume, pack)
+        if schedule.live * max(volume.fine.dtype.itemsize // 4, 1) <= MAX_LIVE_VALUES:
             return schedule
         pack //= 2
     return None
 
 
-def _shares_a_stride(width: Axis, pack: int) -> bool:
-    """Whether a strip can be one pack of a longer stride, which keeps a warp's stores together."""
-    return pack >= MIN_STRIP and not (
-        width.stride % pack or width.low % pack or width.kernel % width.stride
-    )
+def _is_plain(axis: Axis) -> bool:
+    undilated = axis.dilation == 1 or axis.kernel == 1
+    return undilated and axis.stride <= MAX_STRIDE and axis.low <= axis.kernel + MAX_STRIDE
 
 
 def _taps(axis: Axis) -> int:
     return ceil_div(axis.kernel, axis.stride)
+
+
+def _swept_rows(volume: Volume, size: int, most: int) -> int:
+    """Long runs share the loading of the weights, but must leave enough threads."""
+    return min(max(volume.fine.size // (size * BUSY_THREADS), MIN_SWEPT_ROWS), most)
 
 
 def _planar_size(width: Axis, pack: int) -> int:
@@ -70,31 +65,47 @@ def _planar_size(width: Axis, pack: int) -> int:
     return size * ceil_div(MIN_STRIP, size) if pack > 1 or width.stride == 1 else size
 
 
-def _planar_sweep(axes: tuple[Axis, ...], coarse: Layout, pack: int) -> tuple[Schedule, int]:
-    depth, height, width = axes
+def _planar_sweep(volume: Volume, pack: int) -> Schedule:
+    (depth, height, width), expands = volume.axes, volume.task.kind == "expand"
     size = _planar_size(width, pack)
     row = width.kernel + size // width.stride + _taps(width)
-    return Schedule(size, pack, rows=16), _taps(depth) * _taps(height) * row + size
+    live = _taps(depth) * _taps(height) * row + size
+    # One pack of a longer stride keeps a warp's stores together.
+    divides = not (width.stride % pack or width.low % pack or width.kernel % width.stride)
+    if expands and pack >= MIN_STRIP and divides:
+        size = pack
+    rows = _swept_rows(volume, size, 16 if expands else 64)
+    return Schedule(
+        size,
+        pack,
+        live,
+        rows,
+        unroll=2 if expands and size >= 4 * width.stride and _taps(depth) == 1 else 4,
+    )
 
 
-def _interleaved_sweep(axes: tuple[Axis, ...], coarse: Layout, pack: int) -> tuple[Schedule, int]:
-    group = min(pack, widest_pack(coarse, coarse.shape[1]))
-    live = pack * (2 * prod(map(_taps, axes)) + 1) + 2 * pack // group
-    return Schedule(pack, group, rows=16), live
+def _interleaved_sweep(volume: Volume, pack: int) -> Schedule:
+    size = min(pack, MAX_INTERLEAVED_STRIP)
+    group = min(size, widest_pack(volume.coarse, volume.coarse.shape[1]))
+    live = size * (2 * prod(map(_taps, volume.axes)) + 1) + 2 * size // group
+    rows = _swept_rows(volume, size, 64)
+    if group < size or volume.fine.dtype.itemsize == 8 or live > MAX_LIVE_VALUES * 2 // 3:
+        return Schedule(size, group, live, rows, unroll=2)
+    return Schedule(
+        size, group, live, rows, unroll=8, blocks=2 if volume.task.kind == "expand" else 1
+    )
 
 
-def _planar_contraction(axes: tuple[Axis, ...], coarse: Layout, pack: int) -> tuple[Schedule, int]:
-    _, height, width = axes
+def _planar_contraction(volume: Volume, pack: int) -> Schedule:
+    _, height, width = volume.axes
     span, rows = _planar_size(width, pack), 4
     size = span // width.stride
-    coarse_pack = widest_pack(coarse, gcd(size, width.coarse))
     live = rows * size + (_taps(height) + 1) * width.kernel + span
-    return Schedule(size, pack, rows, coarse_pack), live
+    coarse_pack = widest_pack(volume.coarse, gcd(size, width.coarse))
+    return Schedule(size, pack, live, rows, unroll=1, coarse_pack=coarse_pack)
 
 
-def _interleaved_contraction(
-    axes: tuple[Axis, ...], coarse: Layout, pack: int
-) -> tuple[Schedule, int]:
-    size = min(pack, widest_pack(coarse, coarse.shape[1]))
-    rows = 4 if size > 2 else 8
-    return Schedule(size, size, rows, unroll=1), size * (rows + _taps(axes[1]) + 1)
+def _interleaved_contraction(volume: Volume, pack: int) -> Schedule:
+    size = min(pack, widest_pack(volume.coarse, volume.coarse.shape[1]))
+    rows, unroll = (4, 2) if size > 2 else (8, 4)
+    return Schedule(size, size, size * (rows + _taps(volume.axes[1]) + 1), rows, unroll)

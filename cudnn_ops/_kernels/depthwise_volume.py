@@ -13,6 +13,7 @@ from .launches import ceil_div, divisor, index_type, launch, widest_pack
 THREADS = 128
 UNIT_AXIS = Axis(1, 1, 1)
 ROW_OVERHANG = 16  # coarse rows past the end whose offsets a thread may compute, though never use
+MAX_FOLDED_PACK = 4
 MAX_COPIED_SHARE = 8  # a repeated coarse image is at most one in this many of the fine one
 
 
@@ -44,7 +45,7 @@ class Volume(NamedTuple):
         axes = [
             (a.coarse, a.fine, a.kernel, a.dilation, a.low, divisor(a.stride)) for a in self.axes
         ]
-        buffers = (task.coarse, task.fine, None if sums else task.weight, task.bias, sums)
+        buffers = (task.coarse, task.fine, task.weight, task.bias, sums)
         common = (axes, self.coarse.steps, self.fine.steps, self.weight.steps, threads)
         program.steps.append(
             launch(kernel, ceil_div(threads, block), (block, 1, 1), buffers, common, words)
@@ -67,25 +68,33 @@ class Volume(NamedTuple):
         return cls(task, axes, coarse, fine, weight, interleaved)
 
 
-def with_whole_packs(program: Program, volume: Volume) -> Volume:
-    """Treats several channels-last pixels as one, where that makes packs of odd channel counts.
+def fold_of(volume: Volume) -> int:
+    """How many channels-last pixels to treat as one, so that an odd channel count makes packs."""
+    width, channels = volume.axes[-1], volume.coarse.shape[1]
+    pack = min(widest_pack(volume.fine, 0), MAX_FOLDED_PACK)
+    fold = gcd(pack // gcd(pack, channels), width.stride, width.kernel, width.low, width.fine)
+    pays = fold * MAX_COPIED_SHARE <= prod(axis.stride for axis in volume.axes)
+    applies = volume.interleaved and width.dilation == 1 and channels == volume.fine.shape[1]
+    return fold if pays and applies else 1
 
-    The fine image and the weight keep their memory. The coarse image and the bias are repeated.
+
+def folded(program: Program, volume: Volume, fold: int) -> Volume:
+    """The fine image and the weight keep their memory. The coarse image and the bias are repeated.
+
+    A contraction then gives `fold` partial sums for each coarse value, and takes no bias.
     """
     task, (*others, width), (batch, channels, *size) = volume.task, volume.axes, volume.coarse.shape
-    pack = widest_pack(volume.fine, 0)
-    fold = gcd(pack // gcd(pack, channels), width.stride, width.kernel, width.low, width.fine)
-    pays = fold > 1 and fold * MAX_COPIED_SHARE <= prod(axis.stride for axis in volume.axes)
-    applies = volume.interleaved and width.dilation == 1 and channels == volume.fine.shape[1]
-    if not (pays and applies) or task.kind == "contract":
-        return volume
     order = channels_last_order(volume.coarse.ndim)
-    coarse = _repeated(program, Buffer(task.coarse.slot, volume.coarse.transpose(order)), fold)
+    if task.kind == "contract":
+        task = task._replace(bias=None)
+    else:
+        coarse = _repeated(program, Buffer(task.coarse.slot, volume.coarse.transpose(order)), fold)
+        task = task._replace(coarse=coarse, bias=task.bias and _repeated(program, task.bias, fold))
     fine, kernel, stride, low = (
         n // fold for n in (width.fine, width.kernel, width.stride, width.low)
     )
     return Volume(
-        task._replace(coarse=coarse, bias=task.bias and _repeated(program, task.bias, fold)),
+        task,
         (*others, Axis(width.coarse, fine, kernel, stride, 1, low)),
         Layout.dense((batch, fold * channels, *size), volume.coarse.dtype, order),
         _folded(volume.fine, 1, fold),

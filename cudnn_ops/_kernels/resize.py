@@ -5,17 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._layout import Array, Layout
+from .._layout import MAX_ALIGNMENT, Array, Layout
 from .._problems.resize import Resize
 from .._program import Buffer, Kernel, Program
 from .copy import aligned
 from .launches import MAX_THREADS, ceil_div, divisor, index_type, launch, template
 
 MAX_LOADS = 32  # in flight per thread
-BYTES_IN_FLIGHT = 64  # per thread
+BYTES_IN_FLIGHT = 32  # per thread
 SUMMED_BYTES = 32  # the same going backward, where a thread has several rounds of loads
 MAX_LAYERS = 8
-ROUNDS = 2  # of layers per block, forward
+MAX_SUMMED_LOADS = 4
+SCALAR_WORD = 4  # bytes, from which packs that run across rows no longer pay
+MAX_FACTOR = 8  # that is unrolled
+ROUNDS = 4  # of layers per block, forward
 
 
 class _Axis(NamedTuple):
@@ -83,11 +86,17 @@ def _add_forward(program: Program, problem: Resize) -> None:
         walk.alignment, count, *(axis.target for axis in (walk.layers, *walk.places[dense:]))
     )
     in_row = walk.places[0].size % pack == 0
-    packs = max(min(BYTES_IN_FLIGHT // (pack * word), MAX_LOADS // pack, MAX_LAYERS), 1)
-    layers = _layers_at_a_time(walk, packs)
+    if not in_row and word >= SCALAR_WORD:
+        pack, in_row = 1, True
+    repeat = _repeat(walk, pack, x.alignment // word) if in_row else 0
+    loads = MAX_LOADS if repeat else MAX_LOADS // pack
+    packs = max(min(BYTES_IN_FLIGHT // (pack * word), loads, MAX_LAYERS), 1)
+    layers = min(walk.layers.size, packs)
     items = packs // layers if in_row else 1
-    rounds = ROUNDS if in_row else 4 * ROUNDS
-    counts = (items, layers, pack, in_row)
+    rounds = (
+        1 if repeat or word == MAX_ALIGNMENT else ROUNDS
+    )  # that share the finding of a pack's sources
+    counts = (items, layers, pack, in_row, repeat)
     _add_launch(
         program,
         "resize_forward",
@@ -99,6 +108,22 @@ def _add_forward(program: Program, problem: Resize) -> None:
         items,
         rounds * layers,
     )
+
+
+def _repeat(walk: _Walk, pack: int, alignment: int) -> int:
+    """The whole factor of the fastest axis, if a pack of the target repeats one of the source."""
+    first, *others = walk.places
+    if first.table is None or first.source != 1 or pack == 1:
+        return 0
+    factor = int(np.searchsorted(first.table, 1))
+    if (
+        not factor
+        or pack % factor
+        or not np.array_equal(first.table, np.arange(first.size) // factor)
+    ):
+        return 0
+    aligned = gcd(alignment, *(axis.source for axis in (walk.layers, *others)))
+    return factor if aligned % (pack // factor) == 0 else 0
 
 
 def _add_backward(program: Program, problem: Resize) -> None:
@@ -113,27 +138,25 @@ def _add_backward(program: Program, problem: Resize) -> None:
     steps = [step for axis in (walk.layers, *others) for step in axis[1:3]]
     loaded = gcd(walk.alignment, first.size * wide, *steps[::2])
     pack = 1
-    if regular and first[1:3] == (1, 1) and loaded % wide == 0:
-        pack = gcd(loaded // wide, *steps[1::2])
+    if regular and first[1:3] == (1, 1) and wide <= MAX_FACTOR:
+        pack = gcd(loaded // gcd(loaded, wide), *steps[1::2]) if loaded % wide == 0 else 1
         walk = walk._replace(places=[_Axis(first.size, wide, 1), *others])
     else:
         wide = 1
-    layers = _layers_at_a_time(walk, min(SUMMED_BYTES // (pack * wide * itemsize), MAX_LAYERS))
+    loaded = gcd(loaded, pack * wide)
+    loads = min(SUMMED_BYTES // (loaded * itemsize), MAX_SUMMED_LOADS)
+    layers = min(walk.layers.size, ceil_div(loads * loaded, pack * wide))
     _add_launch(
         program,
         "resize_backward",
         dx.layout.dtype.name,
         (dy, dx),
         walk,
-        (layers, pack, wide),
+        (layers, pack, wide, loaded),
         pack,
         1,
         layers,
     )
-
-
-def _layers_at_a_time(walk: _Walk, most: int) -> int:
-    return min(walk.layers.size, most)
 
 
 def _add_launch(

@@ -79,8 +79,7 @@ def _output_shape(x: Shape, rules: list[AxisRule]) -> Shape:
     shape = (*x[:2], *(rule.size for rule in rules))
     largest = max(rules, key=lambda rule: rule.size)
     if largest.size > max(checks.MAX_STEP, *x) or prod(max(n, 1) for n in shape) > MAX_ELEMENTS:
-        digits = len(f"{largest.size:d}") if largest.size < 10**400 else 400
-        size = largest.size if digits < 20 else f"about 1e{digits - 1}"
+        size = largest.size if largest.size < 2**63 else f"about 2**{largest.size.bit_length()}"
         raise ValueError(
             f"{largest.argument} asks for an axis of size {size}; a result may have up to "
             f"{checks.MAX_STEP} per axis, and 2**40 elements in all"

@@ -36,7 +36,7 @@ def _options(order: str, deterministic: bool, *scales: float) -> tuple[Any, ...]
     for name, scale in zip(_SCALES, scales, strict=True):
         require_positive(name, scale)
         if scale > checks.MAX_STEP:
-            raise ValueError(f"{name} must be at most {checks.MAX_STEP}, got {scale}")
+            raise ValueError(f"{name} must be at most {checks.MAX_STEP}, got a larger one")
     channels_last = checks.choice("order", order, ("NCHW", "NHWC")) == "NHWC"
     return (channels_last, deterministic, *map(float, scales))
 

@@ -116,6 +116,8 @@ def rows() -> Iterator[Row]:
         yield Row(f"{workload.name}: forward", workload.forward, partial(forward, workload))
         if workload.backward:
             yield Row(f"{workload.name}: backward", workload.backward, partial(backward, workload))
+    yield Row("volume registration, as a flow: forward", Target(peer=3), flow_warp)
+    yield Row("perspective warp, uint8 channels-last: forward", Target(peer=4), perspective_warp)
 
 
 def _is_matrix(coordinates: torch.Tensor) -> bool:
@@ -207,3 +209,46 @@ def backward(workload: Workload, compiled: bool) -> Calls:
     peers = {name: gradients(f, x.dtype) for name, f in _peers(x).items()}
     nbytes = dy.nbytes + 2 * (x.nbytes + coordinates.nbytes)
     return Calls(ours, check, nbytes if workload.reads_all_of_x else None, peers)
+
+
+def flow_warp(compiled: bool) -> Calls:
+    """The flow is stored channels-first. The peer is eager: it adds, normalises and samples."""
+    workload = next(w for w in WORKLOADS if w.name == "volume registration")
+    x, grid, _ = _inputs(workload)
+    sizes = torch.tensor(x.shape[:1:-1], device="cuda")
+    axes = (torch.arange(n, device="cuda") for n in x.shape[2:])
+    sites = torch.stack(torch.meshgrid(*axes, indexing="ij")[::-1], -1).float()
+    flow = (((grid + 1) * sizes - 1) / 2 - sites).movedim(-1, 1).contiguous().movedim(1, -1)
+    ours = partial(ops.grid_sample, cupy.from_dlpack(x), cupy.from_dlpack(flow), coords="flow")
+
+    def peer(x: torch.Tensor, flow: torch.Tensor) -> torch.Tensor:
+        scale = 2 / sizes.to(x.dtype)
+        return _with_torch(x, torch.addcmul(scale / 2 - 1, sites + flow, scale))
+
+    def check() -> float:
+        return relative_error(ours(), peer(x.double(), flow.double()), TOLERANCE[x.dtype])
+
+    return Calls(ours, check, 2 * x.nbytes + flow.nbytes, {"eager": partial(peer, x, flow)})
+
+
+def perspective_warp(compiled: bool) -> Calls:
+    """The peer is eager, and goes through float32 with a grid that it does not have to build."""
+    torch.manual_seed(0)
+    x = torch.randint(256, (32, 1080, 1920, 3), dtype=torch.uint8, device="cuda")
+    theta = torch.tensor([[0.92, -0.08, 0.02], [0.1, 0.9, -0.03], [0.06, 0.04, 1]], device="cuda")
+    theta = theta + 0.01 * torch.randn(len(x), 3, 3, device="cuda")
+    ours = partial(
+        ops.spatial_transformer, cupy.from_dlpack(x), cupy.from_dlpack(theta), channels_last=True
+    )
+    shape, matrices = x.movedim(-1, 1).shape, theta.double()
+    grid = F.affine_grid(matrices[:, :2], shape, False) / F.affine_grid(
+        matrices[:, [2, 2]], shape, False
+    )
+
+    def peer(grid: torch.Tensor) -> torch.Tensor:
+        return _with_torch(x.movedim(-1, 1).to(grid.dtype), grid).round_().byte().movedim(1, -1)
+
+    def check() -> float:  # float32 positions make a value round the other way here and there
+        return relative_error(ours(), peer(grid).double(), 2e-3)
+
+    return Calls(ours, check, 2 * x.nbytes, {"eager": partial(peer, grid.float())})

@@ -4,7 +4,7 @@ from arrays import FLOATS, VIEWS, broadcast, innermost, values
 from .case import BOTH, WIDE, Table, same
 
 CASES = Table()
-SEVERAL_JOBS = {"cudnn_ops._kernels.depthwise_schedule.BUSY_THREADS": 1}
+SEVERAL_JOBS = {"cudnn_ops._kernels.depthwise.BUSY_THREADS": 1}
 NO_ROOM = {"cudnn_ops._kernels.depthwise.MAX_PARTIAL_SUMS": 1}
 
 

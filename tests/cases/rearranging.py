@@ -3,7 +3,7 @@
 import itertools
 
 import numpy as np
-from arrays import FLOATS, VIEWS, broadcast, innermost, values
+from arrays import FLOATS, VIEWS, broadcast, innermost, shifted, values
 
 from .case import WIDE, Table, same
 
@@ -41,6 +41,10 @@ for order, layout in itertools.product(("DCR", "CRD"), (same, innermost)):
     shuffle(f"{name} odd", (2, 3, 20, 21), 2, np.uint16, **both)
     shuffle(f"{name} 3-D", (2, 4, 2, 3, 4), (2, 1, 3), np.int64, **both)
     shuffle(f"{name} 8", (1, 16, 2, 3), 8, np.uint16, **both)
+for block, dtype in ((2, np.uint8), (3, np.uint8), (4, np.uint16), (2, np.uint16)):
+    shuffle(f"long odd rows {block} {np.dtype(dtype)}", (2, 2, 3, 67), block, dtype)
+shuffle("long rows out of line", (2, 2, 3, 64), 2, np.uint8, x_view=shifted, view=shifted)
+shuffle("long odd rows, wide", (2, 2, 3, 67), 2, np.uint8, limits=WIDE)
 shuffle("1-D", (2, 3, 700), 2)
 shuffle("large block", (1, 2, 2, 9), (1, 70))
 shuffle("block 1", (2, 3, 4, 5), 1, np.bool_)

@@ -37,6 +37,8 @@ WITHOUT_BARRIERS = (
     "contract<",
     "add_bias<",
     "resize_",
+    "sum_folds<",
+    "realign<",
     "deinterleave<",
 )
 POISON = 0xFF  # NaN in every float type

@@ -44,6 +44,9 @@ inline float __uint_as_float(unsigned bits) { return bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return bit_cast<unsigned>(value); }
 inline int __float2int_rn(float value) { return std::lrint(value); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return ((unsigned long long)high << 32 | low) >> shift % 32;
+}
 inline double __dmul_rn(double a, double b) { return a * b; }
 inline float multiply(float a, float b) { return a * b; }
 inline float multiply_add(float a, float b, float c) { return std::fma(a, b, c); }
