@@ -75,6 +75,12 @@ template <class T, int COUNT> struct Unaligned {
   static constexpr int LOADS = (WORDS + WIDTH - 1) / WIDTH + 1, REACH = 32;
   T items[COUNT];
 
+  template <int SKIPPED> __device__ static void skip(uint32 (&words)[LOADS * WIDTH], bool skips) {
+#pragma unroll
+    for (int i = 0; i < LOADS * WIDTH - SKIPPED; ++i)
+      words[i] = skips ? words[i + SKIPPED] : words[i];
+  }
+
   __device__ explicit Unaligned(const T* from) {
     const uint32 skew = uint64(from) % (4 * WIDTH);
     const uint32* first =
@@ -86,14 +92,8 @@ template <class T, int COUNT> struct Unaligned {
 #pragma unroll
       for (int k = 0; k < WIDTH; ++k) words[i + k] = pack[k];
     }
-#pragma unroll
-    for (int shift = WIDTH / 2; shift > 0; shift /= 2) {
-      // A mask, since the compiler turns a choice here into an index, and the array into memory.
-      const uint32 moves = -(skew / (4 * shift) & 1);
-#pragma unroll
-      for (int i = 0; i + shift < LOADS * WIDTH; ++i)
-        words[i] ^= (words[i] ^ words[i + shift]) & moves;
-    }
+    if constexpr (WIDTH > 2) skip<2>(words, skew & 8);
+    if constexpr (WIDTH > 1) skip<1>(words, skew & 4);
 #pragma unroll
     for (int i = 0; i < WORDS; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], 8 * skew);
     memcpy(items, words, BYTES);

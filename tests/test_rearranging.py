@@ -160,8 +160,8 @@ def random_calls(seed):
         "channels_last": last,
     }
     packed, resized = ops.space_to_depth(x, block, **shuffle), ops.resize_nearest(x, **resize)
-    yield "space_to_depth", (x, block), shuffle, 0
-    yield "depth_to_space", (packed, block), shuffle, 0
+    yield "space_to_depth", (x, block.tolist()), shuffle, 0
+    yield "depth_to_space", (packed, block.tolist()), shuffle, 0
     yield "resize_nearest", (x,), resize, 0
     if dtype != np.uint8:
         yield "resize_nearest_backward", (resized, x), resize, None

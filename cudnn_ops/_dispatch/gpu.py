@@ -55,10 +55,10 @@ class _Call:
         plan, stream = self.plan, self.current_stream()
         if log.isEnabledFor(DEBUG):
             self.operator.log_choice(plan.backend)
-        if plan.uses_memory:
+        addresses += plan.tables
+        if plan.allocates or (stream.ptr and plan.tables[0]):
             self._run_with_memory(addresses, stream)
         else:
-            addresses.append(0)
             for step in plan.steps:
                 step(addresses, stream.ptr, _no_memory)
         return results
@@ -71,8 +71,8 @@ class _Call:
             held.append(self.alloc(nbytes))
             return int(held[-1].ptr)
 
-        addresses += [table or allocate(nbytes) for table, nbytes in self.plan.scratch]
-        addresses.append(0)
+        for slot, nbytes in self.plan.scratch:
+            addresses[slot] = allocate(nbytes)
         if stream.ptr and stream.is_capturing():
             _captured.append((self, held))
         for step in self.plan.steps:

@@ -14,21 +14,21 @@ Entry = TypeVar("Entry")
 
 
 class Plan:
-    """A front allocates the results and `scratch`, then calls each step (see `Run`)."""
+    """A front allocates the results and `scratch` (slot and bytes), then calls each step."""
 
-    __slots__ = ("backend", "scratch", "steps", "uses_memory")
+    __slots__ = ("allocates", "backend", "scratch", "steps", "tables")
 
     def __init__(
         self, backend: str, program: Program, device: int, upload: Callable[[Array], int]
     ) -> None:
         self.backend = backend
-        # For each slot after the operands: a table's address, or 0 and the bytes to allocate.
-        self.scratch = tuple(
-            (upload(program.tables[slot]) if slot in program.tables else 0, nbytes)
-            for slot, nbytes in enumerate(program.scratch, start=program.operands)
-        )
-        # Only cuDNN's steps allocate for themselves.
-        self.uses_memory = bool(self.scratch) or any(map(callable, program.steps))
+        # For each slot after the operands, and then NULL: a table's address, else 0.
+        slots = range(program.operands, program.operands + len(program.scratch) + 1)
+        self.tables = [upload(program.tables[s]) if s in program.tables else 0 for s in slots]
+        self.scratch = [
+            (s, n) for s, n in zip(slots, program.scratch, strict=False) if s not in program.tables
+        ]
+        self.allocates = bool(self.scratch) or any(map(callable, program.steps))  # cuDNN's may
         self.steps = tuple(loader.bind(step, device) for step in program.steps)
 
 

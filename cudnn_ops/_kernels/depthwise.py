@@ -20,6 +20,7 @@ from .launches import (
     template,
 )
 
+MAX_DIRECT_MULTIPLIER = 4
 MAX_PARTIAL_SUMS = 2**24  # unless the fine image has four times as many values
 
 
@@ -30,12 +31,21 @@ def plan(problem: Convolution) -> Program | str:
 
 
 def is_preferred(problem: Convolution) -> bool:
-    """Over cuDNN, whose depthwise kernels are good at stride 1 and with many channels per group."""
-    multipliers = [
-        task.weight.layout.size // prod(a.kernel for a in problem.axes) // problem.groups
-        for task in problem.tasks
-    ]
-    return any(axis.stride > 1 for axis in problem.axes) and max(multipliers, default=1) <= 4
+    """Over cuDNN. The tiled kernels are. The direct ones lose at stride 1, or with many channels."""
+    if not problem.is_depthwise:
+        return False
+    strided = any(axis.stride > 1 for axis in problem.axes)
+    for task in problem.tasks:
+        interleaved = convolution.image_order(task.coarse, task.fine) is not None
+        multiplier = prod(task.weight.layout.shape[:2]) // problem.groups
+        direct_wins = strided and multiplier <= MAX_DIRECT_MULTIPLIER
+        if not (
+            task.is_empty
+            or direct_wins
+            or depthwise_schedule.choose(Volume.of(problem, task, interleaved))
+        ):
+            return False
+    return True
 
 
 def _add_task(program: Program, problem: Convolution, task: Task) -> None:

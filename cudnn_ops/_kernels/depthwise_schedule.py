@@ -8,7 +8,7 @@ from .._problems.conv_geometry import Axis
 from .depthwise_volume import Volume
 from .launches import BUSY_THREADS, ceil_div, widest_pack
 
-MAX_LIVE_VALUES = 128  # float32 weights, window and sums in a thread's registers
+MAX_LIVE_VALUES = 136  # float32 weights, window and sums in a thread's registers
 MAX_STRIDE = 16
 MIN_STRIP = 4  # pixels of a plane; fewer share too little of their window
 MAX_INTERLEAVED_STRIP = 4  # wider ones leave room for too few threads

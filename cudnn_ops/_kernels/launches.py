@@ -29,7 +29,7 @@ def next_power_of_two(n: int) -> int:
 
 def widest_pack(array: Layout, run: int) -> int:
     """The most elements per access, for a dense array that is walked in runs of `run` elements."""
-    return gcd(array.alignment // array.dtype.itemsize, run)
+    return gcd(max(array.alignment // array.dtype.itemsize, 1), run)
 
 
 def template(name: str, *arguments: object) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._layout import MAX_ALIGNMENT, Array, Layout
+from .._layout import Array, Layout
 from .._problems.resize import Resize
 from .._program import Buffer, Kernel, Program
 from .copy import aligned
@@ -15,10 +15,9 @@ MAX_LOADS = 32  # in flight per thread
 BYTES_IN_FLIGHT = 32  # per thread
 SUMMED_BYTES = 32  # the same going backward, where a thread has several rounds of loads
 MAX_LAYERS = 8
+MAX_ROUNDS = 4  # of layers per block, forward
 MAX_SUMMED_LOADS = 4
-SCALAR_WORD = 4  # bytes, from which packs that run across rows no longer pay
 MAX_FACTOR = 8  # that is unrolled
-ROUNDS = 4  # of layers per block, forward
 
 
 class _Axis(NamedTuple):
@@ -86,16 +85,13 @@ def _add_forward(program: Program, problem: Resize) -> None:
         walk.alignment, count, *(axis.target for axis in (walk.layers, *walk.places[dense:]))
     )
     in_row = walk.places[0].size % pack == 0
-    if not in_row and word >= SCALAR_WORD:
-        pack, in_row = 1, True
     repeat = _repeat(walk, pack, x.alignment // word) if in_row else 0
     loads = MAX_LOADS if repeat else MAX_LOADS // pack
     packs = max(min(BYTES_IN_FLIGHT // (pack * word), loads, MAX_LAYERS), 1)
     layers = min(walk.layers.size, packs)
     items = packs // layers if in_row else 1
-    rounds = (
-        1 if repeat or word == MAX_ALIGNMENT else ROUNDS
-    )  # that share the finding of a pack's sources
+    # Finding a pack's sources costs more the more elements it has, so more layers share it.
+    rounds = 1 if repeat else min(ceil_div(pack, 2), MAX_ROUNDS)
     counts = (items, layers, pack, in_row, repeat)
     _add_launch(
         program,

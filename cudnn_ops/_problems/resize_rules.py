@@ -13,17 +13,27 @@ from .._layout import Array, Shape
 from . import checks
 
 
+class Ratio(NamedTuple):
+    """A Fraction is too slow to hash for a cache key."""
+
+    numerator: int
+    denominator: int
+
+
 class AxisRule(NamedTuple):
     argument: str  # that set the size
     size: int
     sources: Callable[[Array], Array]  # from output indices to input indices, never decreasing
 
 
-def fractions(scale: Any) -> Fraction | tuple[Fraction, ...]:
+def fractions(scale: Any) -> Ratio | tuple[Ratio, ...]:
     """One scale or several, each as the simplest fraction that it rounds from."""
-    if isinstance(scale, tuple | list) or (isinstance(scale, np.ndarray) and scale.ndim):
-        return tuple([_fraction(number) for number in scale])
-    return _fraction(scale[()] if isinstance(scale, np.ndarray) else scale)
+    if isinstance(scale, np.ndarray):
+        scale = tuple(scale) if scale.ndim else scale[()]
+    try:
+        return tuple(map(_ratio, scale)) if isinstance(scale, (tuple, list)) else _ratio(scale)
+    except TypeError:
+        raise TypeError(f"scale must consist of real numbers, got {scale!r}") from None
 
 
 def require_positive(name: str, number: Any) -> None:
@@ -34,12 +44,12 @@ def require_positive(name: str, number: Any) -> None:
         raise ValueError(f"{name} must be positive and finite, got {number!r}")
 
 
-def _fraction(number: Any) -> Fraction:
-    require_positive("scale", number)
-    return _simplest(number)
-
-
 @functools.lru_cache(maxsize=256, typed=True)
+def _ratio(number: Any) -> Ratio:
+    require_positive("scale", number)
+    return Ratio(*_simplest(number).as_integer_ratio())
+
+
 def _simplest(number: Any) -> Fraction:
     if isinstance(number, numbers.Rational):
         return Fraction(int(number.numerator), int(number.denominator))
@@ -72,7 +82,8 @@ def exact_rules(inputs: Shape, size: Any, scale: Any, rule: Any) -> list[AxisRul
         sizes = checks.per_axis("size", size, len(inputs), 0)
         scales = tuple(Fraction(out, n or 1) for out, n in zip(sizes, inputs, strict=True))
     else:
-        scales = scale if isinstance(scale, tuple) else (scale,) * len(inputs)
+        ratios = (scale,) * len(inputs) if isinstance(scale, Ratio) else scale
+        scales = tuple(Fraction(*ratio) for ratio in ratios)
         if len(scales) != len(inputs):
             raise ValueError(
                 f"scale must be one number, or one for each of {len(inputs)} axes; got {len(scales)}"

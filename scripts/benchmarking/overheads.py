@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ import cudnn_ops as ops
 from .timing import host_microseconds
 
 SMALL = (2, 3, 16, 16)
-HOST_TIME_LIMIT = {"auto": 1.25, "cudnn": 1.75}  # times PyTorch eager's
+HOST_TIME_LIMIT = {"native": 1.25, "cudnn": 1.75}  # times PyTorch eager's
 FIRST_CALL_LIMIT = 2.0  # seconds
 
 # Prints the seconds of a first call, and the kernels that it and then other sizes compile.
@@ -62,17 +62,38 @@ def small_calls() -> Iterator[dict[str, Any]]:
         ),
     }
     for name, (ours, peer) in calls.items():
-        for backend, limit in HOST_TIME_LIMIT.items():
-            call = partial(ours, backend=backend, align_corners=backend == "cudnn")
-            ours_us, peer_us = host_microseconds(call, peer)
-            met = ours_us <= limit * peer_us
-            yield {
-                "name": f"{name}, {backend}",
-                "ours": ours_us,
-                "eager": peer_us,
-                "limit": limit,
-                "met": met,
-            }
+        yield _small_call(name, "native", ours, peer)
+        yield _small_call(name, "cudnn", partial(ours, backend="cudnn", align_corners=True), peer)
+    for backend, groups in (("native", 3), ("cudnn", 1)):
+        w, bias = torch.randn(3, 3 // groups, 4, 4, device="cuda"), torch.randn(3, device="cuda")
+        arrays, options = map(cupy.from_dlpack, (x, w, bias)), {"stride": 2, "groups": groups}
+        ours = partial(ops.conv_transpose, *arrays, allow_tf32=True, **options)
+        yield _small_call(
+            "conv_transpose", backend, ours, partial(F.conv_transpose2d, x, w, bias, **options)
+        )
+    yield _small_call(
+        "space_to_depth",
+        "native",
+        partial(ops.space_to_depth, our_x, 2),
+        partial(F.pixel_unshuffle, x, 2),
+    )
+    yield _small_call(
+        "resize_nearest",
+        "native",
+        partial(ops.resize_nearest, our_x, scale=2),
+        partial(F.interpolate, x, scale_factor=2),
+    )
+
+
+def _small_call(name: str, backend: str, *calls: Callable[[], object]) -> dict[str, Any]:
+    (ours, peer), limit = host_microseconds(*calls), HOST_TIME_LIMIT[backend]
+    return {
+        "name": f"{name}, {backend}",
+        "ours": ours,
+        "eager": peer,
+        "limit": limit,
+        "met": ours <= limit * peer,
+    }
 
 
 def first_calls() -> Iterator[dict[str, Any]]:

@@ -78,6 +78,7 @@ in_both_orders("several jobs", (3, 4, 40, 8), (4, 4), stride=2, padding=1, limit
 in_both_orders("no room for partial sums", (1, 4, 2, 8), (4, 4), stride=2, limits=NO_ROOM)
 in_both_orders("many pixels", (2, 3, 100, 120), (2, 2), stride=2, tolerance=1e-4)
 in_both_orders("stride 1", (2, 8, 9, 16), (3, 3), transposed=False, padding="same")
+in_both_orders("7x7", (1, 4, 9, 12), (7, 7), transposed=False, padding=3)
 in_both_orders("stride 2", (2, 4, 10, 11), (3, 3), transposed=False, stride=2, padding="same")
 in_both_orders("unused edge", (2, 4, 9, 12), (2, 2), transposed=False, stride=(4, 3))
 in_both_orders("multiplier", (2, 3, 7, 8), (3, 2), 3, transposed=False, stride=2, dilation=(1, 2))
