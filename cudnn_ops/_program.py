@@ -7,7 +7,7 @@ from ._layout import MAX_ALIGNMENT, Array, Layout
 
 Dim3 = tuple[int, int, int]
 
-# Gives the address of that many bytes, which last until the call's work is done. Raises MemoryError.
+# Gives the address of that many bytes, which last as long as the call's work. Raises MemoryError.
 Allocate = Callable[[int], int]
 
 # A step that is ready to run. It takes every buffer's address followed by 0, and a stream.

@@ -75,7 +75,8 @@ def cupy() -> Any:
     if _is_older(cupy.__version__, MIN_CUPY):
         wheel = WHEELS[cuda_major()]["CuPy"]
         raise SetupError(
-            f"CuPy {cupy.__version__} is too old. To mend it: pip install --upgrade '{wheel}>={MIN_CUPY}'"
+            f"CuPy {cupy.__version__} is too old. "
+            f"To mend it: pip install --upgrade '{wheel}>={MIN_CUPY}'"
         )
     return cupy
 

@@ -1,4 +1,4 @@
-"""The convolutions on seeded random geometries: against PyTorch, and each backend against the rest."""
+"""The convolutions on seeded random geometries: against PyTorch, and backend against backend."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""The shuffles and nearest resize against their definitions, and kinds of fault they are known for."""
+"""The shuffles and nearest resize against their definitions, and their known kinds of fault."""
 
 import time
 from fractions import Fraction
@@ -143,7 +143,7 @@ def test_a_bad_scale_is_refused_quickly(xp, scale):
 
 
 def random_calls(seed):
-    """A shuffle in both directions, and a resize with its gradient, on a slice of a larger array."""
+    """Both shuffles, and a resize with its gradient, on a slice of a larger array."""
     random = np.random.default_rng(seed)
     rank, dtype = int(random.integers(1, 4)), (np.uint8, *FLOATS)[seed % 5]
     block = random.integers(1, 5, rank)

@@ -127,7 +127,7 @@ class Execution:
         self._engines.sort(key=lambda engine: times.get(engine, float("inf")))
 
     def _time(self, engine: Engine, tensors: tuple[int, ...], workspace: int, stream: int) -> float:
-        """Milliseconds. The runs are queued together, so that the later ones hide the host's time."""
+        """Milliseconds. The runs are queued together, which hides the host's time."""
         runtime = _stack.cupy().cuda.runtime
         events = [_stack.cupy().cuda.Event() for _ in range(TIMED_RUNS + 1)]
         for event in events:

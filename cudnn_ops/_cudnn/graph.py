@@ -126,7 +126,7 @@ def convolution(
 
 
 def suggested_configs(graph: Descriptor) -> Iterator[Descriptor]:
-    """Engine configurations, the likely fastest first. The fallbacks are asked for only if reached."""
+    """Engine configurations, the likely fastest first. Fallbacks are fetched if reached."""
     for mode in ("CUDNN_HEUR_MODE_A", "CUDNN_HEUR_MODE_FALLBACK"):
         heuristics = Descriptor.finalized(
             "ENGINEHEUR",

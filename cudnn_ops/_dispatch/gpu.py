@@ -122,7 +122,7 @@ def _signature(key: list[Any], arrays: Sequence[Any]) -> list[int] | None:
             data = a.data
             address = data.ptr
             key += (a.shape, a.strides, a.dtype, address & ALIGNMENT_BITS, data.device_id)
-        elif a is None or (type(a) is tuple and all([type(n) is int for n in a])):
+        elif a is None or (type(a) is tuple and all(type(n) is int for n in a)):
             address = 0
             key.append(a)
         else:

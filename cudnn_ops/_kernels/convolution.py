@@ -62,7 +62,7 @@ def _dense(buffer: Buffer, order: Shape | None, aligned: bool = False) -> Layout
 def packed(
     program: Program, task: Task, orders: Mapping[str, Shape | None], aligned: bool = False
 ) -> Iterator[Task]:
-    """Gives the task with the named arrays dense in those orders, through copies where they are not."""
+    """Gives the task with the named arrays dense in those orders, through copies if need be."""
     with ExitStack() as finish:
         buffers = {}
         for name, order in orders.items():

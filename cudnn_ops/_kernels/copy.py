@@ -65,7 +65,7 @@ def written_as(program: Program, target: Buffer, layout: Layout) -> AbstractCont
 
 
 def copy_box(program: Program, source: Buffer, target: Buffer, shift: Shape) -> None:
-    """target[i] = source[i + shift] wherever both exist. They have one type, and some such i exists."""
+    """target[i] = source[i + shift] wherever both exist. They have one type, and do meet."""
     firsts = [max(-s, 0) for s in shift]
     lasts = [
         min(t, n - s)

@@ -73,11 +73,9 @@ def copy_launch(source: Buffer, target: Buffer, starts: Shape = (0, 0)) -> Launc
 
     fastest = min(range(len(axes)), key=lambda i: abs(axes[i].source) or float("inf"), default=0)
     transposable = fastest > 0 and min(axes[0].size, axes[fastest].size) >= MIN_TRANSPOSED_AXIS
-    if types[0] == types[1] and (
-        streams := _streams(axes, min(MAX_STREAMS, MAX_RUN_BYTES // sizes[0]))
-    ):
-        if not transposable or _count(streams[1]) < TRANSPOSE_TILE:
-            return job.streams(sizes[0], alignment, *streams)
+    most = min(TRANSPOSE_TILE - 1 if transposable else MAX_STREAMS, MAX_RUN_BYTES // sizes[0])
+    if a.dtype == b.dtype and (streams := _streams(axes, most)):
+        return job.streams(sizes[0], alignment, *streams)
     if transposable:
         axes.insert(1, axes.pop(fastest))
         tiles = [ceil_div(axis.size, TRANSPOSE_TILE) for axis in axes[:2]]

@@ -26,12 +26,12 @@ MAX_PARTIAL_SUMS = 2**24  # unless the fine image has four times as many values
 
 def plan(problem: Convolution) -> Program | str:
     if not problem.is_depthwise:
-        return f"its kernels are depthwise: groups must be {problem.input_channels}, not {problem.groups}"
+        return f"it runs depthwise layers only, and groups is not {problem.input_channels}"
     return convolution.plan(problem, _add_task)
 
 
 def is_preferred(problem: Convolution) -> bool:
-    """Over cuDNN. The tiled kernels are. The direct ones lose at stride 1, or with many channels."""
+    """Whether to try it before cuDNN. Only the direct kernels can lose, as they do at stride 1."""
     if not problem.is_depthwise:
         return False
     strided = any(axis.stride > 1 for axis in problem.axes)

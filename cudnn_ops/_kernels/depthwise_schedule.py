@@ -1,4 +1,4 @@
-"""Chooses the strips and rows of the register-tiled depthwise kernels, or that they do not apply."""
+"""Chooses the strips and rows of the tiled depthwise kernels, where those apply."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

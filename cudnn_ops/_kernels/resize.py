@@ -51,19 +51,18 @@ def _axes(source: Layout, target: Layout, tables: list[Array]) -> list[_Axis]:
         axis = _Axis(
             target.shape[i], source.strides[i], target.strides[i], tables[i - 2] if i > 1 else None
         )
-        if axis.table is None and axes and axes[-1].table is None:
-            if axis[1:3] == (axes[-1].source * axes[-1].size, axes[-1].target * axes[-1].size):
-                axes[-1] = axes[-1]._replace(size=axes[-1].size * axis.size)
-                continue
-        if axis.size > 1 or axis.table is not None:
+        last = axes[-1] if axes and axes[-1].table is None and axis.table is None else None
+        if last and axis[1:3] == (last.source * last.size, last.target * last.size):
+            axes[-1] = last._replace(size=last.size * axis.size)
+        elif axis.size > 1 or axis.table is not None:
             axes.append(axis)
     return axes
 
 
 def _walk(axes: list[_Axis], word: int, alignment: int) -> _Walk:
     axes = [a._replace(source=a.source // word, target=a.target // word) for a in axes]
-    plain = [i for i, axis in enumerate(axes) if axis.table is None and i > 0 and axes[i].size > 1]
-    outer = [i for i in plain if any(axis.table is not None for axis in axes[:i])]
+    first_tabled = next(i for i, axis in enumerate(axes) if axis.table is not None)
+    outer = [i for i in range(first_tabled, len(axes)) if axes[i].table is None]
     layers = axes.pop(max(outer, key=lambda i: axes[i].size)) if outer else _Axis(1, 0, 0)
     return _Walk(word, alignment // word, layers, axes)
 

@@ -105,7 +105,7 @@ def backward(problem: Sampling) -> Schedule:
     if problem.dsource and problem.mode != "nearest":
         images.append(problem.x.layout)
     pack = lanes = 1
-    # Packs and lanes set the order of the sum over channels, which must not depend on a view's layout.
+    # Packs and lanes set the order of the sum over channels, which must not follow the layout.
     if images and has_channels_innermost(images[0]) and not problem.deterministic:
         pack = _widest_pack(images, MAX_ATOMIC_PACK)
         lanes = _lanes(problem.channels // pack, WARP)

@@ -120,8 +120,8 @@ def conv_transpose_backward(
 ) -> Gradients:
     """The gradients ``(dx, dw, dbias)``, given ``dy``, that of `conv_transpose`'s result.
 
-    ``wrt`` names those to compute; the others are None. ``dx`` needs the values of ``w``, and ``dw``
-    those of ``x``. For anything else, a shape may stand in.
+    ``wrt`` names those to compute; the others are None. ``dx`` needs the values of ``w``, and
+    ``dw`` those of ``x``. For anything else, a shape may stand in.
 
     >>> import numpy as np
     >>> dy, w = np.ones((1, 1, 5)), np.ones((1, 1, 3))

@@ -77,8 +77,8 @@ def conv_axes(size: Shape, kernel: Shape, stride: Any, padding: Any, dilation: A
         coarse = (fine + low + high - axis.span) // axis.stride + 1
         if coarse < 1 and fine:
             raise ValueError(
-                f"padding must add at least {axis.span - fine} in all to axis {len(axes)}, where x has "
-                f"size {fine} and w with its dilation spans {axis.span}; got {padding!r}"
+                f"padding must add at least {axis.span - fine} in all to axis {len(axes)}, where "
+                f"x has size {fine} and w with its dilation spans {axis.span}; got {padding!r}"
             )
         axes.append(axis._replace(coarse=max(coarse, 0), fine=fine, low=low))
     return axes
@@ -121,7 +121,8 @@ def transposed_axes(
         fine = least + extras[a] if sizes is None else sizes[a]
         if not least <= fine <= least + slack:
             raise ValueError(
-                f"output_size must be from {least} to {least + slack} on axis {a}, got {output_size}"
+                f"output_size must be from {least} to {least + slack} on axis {a}, "
+                f"got {output_size}"
             )
         if fine < 1 and axis.coarse:
             raise ValueError(

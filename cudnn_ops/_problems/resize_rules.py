@@ -75,9 +75,8 @@ def exact_rules(inputs: Shape, size: Any, scale: Any, rule: Any) -> list[AxisRul
     """`size` is from `checks.integers`, and `scale` from `fractions`."""
     centred = checks.choice("rule", rule, ("floor", "center")) == "center"
     if (size is None) == (scale is None):
-        raise ValueError(
-            f"exactly one of size and scale must be given, got {'neither' if size is None else 'both'}"
-        )
+        given = "neither" if size is None else "both"
+        raise ValueError(f"exactly one of size and scale must be given, got {given}")
     if scale is None:
         sizes = checks.per_axis("size", size, len(inputs), 0)
         scales = tuple(Fraction(out, n or 1) for out, n in zip(sizes, inputs, strict=True))
@@ -86,7 +85,7 @@ def exact_rules(inputs: Shape, size: Any, scale: Any, rule: Any) -> list[AxisRul
         scales = tuple(Fraction(*ratio) for ratio in ratios)
         if len(scales) != len(inputs):
             raise ValueError(
-                f"scale must be one number, or one for each of {len(inputs)} axes; got {len(scales)}"
+                f"scale must be one number or {len(inputs)}, one per axis; got {len(scales)}"
             )
         sizes = tuple(math.floor(n * s) for n, s in zip(inputs, scales, strict=True))
     name = "size" if scale is None else "scale"

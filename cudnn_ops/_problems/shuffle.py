@@ -47,7 +47,8 @@ def describe(
     else:
         if channels % prod(blocks):
             raise ValueError(
-                f"block must have a product over the axes that divides x's {channels} channels, got {blocks}"
+                f"block must have a product over the axes that divides x's {channels} channels, "
+                f"got {blocks}"
             )
         shape = (
             batch,

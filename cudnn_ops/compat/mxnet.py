@@ -140,7 +140,7 @@ def grid_generator_backward(
 
 
 def _check_image(x: Array, other: str, batch: int) -> None:
-    """The operators would check this too, but in terms of arguments that the caller never passed."""
+    """The operators would check this too, but in terms of arguments that were never passed."""
     shape = shape_of("x", x)
     if len(shape) != 4:
         raise ValueError(f"x must have 4 axes, got shape {shape}")

@@ -52,7 +52,8 @@ def conv2d_transpose(
     always give ``in * stride``. The other keywords are `conv_transpose`'s.
 
     >>> import numpy as np
-    >>> conv2d_transpose(np.ones((1, 1, 4, 5)), np.ones((1, 1, 3, 3)), stride=2, padding="SAME").shape
+    >>> x, w = np.ones((1, 1, 4, 5)), np.ones((1, 1, 3, 3))
+    >>> conv2d_transpose(x, w, stride=2, padding="SAME").shape
     (1, 1, 8, 9)
     """
     return convolution.conv_transpose(x, w, bias, **translated(x, w, options, 2))
