@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from arrays import assert_close, shifted, values
+from emulator import kernels_of
 
+import cudnn_ops as ops
 from cudnn_ops.compat import paddle
 
 X, W = np.array([[[1, 10]]], np.float32), np.array([[[1, 2, 3]]], np.float32)
@@ -86,6 +88,21 @@ def test_empty_inputs_give_the_bias(anywhere, name, x, y):
     assert_close(anywhere.call(name, x, w, bias, stride=2, groups=2), dy * bias[:, None])
     gradients = anywhere.call(f"{name}_backward", dy, x, w, bias, stride=2, groups=2)
     assert_close(gradients, (0 * x, 0 * w, dy.sum((0, 2))))
+
+
+@pytest.mark.parametrize("shape", [(4, 32769, 1), (2, 65538, 1), (600, 221, 1)])
+def test_the_bias_gradient_of_many_odd_channels(anywhere, shape):
+    dy, channels = values(np.random.default_rng(0), shape), shape[1]
+    gradients = anywhere.conv_backward(
+        dy, shape, (channels, 1, 1), (channels,), groups=channels, wrt="bias"
+    )
+    assert_close(gradients[2], dy.sum((0, 2)))
+
+
+def test_more_threads_than_elements_still_widen_the_index():
+    x, w = np.broadcast_to(np.float16(1), (2**19, 1024, 1, 1)), np.ones((1024, 1, 1, 1), np.float16)
+    kernels = kernels_of(lambda: ops.conv_transpose(x, w, stride=4, groups=1024))
+    assert ["int64" in k.name for k in kernels if k.name.startswith("expand")] == [True]
 
 
 def test_no_input_channels_give_the_bias(xp):

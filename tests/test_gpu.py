@@ -132,6 +132,15 @@ def test_the_plan_cache_is_bounded(cupy):
     assert len(gpu._calls) == plan.MAX_PLANS
 
 
+def test_options_in_lists_and_sets_are_planned_once(cupy):
+    gpu._calls.clear()
+    call, _ = gradients(cupy, wrt={"x"}, padding_mode=["zeros", "wrap"])
+    call()
+    plans = list(gpu._calls.values())
+    call()
+    assert len(plans) == 1 and plans == list(gpu._calls.values())
+
+
 def test_running_out_of_memory_leaves_the_next_call_working(cupy):
     with pytest.raises(MemoryError):
         ops.affine_grid(cupy.ones((1, 2, 3), np.float32), (2**20, 2**20))

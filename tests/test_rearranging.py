@@ -65,6 +65,8 @@ def test_records_and_strings_move_on_the_cpu():
         assert_array_equal(ops.resize_nearest(x, scale=2)[..., ::2, ::2], x)
     with pytest.raises(TypeError, match="x must have a type of fixed size"):
         ops.space_to_depth(RAMP.astype(object), 2)
+    with pytest.raises(TypeError, match="out must have the result's type"):
+        ops.space_to_depth(RAMP, 1, out=RAMP.astype(">f4"))
 
 
 @given(size=st.integers(1, 60), out=st.integers(1, 90), centre=st.booleans())

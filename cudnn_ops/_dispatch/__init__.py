@@ -13,10 +13,10 @@ def call(
     operator: Operator, backend: str, arrays: tuple[Any, ...], out: Array, options: tuple[Any, ...]
 ) -> Any:
     """Runs an operator. Gives a tuple if it has several results, else the one."""
-    if out is None and (results := gpu.run_if_planned(operator, backend, arrays, options)):
-        return results[0] if len(results) == 1 else tuple(results)
+    if out is None:
+        results = gpu.run_if_planned(operator, backend, arrays, options)
+        if results is not None:
+            return results
     adopted, target, on_gpu = arguments.adopt(operator, arrays, out)
     results = (gpu if on_gpu else host).run(operator, backend, adopted, target, options)
-    if out is not None:
-        return out
-    return results[0] if len(results) == 1 else tuple(results)
+    return results if out is None else out

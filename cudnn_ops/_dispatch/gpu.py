@@ -26,6 +26,8 @@ class _Call:
         self.operator, self.device = operator, device
         self.plan = Plan(*operator.choose(backend, problem), device, self._upload)
         self.recipes = [layout and _recipe(layout) for layout in problem.results]
+        only, *others = self.recipes  # one contiguous result is the case worth a short cut
+        self.plain_result = only[:2] if not others and only[2] is None else None
         self.ndarray, self.alloc = cupy.ndarray, cupy.cuda.alloc
         self.current_stream = cupy.cuda.get_current_stream
         self.current_device = cupy.cuda.runtime.getDevice
@@ -37,21 +39,18 @@ class _Call:
         weakref.finalize(self, _release, table).atexit = False
         return int(table.data.ptr)
 
-    def run(self, addresses: list[int], out: Array = None) -> list[Array]:
+    def run(self, addresses: list[int], out: Array = None) -> Any:
         """`addresses` are the arguments', followed by `out`'s if there is one."""
         if self.current_device() != self.device or not self.current_context():
             with _on_device(self.device):
                 return self.run(addresses, out)
-        results: list[Array] = [] if out is None else [out]
-        for recipe in self.recipes if out is None else ():
-            if recipe is None:
-                results.append(None)
-                addresses.append(0)
-            else:
-                shape, dtype, axes = recipe
-                result = self.ndarray(shape, dtype)
-                results.append(result if axes is None else result.transpose(axes))
-                addresses.append(result.data.ptr)
+        if out is not None:
+            results = out
+        elif self.plain_result:
+            results = self.ndarray(*self.plain_result)
+            addresses.append(results.data.ptr)
+        else:
+            results = self._allocate_results(addresses)
         plan, stream = self.plan, self.current_stream()
         if log.isEnabledFor(DEBUG):
             self.operator.log_choice(plan.backend)
@@ -62,6 +61,19 @@ class _Call:
             for step in plan.steps:
                 step(addresses, stream.ptr, _no_memory)
         return results
+
+    def _allocate_results(self, addresses: list[int]) -> Any:
+        results: list[Array] = []
+        for recipe in self.recipes:
+            if recipe is None:
+                results.append(None)
+                addresses.append(0)
+            else:
+                shape, dtype, axes = recipe
+                result = self.ndarray(shape, dtype)
+                results.append(result if axes is None else result.transpose(axes))
+                addresses.append(result.data.ptr)
+        return results[0] if len(results) == 1 else tuple(results)
 
     def _run_with_memory(self, addresses: list[int], stream: Any) -> None:
         # The pool reuses memory in stream order, so this may be freed with the work in flight.
@@ -133,8 +145,8 @@ def _signature(key: list[Any], arrays: Sequence[Any]) -> list[int] | None:
 
 def run_if_planned(
     operator: Operator, backend: str, arrays: Sequence[Any], options: tuple[Any, ...]
-) -> list[Array] | None:
-    """The fast path: no `out`, nothing to convert, and a signature that `run` has seen."""
+) -> Any:
+    """The results if there is nothing to convert and `run` has seen the signature, else None."""
     key = [operator, backend, options]
     if _ndarray is None or (addresses := _signature(key, arrays)) is None:
         return None
@@ -147,7 +159,7 @@ def run_if_planned(
 
 def run(
     operator: Operator, backend: str, arrays: Sequence[Any], out: Array, options: tuple[Any, ...]
-) -> list[Array]:
+) -> Any:
     """Takes CuPy arrays, shapes, None, and a theta that may be on the host."""
     global _ndarray
     _ndarray = _stack.cupy().ndarray
@@ -160,7 +172,7 @@ def run(
         with _on_device(device):
             named["theta"] = _stack.cupy().asarray(np.ascontiguousarray(theta))
 
-    key = [operator, backend, tuple([tuple(o) if type(o) is list else o for o in options])]
+    key = [operator, backend, tuple([tuple(o) if type(o) in (list, set) else o for o in options])]
     addresses = _signature(key, list(named.values())) or []
     try:
         call, hashable = _calls.get(tuple(key)), True

@@ -13,7 +13,7 @@ from .operator import Operator
 
 def run(
     operator: Operator, backend: str, arrays: Sequence[Any], out: Array, options: tuple[Any, ...]
-) -> list[Array]:
+) -> Any:
     layouts = [Layout.of(a, a.ctypes.data) if isinstance(a, np.ndarray) else a for a in arrays]
     target = None if out is None else Layout.of(out, out.ctypes.data)
     problem = operator.problem(backend, layouts, target, options)
@@ -32,7 +32,7 @@ def run(
         results = [out]
     operator.log_choice("reference")
     compute(operator, problem, [None if isinstance(a, tuple) else a for a in arrays] + results)
-    return results
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 def compute(operator: Operator, problem: Any, operands: list[Array]) -> None:

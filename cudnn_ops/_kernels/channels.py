@@ -56,7 +56,8 @@ def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
         abreast = block[0]
     else:
         # Several pixels count as one row where that makes whole packs of an odd number of channels.
-        pack = widest_pack(layout, layout.size if layout.size >= BUSY_THREADS else channels)
+        is_long = layout.size >= max(BUSY_THREADS, MAX_TERMS * channels)
+        pack = widest_pack(layout, layout.size if is_long else channels)
         kernel, width = "sum_columns", channels * pack // gcd(channels, pack)
         count, lanes = (
             layout.size // width,

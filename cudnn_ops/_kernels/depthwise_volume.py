@@ -35,7 +35,9 @@ class Volume(NamedTuple):
             if a != UNIT_AXIS
         )
         image = max(self.coarse.shape[1], self.fine.shape[1]) * reach
-        largest = image + max(self.coarse.size, self.fine.size)
+        # A sweep has threads for every phase, even past the end of an axis shorter than its stride.
+        threads = prod(self.fine.shape[:2]) * prod(a.fine + a.stride - 1 for a in self.axes)
+        largest = image + max(self.coarse.size, threads)
         return index_type([self.weight], largest=largest)
 
     def launch(

@@ -1,8 +1,10 @@
 """Compiles kernels through CuPy, which caches them on disk, and makes steps runnable."""
 
 import functools
+import struct
 from array import array
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from .. import _stack
@@ -45,14 +47,12 @@ def _bind_launch(step: Launch, device: int) -> Run:
     )
     # Word 0 is the driver's list of parameters. Its one entry points at the words after it.
     template = array("Q", bytes(8 * (1 + len(step.slots))) + step.words)
-    places = tuple(enumerate(step.slots, start=1))
+    write, select = struct.Struct(f"{1 + len(step.slots)}Q").pack_into, itemgetter(*step.slots)
 
     def run(addresses: Sequence[int], stream: int, allocate: Allocate) -> None:
         words = template[:]
         start = words.buffer_info()[0]
-        words[0] = start + 8
-        for place, slot in places:
-            words[place] = addresses[slot]
+        write(words, 0, start + 8, *select(addresses))
         launch(stream, start, 0)
 
     return run

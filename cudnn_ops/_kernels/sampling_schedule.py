@@ -75,7 +75,7 @@ def forward(problem: Sampling) -> Schedule:
         # In 2-D, blocks of one round do best. Where finding the taps costs more, it is shared.
         rounds = 1 if taps <= 4 and unroll >= FEW_CHANNELS else 8
         return Schedule(2 if 2 * unroll * taps <= LOADS_IN_FLIGHT else 1, unroll, rounds=rounds)
-    if taps > 8 or unroll > FEW_CHANNELS:
+    if taps > 8 or unroll > FEW_CHANNELS or (has_channels_innermost(x) and not problem.is_matrix):
         return Schedule(1, unroll)
     if not _is_lean(problem):
         return Schedule(2, unroll, blocks=1 if x.dtype.itemsize == 8 else 0)  # or doubles spill
@@ -108,7 +108,8 @@ def backward(problem: Sampling) -> Schedule:
     # Packs and lanes set the order of the sum over channels, which must not follow the layout.
     if images and has_channels_innermost(images[0]) and not problem.deterministic:
         pack = _widest_pack(images, MAX_ATOMIC_PACK)
-        lanes = _lanes(problem.channels // pack, WARP)
+        packs = problem.channels // pack  # all at once if few, so that their atomics share sectors
+        lanes = next_power_of_two(packs) if packs <= FEW_CHANNELS else _lanes(packs, WARP)
     # With few points, the channels have to keep the GPU busy.
     sites = problem.batch * prod(problem.points)
     while sites * lanes < BUSY_THREADS and lanes < min(problem.channels // pack // 2, WARP):

@@ -25,10 +25,11 @@ def operators(name: str, rules: problems.Rules) -> tuple[Operator, Operator]:
 _FORWARD, _BACKWARD = operators("resize_nearest", exact_rules)
 
 
-def _extent(size: Any, scale: Any) -> tuple[Any, Any]:
-    return None if size is None else integers("size", size), None if scale is None else fractions(
-        scale
-    )
+def _options(
+    channels_last: bool, deterministic: bool, size: Any, scale: Any, rule: str
+) -> tuple[Any, ...]:
+    size = None if size is None else integers("size", size)
+    return channels_last, deterministic, size, None if scale is None else fractions(scale), rule
 
 
 def resize_nearest(
@@ -58,7 +59,7 @@ def resize_nearest(
     [[[1, 1, 2, 3]]]
     """
     return call(
-        _FORWARD, backend, (x,), out, (channels_last, deterministic, *_extent(size, scale), rule)
+        _FORWARD, backend, (x,), out, _options(channels_last, deterministic, size, scale, rule)
     )
 
 
@@ -86,5 +87,5 @@ def resize_nearest_backward(
         backend,
         (dy, x),
         None,
-        (channels_last, deterministic, *_extent(size, scale), rule),
+        _options(channels_last, deterministic, size, scale, rule),
     )

@@ -82,7 +82,7 @@ def require_plain_bytes(name: str, array: Layout) -> None:
 def require_like(name: str, array: Layout, shape: Shape, dtype: DType) -> None:
     if array.shape != shape:
         raise ValueError(f"{name} must have the result's shape {shape}, got {array.shape}")
-    if array.dtype != dtype and array.dtype.newbyteorder() != dtype:
+    if array.dtype != dtype:
         raise TypeError(f"{name} must have the result's type {dtype}, got {array.dtype}")
 
 

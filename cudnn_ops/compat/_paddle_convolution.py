@@ -83,4 +83,9 @@ def _explicit(padding: Any, rank: int, channels_last: bool) -> Any:
         return others
     if isinstance(padding, tuple) and len(padding) == 2 * rank:
         return list(zip(padding[::2], padding[1::2], strict=True))
+    if isinstance(padding, tuple) and len(padding) != rank:
+        raise ValueError(
+            f"padding must be an integer, {rank} or {2 * rank} integers, {rank + 2} pairs, "
+            f"'SAME' or 'VALID'; got {padding}"
+        )
     return padding

@@ -138,14 +138,12 @@ def _with_cudnn(x: torch.Tensor, coordinates: torch.Tensor) -> torch.Tensor:
     return torch.cudnn_grid_sampler(x, coordinates)
 
 
-def _with_cupy(x: torch.Tensor, theta: torch.Tensor) -> Callable[[], object]:
+def _with_cupy(x: torch.Tensor, theta: torch.Tensor, mode: str) -> Callable[[], object]:
     """For one cubic volume, whose matrix in pixels is theta's, about the centre."""
     volume, matrix = cupy.from_dlpack(x[0, 0]), theta[0, :, :3].flip(0, 1)
     centre = torch.full((3,), (x.shape[-1] - 1) / 2, device="cuda")
     affine = cupy.from_dlpack(torch.column_stack([matrix, centre - matrix @ centre]))
-    return lambda: cupyx.scipy.ndimage.affine_transform(
-        volume, affine, order=1, mode="grid-constant"
-    )
+    return lambda: cupyx.scipy.ndimage.affine_transform(volume, affine, order=1, mode=mode)
 
 
 def _peers(x: torch.Tensor) -> dict[str, Callable[..., torch.Tensor]]:
@@ -181,7 +179,8 @@ def forward(workload: Workload, compiled: bool) -> Calls:
         functions["compile"] = torch.compile(_with_torch, dynamic=False)
     peers = {name: partial(f, x, coordinates.to(x.dtype)) for name, f in functions.items()}
     if _is_matrix(coordinates) and x.shape[:2] == (1, 1):
-        peers["CuPy"] = _with_cupy(x, coordinates)
+        for mode in ("grid-constant", "constant"):  # the second differs within a pixel of the edge
+            peers[f"CuPy {mode}"] = _with_cupy(x, coordinates, mode)
     nbytes = x.nbytes + coordinates.nbytes + math.prod(y_shape) * x.itemsize
     return Calls(ours, check, nbytes if workload.reads_all_of_x else None, peers)
 

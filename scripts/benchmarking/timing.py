@@ -9,7 +9,8 @@ import torch
 GROUPS = 7
 CALLS_PER_GROUP = 5
 SPIN_CYCLES_PER_SECOND = 3e9  # more than any GPU's clock
-HOST_CALLS = 500
+HOST_GROUPS = 31
+HOST_CALLS = 200
 
 
 def gpu_microseconds(call: Callable[[], object]) -> float:
@@ -42,7 +43,7 @@ def floor_microseconds(nbytes: int) -> float:
 def host_microseconds(*calls: Callable[[], object]) -> list[float]:
     """For calls so small that the GPU keeps up. They take turns, so that drift hits them alike."""
     samples: list[list[float]] = [[] for _ in calls]
-    for _ in range(GROUPS + 2):
+    for _ in range(HOST_GROUPS + 2):
         for call, times in zip(calls, samples, strict=True):
             torch.cuda.synchronize()
             start = time.perf_counter()
