@@ -9,6 +9,7 @@ from .depthwise_volume import Volume
 from .launches import BUSY_THREADS, ceil_div, widest_pack
 
 MAX_LIVE_VALUES = 136  # float32 weights, window and sums in a thread's registers
+SPARE_REGISTERS = 120  # of 128, after indices and addresses
 MAX_STRIDE = 16
 MIN_STRIP = 4  # pixels of a plane; fewer share too little of their window
 MAX_INTERLEAVED_STRIP = 4  # wider ones leave room for too few threads
@@ -89,11 +90,14 @@ def _interleaved_sweep(volume: Volume, pack: int) -> Schedule:
     group = min(size, widest_pack(volume.coarse, volume.coarse.shape[1]))
     live = size * (2 * prod(map(_taps, volume.axes)) + 1) + 2 * size // group
     rows = _swept_rows(volume, size, 64)
-    if group < size or volume.fine.dtype.itemsize == 8 or live > MAX_LIVE_VALUES * 2 // 3:
+    if group < size or volume.fine.dtype.itemsize == 8:
         return Schedule(size, group, live, rows, unroll=2)
-    return Schedule(
-        size, group, live, rows, unroll=8, blocks=2 if volume.task.kind == "expand" else 1
-    )
+    # As many rows in flight as leave room for two blocks of the most threads on a multiprocessor.
+    depth, _, width = volume.axes
+    row_registers = ceil_div(_taps(depth) * _taps(width) * size * volume.fine.dtype.itemsize, 4)
+    unroll = min((SPARE_REGISTERS - live) // row_registers, 8)
+    fits = unroll > 2 and volume.task.kind == "expand" and volume.index_name == "int32"
+    return Schedule(size, group, live, rows, max(unroll, 2), blocks=2 if fits else 1)
 
 
 def _planar_contraction(volume: Volume, pack: int) -> Schedule:
