@@ -111,7 +111,7 @@ def test_strict_float32_is_within_1e_5_of_float64_and_repeats(cupy, x, w, option
             assert np.linalg.norm(got - want) < 1e-5 * np.linalg.norm(want)
     runs = set()
     for _ in range(3):
-        gpu._calls.clear()
+        gpu.calls.clear()
         runs.add(b"".join(a.tobytes() for a in results(x, w, dy, deterministic=True)))
     assert len(runs) == 1
 
@@ -134,7 +134,7 @@ def test_an_engine_with_less_workspace_is_taken_when_memory_is_short(cupy):
 
     for forget in (False, True):
         if forget:
-            gpu._calls.clear()
+            gpu.calls.clear()
         with cupy.cuda.using_allocator(stingy):
             y = call()
         assert (y.get() == 64).all()
@@ -149,7 +149,7 @@ def test_a_new_signature_can_be_captured_and_outlives_its_plan(cupy):
         stream.begin_capture()
         y = call()
         graph = stream.end_capture()
-        gpu._calls.clear()
+        gpu.calls.clear()
         x *= 2
         graph.launch(stream)
         assert (y.get() == 128).all()

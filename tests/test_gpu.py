@@ -74,7 +74,7 @@ def test_a_captured_graph_outlives_its_plan_and_keeps_its_scratch(cupy, backend)
         stream.begin_capture()
         results = call()
         graph = stream.end_capture()
-        gpu._calls.clear()
+        gpu.calls.clear()
         bystanders = [cupy.ones(n, np.uint8) for n in (512, 1024, 2048) * 20]
         for array, update in zip(inputs, gradients(cupy, seed=1)[1], strict=True):
             array[...] = update
@@ -129,16 +129,16 @@ def test_the_plan_cache_is_bounded(cupy):
     theta = cupy.ones((1, 2, 3), np.float32)
     for width in range(1, plan.MAX_PLANS + 50):
         assert ops.affine_grid(theta, (1, width)).shape == (1, 1, width, 2)
-    assert len(gpu._calls) == plan.MAX_PLANS
+    assert len(gpu.calls) == plan.MAX_PLANS
 
 
 def test_options_in_lists_and_sets_are_planned_once(cupy):
-    gpu._calls.clear()
+    gpu.calls.clear()
     call, _ = gradients(cupy, wrt={"x"}, padding_mode=["zeros", "wrap"])
     call()
-    plans = list(gpu._calls.values())
+    plans = list(gpu.calls.values())
     call()
-    assert len(plans) == 1 and plans == list(gpu._calls.values())
+    assert len(plans) == 1 and plans == list(gpu.calls.values())
 
 
 def test_running_out_of_memory_leaves_the_next_call_working(cupy):

@@ -227,7 +227,7 @@ def test_a_table_stays_valid_for_graphs_after_its_plan_has_gone(cupy):
         stream.begin_capture()
         y = ops.resize_nearest(x, scale=1.5)
         graph = stream.end_capture()
-        gpu._calls.clear()
+        gpu.calls.clear()
         bystanders = [cupy.zeros(128, np.int32) for _ in range(50)]
         graph.launch(stream)
         assert_array_equal(y.get(), ops.resize_nearest(RAMP, scale=1.5))

@@ -16,7 +16,10 @@ from .library import library
 
 MAX_WORKSPACE = 2**32  # bytes
 TIMED_ENGINES = 10
-TIMING_SECONDS = 0.25  # no further engine is tried after this long
+# No further engine is tried after this much running, or this long in all. The second is mostly
+# spent on loading engines, which happens once per process.
+RUNNING_SECONDS = 0.05
+TIMING_SECONDS = 1.0
 TIMED_RUNS = 3
 
 
@@ -122,7 +125,8 @@ class Execution:
             deadline = (
                 deadline or time.perf_counter() + TIMING_SECONDS
             )  # the first pays for loading cuDNN
-            if time.perf_counter() > deadline:
+            running = sum(times.values()) * (TIMED_RUNS + 1) / 1e3
+            if running > RUNNING_SECONDS or time.perf_counter() > deadline:
                 break
         self._engines.sort(key=lambda engine: times.get(engine, float("inf")))
 

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from logging import DEBUG
 from typing import Any
 
@@ -27,7 +28,7 @@ class _Call:
         self.plan = Plan(*operator.choose(backend, problem), device, self._upload)
         self.recipes = [layout and _recipe(layout) for layout in problem.results]
         only, *others = self.recipes  # one contiguous result is the case worth a short cut
-        self.plain_result = only[:2] if not others and only[2] is None else None
+        self.plain_result = None if others or only[2] else partial(cupy.ndarray, *only[:2])
         self.ndarray, self.alloc = cupy.ndarray, cupy.cuda.alloc
         self.current_stream = cupy.cuda.get_current_stream
         self.current_device = cupy.cuda.runtime.getDevice
@@ -47,7 +48,7 @@ class _Call:
         if out is not None:
             results = out
         elif self.plain_result:
-            results = self.ndarray(*self.plain_result)
+            results = self.plain_result()
             addresses.append(results.data.ptr)
         else:
             results = self._allocate_results(addresses)
@@ -91,9 +92,9 @@ class _Call:
             step(addresses, stream.ptr, allocate)
 
 
-_calls: PlanCache[_Call] = PlanCache()
+calls: PlanCache[_Call] = PlanCache()
 _captured: list[Any] = []  # a graph may replay at any time, so its plans and memory must stay
-_ndarray: Any = None  # cupy.ndarray, from the first GPU call on
+_ndarray: Any = ()  # cupy.ndarray, from the first GPU call on
 
 
 def _release(table: Array) -> None:
@@ -126,7 +127,7 @@ def _recipe(layout: Layout) -> tuple[Shape, DType, Shape | None]:
     return layout.transpose(layout.order).shape, layout.dtype, axes
 
 
-def _signature(key: list[Any], arrays: Sequence[Any]) -> list[int] | None:
+def signature(key: list[Any], arrays: Sequence[Any]) -> list[int] | None:
     """Adds the arrays to `key` and gives their addresses; None if one is not CuPy's yet."""
     addresses = []
     for a in arrays:
@@ -141,20 +142,6 @@ def _signature(key: list[Any], arrays: Sequence[Any]) -> list[int] | None:
             return None
         addresses.append(address)
     return addresses
-
-
-def run_if_planned(
-    operator: Operator, backend: str, arrays: Sequence[Any], options: tuple[Any, ...]
-) -> Any:
-    """The results if there is nothing to convert and `run` has seen the signature, else None."""
-    key = [operator, backend, options]
-    if _ndarray is None or (addresses := _signature(key, arrays)) is None:
-        return None
-    try:
-        call = _calls[tuple(key)]
-    except (KeyError, TypeError):
-        return None
-    return call.run(addresses)
 
 
 def run(
@@ -173,9 +160,9 @@ def run(
             named["theta"] = _stack.cupy().asarray(np.ascontiguousarray(theta))
 
     key = [operator, backend, tuple([tuple(o) if type(o) in (list, set) else o for o in options])]
-    addresses = _signature(key, list(named.values())) or []
+    addresses = signature(key, list(named.values())) or []
     try:
-        call, hashable = _calls.get(tuple(key)), True
+        call, hashable = calls.get(tuple(key)), True
     except TypeError:  # validation names the option, if it is at fault
         call, hashable = None, False
     if call is None:
@@ -184,7 +171,7 @@ def run(
         with _on_device(device):
             call = _Call(operator, backend, problem, device)
         if hashable:
-            _calls.add(tuple(key), call)
+            calls.add(tuple(key), call)
     for name in operator.arguments if out is not None else ():
         if (array := named[name]) is not None and not _in_separate_allocations(array, out):
             overlap.check_apart(_layout(out), out.data.ptr, name, _layout(array), array.data.ptr)

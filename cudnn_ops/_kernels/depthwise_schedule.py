@@ -97,6 +97,8 @@ def _interleaved_sweep(volume: Volume, pack: int) -> Schedule:
     row_registers = ceil_div(_taps(depth) * _taps(width) * size * volume.fine.dtype.itemsize, 4)
     unroll = min((SPARE_REGISTERS - live) // row_registers, 8)
     fits = unroll > 2 and volume.task.kind == "expand" and volume.index_name == "int32"
+    # A lighter thread needs no limit on its registers, and is slower with one.
+    fits = fits and live > MAX_LIVE_VALUES // 2
     return Schedule(size, group, live, rows, max(unroll, 2), blocks=2 if fits else 1)
 
 

@@ -48,11 +48,18 @@ def _bind_launch(step: Launch, device: int) -> Run:
     # Word 0 is the driver's list of parameters. Its one entry points at the words after it.
     template = array("Q", bytes(8 * (1 + len(step.slots))) + step.words)
     write, select = struct.Struct(f"{1 + len(step.slots)}Q").pack_into, itemgetter(*step.slots)
+    # In a loop, a pool hands out the same addresses again. Words are never rewritten, since another
+    # thread may be launching with them.
+    latest: tuple[Any, int, Any] = (None, 0, None)
 
     def run(addresses: Sequence[int], stream: int, allocate: Allocate) -> None:
-        words = template[:]
-        start = words.buffer_info()[0]
-        write(words, 0, start + 8, *select(addresses))
+        nonlocal latest
+        pointers, start, words = latest
+        if pointers != select(addresses):
+            pointers, words = select(addresses), template[:]
+            start = words.buffer_info()[0]
+            write(words, 0, start + 8, *pointers)
+            latest = pointers, start, words
         launch(stream, start, 0)
 
     return run

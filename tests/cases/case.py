@@ -65,7 +65,7 @@ class Case:
             for name, value in self.limits.items():
                 patches.enter_context(mock.patch(name, value))
             if self.limits:
-                patches.enter_context(mock.patch.object(gpu, "_calls", gpu.PlanCache()))
+                patches.enter_context(mock.patch.object(gpu, "calls", gpu.PlanCache()))
             yield
 
 
