@@ -142,6 +142,7 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
     const T* kernel = p.weight + p.weight_strides.offset({strip.channel(0), {d}});
 #pragma unroll 1
     for (Index tap = 0; tap < lesser<Index>(height.stride.value, height.kernel); ++tap) {
+      static_assert(IS_SAFE_UNROLL<UNROLL>);
 #pragma unroll UNROLL
       for (Index pass = 0; pass < strip.passes(); ++pass)
         add_phase<HeightTaps>(strip, fine, kernel,

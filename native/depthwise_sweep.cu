@@ -231,6 +231,7 @@ template <class Strip, class DepthTaps, class HeightTaps> struct Sweep {
 #pragma unroll
     for (int i = 1 - HEIGHT_TAPS; i < 0; ++i)
       slide(image, depth.shift + layer, height.shift + first + i);
+    static_assert(IS_SAFE_UNROLL<UNROLL>);
 #pragma unroll UNROLL
     for (Index i = 0; i < rows; ++i) {
       slide(image, depth.shift + layer, height.shift + first + i);

@@ -43,6 +43,7 @@ __device__ inline void visit_channels(const Point<S, W>& point, const Site<S::RA
   const Index x_corner = point.corner(site.image, p.image.strides);
   const Index dx_corner = point.corner(site.image, p.dx_strides);
   constexpr int UNROLL = W::UNROLL;
+  static_assert(IS_SAFE_UNROLL<UNROLL>);
 #pragma unroll UNROLL
   for (Index c = threadIdx.x * W::PACK; c < p.image.channels; c += blockDim.x * W::PACK) {
     const auto dy = read_upstream<W>(p.dy + (dy_offset + c * dy_stride), dy_stride);

@@ -4,6 +4,10 @@
 
 constexpr int MAX_THREADS = 256;
 
+// NVRTC 12.9 and 13.0 can drop the remainder of a loop of unknown length that is unrolled 3 or 5
+// times, so that it runs past its end. The CPU run cannot show that; hence this check.
+template <int UNROLL> constexpr bool IS_SAFE_UNROLL = UNROLL == 1 || UNROLL % 2 == 0;
+
 // Index is int32 when every offset in the launch fits it, else int64.
 template <class Index> struct Divisor {
   Word<Index> value;

@@ -5,12 +5,14 @@ set -euo pipefail
 source "$(dirname "$0")/environment.sh"
 prepare test
 cd "$ROOT"
-logs=$(mktemp -d)
-trap 'rm -r "$logs"' EXIT
-status=0
-compute-sanitizer --tool "${1:-memcheck}" --target-processes all --report-api-errors no \
-  --error-exitcode 1 --log-file "$logs/log" \
-  "$PYTHON" -m pytest -q -n auto -m "gpu and not huge" --require-gpu --no-pool \
-  tests/test_backends.py tests/test_*_edges.py "${@:2}" || status=$?
-cat "$logs/log"
+
+# A sanitizer for each share of the tests, side by side.
+shards=$(nproc) jobs=() status=0
+for shard in $(seq "$shards"); do
+  compute-sanitizer --tool "${1:-memcheck}" --report-api-errors no --error-exitcode 1 \
+    "$PYTHON" -m pytest -q -x -p no:cacheprovider -m "gpu and not huge" --require-gpu --no-pool \
+    --shard "$shard/$shards" tests/test_backends.py tests/test_*_edges.py "${@:2}" &
+  jobs+=($!)
+done
+for job in "${jobs[@]}"; do wait "$job" || status=1; done
 exit $status

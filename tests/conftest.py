@@ -24,7 +24,16 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail, instead of skipping, without PyTorch, g++, CuPy or cuDNN",
     )
+    parser.addoption(
+        "--shard", default="1/1", metavar="I/N", help="run every Nth test, from the Ith"
+    )
     parser.addoption("--no-pool", action="store_true", help="turn CuPy's memory pool off")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    index, count = map(int, config.getoption("--shard").split("/"))
+    items[:] = items[index - 1 :: count]
 
 
 def pytest_configure(config):

@@ -1,9 +1,9 @@
 """Chooses among cuDNN's engines for a graph, and runs the choice as a program's step."""
 
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, islice
 from typing import NamedTuple
 
 from .. import _stack
@@ -16,10 +16,7 @@ from .library import library
 
 MAX_WORKSPACE = 2**32  # bytes
 TIMED_ENGINES = 10
-# No further engine is tried after this much running, or this long in all. The second is mostly
-# spent on loading engines, which happens once per process.
-RUNNING_SECONDS = 0.05
-TIMING_SECONDS = 1.0
+TIMING_MILLISECONDS = 50  # of running, after which no further engine is tried
 TIMED_RUNS = 3
 
 
@@ -114,19 +111,19 @@ class Execution:
         )
 
     def _sort_by_time(self, tensors: tuple[int, ...], stream: int, allocate: Allocate) -> None:
+        """Twice over if time allows: the first round loads the engines, and leaves the GPU idle."""
         times: dict[Engine, float] = {}
-        workspace = size = 0
-        deadline = None
-        for _, engine in zip(range(TIMED_ENGINES), self._candidates(), strict=False):
+        workspace, size, spent = 0, 0, 0.0
+        for engine in chain.from_iterable(
+            islice(self._candidates(), TIMED_ENGINES) for _ in range(2)
+        ):
             with suppress(MemoryError, CudnnError):
                 if engine.workspace > size:
                     workspace, size = allocate(engine.workspace), engine.workspace
-                times[engine] = self._time(engine, tensors, workspace, stream)
-            deadline = (
-                deadline or time.perf_counter() + TIMING_SECONDS
-            )  # the first pays for loading cuDNN
-            running = sum(times.values()) * (TIMED_RUNS + 1) / 1e3
-            if running > RUNNING_SECONDS or time.perf_counter() > deadline:
+                taken = self._time(engine, tensors, workspace, stream)
+                times[engine] = min(taken, times.get(engine, taken))
+                spent += taken * (TIMED_RUNS + 1)
+            if spent > TIMING_MILLISECONDS:
                 break
         self._engines.sort(key=lambda engine: times.get(engine, float("inf")))
 

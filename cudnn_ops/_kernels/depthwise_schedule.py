@@ -95,7 +95,7 @@ def _interleaved_sweep(volume: Volume, pack: int) -> Schedule:
     # As many rows in flight as leave room for two blocks of the most threads on a multiprocessor.
     depth, _, width = volume.axes
     row_registers = ceil_div(_taps(depth) * _taps(width) * size * volume.fine.dtype.itemsize, 4)
-    unroll = min((SPARE_REGISTERS - live) // row_registers, 8)
+    unroll = min((SPARE_REGISTERS - live) // row_registers // 2 * 2, 8)  # see IS_SAFE_UNROLL
     fits = unroll > 2 and volume.task.kind == "expand" and volume.index_name == "int32"
     # A lighter thread needs no limit on its registers, and is slower with one.
     fits = fits and live > MAX_LIVE_VALUES // 2
