@@ -87,8 +87,8 @@ def copy_box(program: Program, source: Buffer, target: Buffer, shift: Shape) -> 
 
 def copy(program: Program, source: Buffer, target: Buffer) -> None:
     """Adds the steps for target[...] = source."""
-    aligned = source.layout.is_aligned and target.layout.is_aligned
-    if aligned or source.layout.dtype == target.layout.dtype:
+    both_aligned = source.layout.is_aligned and target.layout.is_aligned
+    if both_aligned or source.layout.dtype == target.layout.dtype:
         program.steps.append(copy_launch(source, target))
     else:
         awkward = (target if source.layout.is_aligned else source).layout

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from math import gcd, prod
 from typing import Any, NamedTuple
 
-from .._layout import MAX_ALIGNMENT, Layout, Shape
+from .._layout import MAX_ALIGNMENT, Shape
 from .._program import Buffer, Dim3, Kernel, Launch
-from .launches import MAX_THREADS, ceil_div, divisor, index_type, launch, template
+from .launches import MAX_THREADS, ceil_div, divisor, index_type, launch, span, template
 
 TRANSPOSE_TILE = 32  # as in copy.cu
 MIN_TRANSPOSED_AXIS = 8  # a shorter axis leaves most of a tile idle
@@ -64,7 +64,7 @@ def copy_launch(source: Buffer, target: Buffer, starts: Shape = (0, 0)) -> Launc
         types, sizes = [a.dtype.name, b.dtype.name], (a.dtype.itemsize, b.dtype.itemsize)
         axes = [Axis(size, step // sizes[0], to // sizes[1]) for size, step, to in axes]
     axes = merged(axes)
-    reach = max(_reach(a, sizes[0]), _reach(b, sizes[1]))
+    reach = max(span(a, sizes[0]), span(b, sizes[1]))
     job = _Copy(
         (source, target),
         (starts[0] // sizes[0], starts[1] // sizes[1]),
@@ -83,11 +83,6 @@ def copy_launch(source: Buffer, target: Buffer, starts: Shape = (0, 0)) -> Launc
         block = (TRANSPOSE_TILE, MAX_THREADS // TRANSPOSE_TILE, 1)
         return job.launch("transpose", types, axes, [], blocks, block, map(divisor, tiles))
     return job.by_items("copy", types, axes, [min(BYTES_IN_FLIGHT // sizes[0], MAX_ITEMS)], ())
-
-
-def _reach(layout: Layout, word: int) -> int:
-    low, high = layout.bounds
-    return max(high - low, layout.nbytes) // word
 
 
 def _streams(axes: list[Axis], most: int) -> tuple[str, list[Axis], list[Axis]] | None:

@@ -149,7 +149,7 @@ def _add_swept_correlation(program: Program, volume: Volume, schedule: Schedule)
     """Declines where threads would have so few rows that their sums outweigh the image."""
     jobs, (_, owners) = _jobs(volume, schedule), _owners(volume, schedule)
     jobs_per_thread = min(
-        max(jobs * owners // schedule.busy_threads, 1), ceil_div(4 * MAX_TERMS, schedule.rows)
+        max(jobs * owners // BUSY_THREADS, 1), ceil_div(4 * MAX_TERMS, schedule.rows)
     )
     splits = ceil_div(jobs, jobs_per_thread)
     parts = splits * _columns(volume, schedule)

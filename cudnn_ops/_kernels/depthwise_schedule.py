@@ -25,7 +25,6 @@ class Schedule:
     unroll: int  # rows in flight in a sweep; taps in flight in a contraction
     coarse_pack: int = 1
     blocks: int = 1  # that must fit a multiprocessor
-    busy_threads: int = BUSY_THREADS  # to keep when correlating; the more, the more partial sums
 
 
 def choose(volume: Volume) -> Schedule | None:

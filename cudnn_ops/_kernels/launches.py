@@ -48,6 +48,12 @@ def _reach(array: Layout, overhang: int) -> int:
     return max(array.size, sum(n * abs(step) for n, step in zip(sizes, array.steps, strict=True)))
 
 
+def span(array: Layout, word: int) -> int:
+    """The words of that many bytes that the array covers, or holds if that is more."""
+    low, high = array.bounds
+    return max(high - low, array.nbytes) // word
+
+
 def divisor(value: int) -> tuple[int, int, int]:
     """The words of a Divisor: n // value == ((n * magic >> 32) + n) >> shift for n < 2**31."""
     shift = (value - 1).bit_length()

@@ -9,7 +9,7 @@ from .._layout import Array, Layout
 from .._problems.resize import Resize
 from .._program import Buffer, Kernel, Program
 from .copy import aligned
-from .launches import MAX_THREADS, ceil_div, divisor, index_type, launch, template
+from .launches import MAX_THREADS, ceil_div, divisor, index_type, launch, span, template
 
 MAX_LOADS = 32  # in flight per thread
 BYTES_IN_FLIGHT = 32  # per thread
@@ -134,7 +134,7 @@ def _add_backward(program: Program, problem: Resize) -> None:
     loaded = gcd(walk.alignment, first.size * wide, *steps[::2])
     pack = 1
     if regular and first[1:3] == (1, 1) and wide <= MAX_FACTOR:
-        pack = gcd(loaded // gcd(loaded, wide), *steps[1::2]) if loaded % wide == 0 else 1
+        pack = gcd(loaded // wide, *steps[1::2]) if loaded % wide == 0 else 1
         walk = walk._replace(places=[_Axis(first.size, wide, 1), *others])
     else:
         wide = 1
@@ -165,9 +165,7 @@ def _add_launch(
     items: int,
     block_layers: int,
 ) -> None:
-    spans = (
-        max(b.layout.nbytes, b.layout.bounds[1] - b.layout.bounds[0]) // walk.word for b in buffers
-    )
+    spans = (span(buffer.layout, walk.word) for buffer in buffers)
     tables = [
         np.zeros(1, np.int64),
         *(axis.table for axis in walk.places if axis.table is not None),
