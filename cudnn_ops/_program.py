@@ -34,6 +34,7 @@ class Launch(NamedTuple):
     block: Dim3
     slots: tuple[int, ...]
     words: bytes
+    shared: int = 0  # bytes of dynamic shared memory
 
 
 class Zero(NamedTuple):
@@ -59,6 +60,12 @@ class Program:
         return Buffer(
             self.operands + len(self.scratch) - 1, layout._replace(alignment=MAX_ALIGNMENT)
         )
+
+    def reuse(self, spent: Buffer, layout: Layout) -> Buffer:
+        """Scratch in the place of some that no later step needs."""
+        index = spent.slot - self.operands
+        self.scratch[index] = max(self.scratch[index], layout.nbytes)
+        return Buffer(spent.slot, layout)
 
     def table(self, values: Array) -> Buffer:
         buffer = self.allocate(Layout.of(values))

@@ -71,16 +71,21 @@ struct Grid {
   __device__ void add_gradient(const Place& site, const Real (&dposition)[RANK],
                                const GradientParams& g, void* dgrid) {
     const Index offset = g.strides.offset(site) + g.first_axis;
+    Position values[RANK];
 #pragma unroll
-    for (int a = 0; a < RANK; ++a) {
-      const Position sum = sum_over_lanes(dposition[a], blockDim.x);
-      const Position value = multiply(sum, p.scale[a].value);
-      const Index at = offset + a * g.strides.inner;
-      if (!site.live || threadIdx.x != 0) continue;
-      if (g.shared)
-        atomicAdd(static_cast<Position*>(dgrid) + at, value);
-      else
-        static_cast<Stored*>(dgrid)[at] = convert<Stored>(value);
+    for (int a = 0; a < RANK; ++a)
+      values[a] = multiply(Position(sum_over_lanes(dposition[a], blockDim.x)), p.scale[a].value);
+    if (!site.live || threadIdx.x != 0) return;
+    Stored* to = static_cast<Stored*>(dgrid) + offset;
+    if (g.shared) {
+#pragma unroll
+      for (int a = 0; a < RANK; ++a)
+        atomicAdd(static_cast<Position*>(dgrid) + (offset + a * g.strides.inner), values[a]);
+    } else if constexpr (PAIRED) {  // a gradient is dense, so its pairs are aligned too
+      Pack<Stored, 2>::of({convert<Stored>(values[1]), convert<Stored>(values[0])}).store(to - 1);
+    } else {
+#pragma unroll
+      for (int a = 0; a < RANK; ++a) to[a * g.strides.inner] = convert<Stored>(values[a]);
     }
   }
 

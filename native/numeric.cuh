@@ -34,6 +34,14 @@ template <class T> using Sum = typename SumOf<T>::type;
 
 template <class T> __device__ constexpr T lesser(T a, T b) { return a < b ? a : b; }
 
+template <class T> __device__ constexpr T greater(T a, T b) { return a < b ? b : a; }
+
+__host__ __device__ constexpr int power(int base, int exponent) {
+  int result = 1;
+  for (int i = 0; i < exponent; ++i) result *= base;
+  return result;
+}
+
 // 0 <= index < size, in one comparison.
 __device__ inline bool is_index(int32 index, int32 size) { return uint32(index) < uint32(size); }
 __device__ inline bool is_index(int64 index, int64 size) { return uint64(index) < uint64(size); }
@@ -150,6 +158,12 @@ template <int N, class T> __device__ inline void store_sums(T* to, const Sum<T>*
 template <class T, int N> __device__ inline void atomic_add(T* to, const T (&values)[N]) {
 #pragma unroll
   for (int i = 0; i < N; ++i) atomicAdd(to + i, values[i]);
+}
+
+// Gives the count before.
+__device__ inline int32 atomic_increment(int32* count) { return atomicAdd(count, 1); }
+__device__ inline int64 atomic_increment(int64* count) {
+  return atomicAdd(reinterpret_cast<uint64*>(count), uint64(1));
 }
 
 // A kernel's parameters are pointers followed by these 8-byte words, so that the host can pack

@@ -27,7 +27,15 @@ __device__ inline float multiply_add(float a, float b, float c) {
   return sum;
 }
 
-#if __CUDA_ARCH__ >= 800
+// The shared memory that the launch asked for.
+template <class T> __device__ inline T& dynamic_shared() {
+  extern __shared__ uint4 shared_words[];
+  return *reinterpret_cast<T*>(shared_words);
+}
+
+// The tests define OLDEST_GPU, to run the older GPUs' paths on a newer one.
+#if __CUDA_ARCH__ >= 800 && !defined(OLDEST_GPU)
+#define HAS_WARP_REDUCTION
 #define HAS_BFLOAT_CONVERSION
 __device__ inline unsigned short float_to_bfloat_bits(float value) {
   unsigned short bits;
@@ -36,7 +44,7 @@ __device__ inline unsigned short float_to_bfloat_bits(float value) {
 }
 #endif
 
-#if __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 900 && !defined(OLDEST_GPU)
 #define HAS_VECTOR_ATOMICS
 // `to` is in global memory and aligned to the whole vector.
 __device__ inline void atomic_add(float* to, const float (&v)[2]) {

@@ -16,6 +16,16 @@ template <class T> __device__ inline T sum_over_lanes(T value, int lanes) {
   return value;
 }
 
+template <class T> __device__ inline T greatest_in_warp(T value) {
+  for (int distance = WARP / 2; distance > 0; distance /= 2)
+    value = greater(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+  return value;
+}
+
+#ifdef HAS_WARP_REDUCTION
+__device__ inline int greatest_in_warp(int value) { return __reduce_max_sync(WHOLE_WARP, value); }
+#endif
+
 // Thread i < COUNT gets the block's sum of values[i]. Call it once per kernel.
 template <class T, int COUNT> __device__ inline T sum_over_block(const T (&values)[COUNT]) {
   static_assert(COUNT <= WARP);

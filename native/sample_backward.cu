@@ -1,22 +1,9 @@
 // The sampler's gradients: dx by atomic sums, and that of the grid or matrix by plain ones.
 //
 // Threads are laid out as Tile describes, with one chunk: the lanes of a site (a power of two)
-// share all of its channels. Blocks are whole warps. dx is zeroed beforehand and has the type of
-// the sums. x is read only for DSOURCE, and never in nearest mode. No array is empty.
-#include "sampler.cuh"
-
-template <class S> struct BackwardParams {
-  const typename S::Value* dy;
-  const typename S::Value* x;
-  const typename S::Source::Stored* coordinates;
-  typename S::Real* dx;
-  void* dsource;
-  Tiling<S::RANK, typename S::Index> tiling;
-  typename S::Source::Params source;
-  Image<S> image;
-  Strides<S::RANK, typename S::Index> dy_strides, dx_strides;
-  typename S::Source::GradientParams gradient;
-};
+// share all of its channels. Blocks are whole warps. With UNROLL > 1, a round of
+// UNROLL * PACK * blockDim.x channels divides the channel count.
+#include "backward.cuh"
 
 template <class W, class Value, class Index>
 __device__ inline Vector<Sum<Value>, W::PACK> read_upstream(const Value* from,
@@ -42,18 +29,21 @@ __device__ inline void visit_channels(const Point<S, W>& point, const Site<S::RA
   const Index dy_offset = p.dy_strides.offset(site), dy_stride = p.dy_strides.inner;
   const Index x_corner = point.corner(site.image, p.image.strides);
   const Index dx_corner = point.corner(site.image, p.dx_strides);
-  constexpr int UNROLL = W::UNROLL;
-  static_assert(IS_SAFE_UNROLL<UNROLL>);
-#pragma unroll UNROLL
-  for (Index c = threadIdx.x * W::PACK; c < p.image.channels; c += blockDim.x * W::PACK) {
-    const auto dy = read_upstream<W>(p.dy + (dy_offset + c * dy_stride), dy_stride);
-    if constexpr (SLOPES) {
-      const auto jet =
-          point.differentiate({p.x + (x_corner + c * p.image.strides.inner)}, p.image, dy);
+  const Index step = blockDim.x * W::PACK;
+#pragma unroll 1
+  for (Index first = threadIdx.x * W::PACK; first < p.image.channels; first += W::UNROLL * step) {
 #pragma unroll
-      for (int a = 0; a < S::RANK; ++a) dposition[a] += jet.slope[a];
+    for (int u = 0; u < W::UNROLL; ++u) {
+      const Index c = first + u * step;
+      const auto dy = read_upstream<W>(p.dy + (dy_offset + c * dy_stride), dy_stride);
+      if constexpr (SLOPES) {
+        const auto jet =
+            point.differentiate({p.x + (x_corner + c * p.image.strides.inner)}, p.image, dy);
+#pragma unroll
+        for (int a = 0; a < S::RANK; ++a) dposition[a] += jet.slope[a];
+      }
+      if constexpr (DX) point.splat(p.dx + (dx_corner + c * p.dx_strides.inner), p.dx_strides, dy);
     }
-    if constexpr (DX) point.splat({p.dx + (dx_corner + c * p.dx_strides.inner)}, p.dx_strides, dy);
   }
 }
 
@@ -71,14 +61,9 @@ __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS)
     Point<S, W> point;
     point.place(own.positions[i], p.image);
     Real dposition[S::RANK] = {};
-    if (site.live && !point.undefined && !point.outside)
-      visit_channels<DX, SLOPES>(point, site, p, dposition);
+    if (site.live && point.reads()) visit_channels<DX, SLOPES>(point, site, p, dposition);
     if constexpr (DSOURCE) {
-#pragma unroll
-      for (int a = 0; a < S::RANK; ++a) {
-        const Real gain = point.taps[a].gain;
-        dposition[a] = point.undefined ? not_a_number<Real>() : gain == 0 ? 0 : gain * dposition[a];
-      }
+      point.apply_gains(dposition);
       own.source.add_gradient(site, dposition, p.gradient, p.dsource);
     }
   }

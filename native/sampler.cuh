@@ -50,6 +50,7 @@ template <class Real, int RANK> struct Jet {
 
 template <class S, class W> struct Point {
   static constexpr int RANK = S::RANK, TAPS = S::TAPS, PACK = W::PACK;
+  static constexpr int ALL_TAPS = power(TAPS, RANK);
   using Value = typename S::Value;
   using Real = typename S::Real;
   using Index = typename S::Index;
@@ -161,19 +162,53 @@ template <class S, class W> struct Point {
     return sum;
   }
 
-  // The adjoint of interpolate: adds `dy`, weighted, to every tap that is inside.
-  template <int AXIS = 0>
-  __device__ void splat(Cursor<Real> from, const Layout& strides, const Channels& dy) const {
-    if constexpr (AXIS == RANK) {
-      if (from.inside) atomic_add(from.at, dy.at);
+  // Which of an axis's taps the point's tap `number` has. The last axis counts fastest.
+  __device__ static constexpr int digit(int number, int axis) {
+    constexpr int BITS = TAPS / 2;  // of a digit, for 1, 2 or 4 taps
+    return number >> BITS * (RANK - 1 - axis) & (TAPS - 1);
+  }
+
+  struct Tap {
+    Index offset;  // from the corner
+    bool inside;
+    Real weight;
+  };
+
+  // `number` is below ALL_TAPS, and known at compile time.
+  template <int AXIS = RANK - 1> __device__ Tap tap(int number, const Layout& strides) const {
+    const auto& axis = taps[AXIS];
+    const int k = digit(number, AXIS);
+    const Tap own = {(axis.index[k] - axis.index[0]) * stride<AXIS>(strides), axis.inside[k],
+                     axis.weight(k)};
+    if constexpr (AXIS == 0) {
+      return own;
     } else {
+      const Tap rest = tap<AXIS - 1>(number, strides);
+      return {rest.offset + own.offset, rest.inside && own.inside, rest.weight * own.weight};
+    }
+  }
+
+  // The adjoint of interpolate: adds `dy`, weighted, to every tap that is inside.
+  __device__ void splat(Real* corner, const Layout& strides, const Channels& dy) const {
 #pragma unroll
-      for (int k = 0; k < TAPS; ++k) {
-        Channels part;
+    for (int number = 0; number < ALL_TAPS; ++number) {
+      const Tap to = tap(number, strides);
+      Channels part;
 #pragma unroll
-        for (int c = 0; c < PACK; ++c) part.at[c] = taps[AXIS].weight(k) * dy.at[c];
-        splat<AXIS + 1>(step<AXIS>(from, k, strides), strides, part);
-      }
+      for (int c = 0; c < PACK; ++c) part.at[c] = to.weight * dy.at[c];
+      if (to.inside) atomic_add(corner + to.offset, part.at);
+    }
+  }
+
+  // Whether the point's value depends on the image.
+  __device__ bool reads() const { return !undefined && !outside; }
+
+  // From slopes by the fractions to slopes by the position.
+  __device__ void apply_gains(Real (&slopes)[RANK]) const {
+#pragma unroll
+    for (int a = 0; a < RANK; ++a) {
+      const Real gain = taps[a].gain;
+      slopes[a] = undefined ? not_a_number<Real>() : gain == 0 ? 0 : gain * slopes[a];
     }
   }
 };
@@ -192,15 +227,18 @@ template <class S, class W> struct Sites {
     for (int i = 0; i < W::POINTS; ++i) source.locate(tile.sites[i], positions[i]);
   }
 
+  __device__ bool is_interior(int i, const Image<S>& image) const {
+    bool all = true;
+#pragma unroll
+    for (int a = 0; a < S::RANK; ++a) all &= ::is_interior<S::MODE>(positions[i][a], image.axes[a]);
+    return all;
+  }
+
   // Whether every site of the warp is live and interior. The whole warp must call it.
   __device__ bool all_interior(const Image<S>& image) const {
     bool all = true;
 #pragma unroll
-    for (int i = 0; i < W::POINTS; ++i) {
-      all &= tile.sites[i].live;
-#pragma unroll
-      for (int a = 0; a < S::RANK; ++a) all &= is_interior<S::MODE>(positions[i][a], image.axes[a]);
-    }
+    for (int i = 0; i < W::POINTS; ++i) all &= tile.sites[i].live & is_interior(i, image);
     return __all_sync(WHOLE_WARP, all);
   }
 };

@@ -42,9 +42,11 @@ def _bind_zero(step: Zero) -> Run:
 def _bind_launch(step: Launch, device: int) -> Run:
     # Going straight to the driver saves the microseconds that CuPy spends converting arguments.
     function = compiled(step.kernel, device).ptr
-    launch = functools.partial(
-        _stack.cupy().cuda.driver.launchKernel, function, *step.grid, *step.block, 0
-    )
+    driver = _stack.cupy().cuda.driver
+    if step.shared:
+        limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        driver.funcSetAttribute(function, limit, step.shared)
+    launch = functools.partial(driver.launchKernel, function, *step.grid, *step.block, step.shared)
     # Word 0 is the driver's list of parameters. Its one entry points at the words after it.
     template = array("Q", bytes(8 * (1 + len(step.slots))) + step.words)
     write, select = struct.Struct(f"{1 + len(step.slots)}Q").pack_into, itemgetter(*step.slots)

@@ -35,7 +35,7 @@ class Row(NamedTuple):
 
 
 def relative_error(got: object, want: torch.Tensor, tolerance: float) -> float:
-    error = float((torch.from_dlpack(got).double() - want).norm() / want.norm())
+    error = float((torch.from_dlpack(got).double() - want).norm()) / (float(want.norm()) or 1)
     if not error <= tolerance:
         raise AssertionError(f"wrong result: relative error {error:.2e}, allowed {tolerance:.0e}")
     return error

@@ -32,7 +32,7 @@ def smooth(shape: Shape) -> torch.Tensor:
 
 
 def scattered(points: Shape, shape: Shape) -> torch.Tensor:
-    return 2 * torch.rand(shape[0], *points, 2, device="cuda") - 1
+    return 2 * torch.rand(shape[0], *points, len(shape) - 2, device="cuda") - 1
 
 
 def windows(shape: Shape) -> torch.Tensor:
@@ -55,6 +55,16 @@ def turned(shape: Shape) -> torch.Tensor:
     return (0.92 * theta).repeat(shape[0], 1, 1).cuda()
 
 
+def everywhere(shape: Shape) -> torch.Tensor:
+    return scattered(shape[2:], shape)
+
+
+def mapped(matrix: list[list[float]], shape: Shape) -> torch.Tensor:
+    """The grid of a linear map, moved a little so that its points miss the pixels' centres."""
+    theta = torch.tensor([[*row, 0.6 / shape[-1]] for row in matrix], device="cuda")
+    return F.affine_grid(theta.expand(shape[0], -1, -1), shape, False)
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
@@ -65,6 +75,7 @@ class Workload:
     dtype: torch.dtype = torch.float32
     channels_last: bool = False
     reads_all_of_x: bool = True
+    mode: str = "bilinear"
 
 
 FEATURES = (16, 64, 256, 256)
@@ -111,11 +122,35 @@ WORKLOADS = [
 ]
 
 
+# The kernels are tuned for smooth grids and linear sampling, and must not lose on anything else.
+NO_SLOWER = Target(peer=1)
+GRIDS = {
+    "scattered": everywhere,
+    "quarter turn": partial(mapped, [[0, -1], [1, 0]]),
+    "16x zoom": partial(mapped, [[1 / 16, 0], [0, 1 / 16]]),
+    "one pixel": partial(mapped, [[0, 0], [0, 0]]),
+}
+OTHERS = [
+    Workload(f"{kind}, {name}", shape, grid, NO_SLOWER, NO_SLOWER, reads_all_of_x=False, mode=mode)
+    for kind, shape in (("image", (4, 3, 1024, 1024)), ("features", (4, 64, 256, 256)))
+    for name, grid, mode in (
+        *((name, grid, "bilinear") for name, grid in GRIDS.items()),
+        ("nearest", smooth, "nearest"),
+        ("cubic", smooth, "bicubic"),
+    )
+]
+DETERMINISTIC = Target(peer=1 / 1.5)
+
+
 def rows() -> Iterator[Row]:
-    for workload in WORKLOADS:
+    for workload in WORKLOADS + OTHERS:
         yield Row(f"{workload.name}: forward", workload.forward, partial(forward, workload))
         if workload.backward:
             yield Row(f"{workload.name}: backward", workload.backward, partial(backward, workload))
+    for workload in WORKLOADS:
+        if workload.backward:
+            prepare = partial(backward, workload, deterministic=True)
+            yield Row(f"{workload.name}: deterministic backward", DETERMINISTIC, prepare)
     yield Row("volume registration, as a flow: forward", Target(peer=3), flow_warp)
     yield Row("perspective warp, uint8 channels-last: forward", Target(peer=4), perspective_warp)
 
@@ -128,8 +163,8 @@ def _grid(x: torch.Tensor, coordinates: torch.Tensor) -> torch.Tensor:
     return F.affine_grid(coordinates, x.shape, False) if _is_matrix(coordinates) else coordinates
 
 
-def _with_torch(x: torch.Tensor, coordinates: torch.Tensor) -> torch.Tensor:
-    return F.grid_sample(x, _grid(x, coordinates), align_corners=False)
+def _with_torch(x: torch.Tensor, coordinates: torch.Tensor, mode: str = "bilinear") -> torch.Tensor:
+    return F.grid_sample(x, _grid(x, coordinates), mode, align_corners=False)
 
 
 def _with_cudnn(x: torch.Tensor, coordinates: torch.Tensor) -> torch.Tensor:
@@ -146,8 +181,19 @@ def _with_cupy(x: torch.Tensor, theta: torch.Tensor, mode: str) -> Callable[[], 
     return lambda: cupyx.scipy.ndimage.affine_transform(volume, affine, order=1, mode=mode)
 
 
-def _peers(x: torch.Tensor) -> dict[str, Callable[..., torch.Tensor]]:
-    return {"eager": _with_torch} | ({"cuDNN": _with_cudnn} if x.ndim == 4 else {})
+def _peers(workload: Workload) -> dict[str, Callable[..., torch.Tensor]]:
+    has_cudnn = len(workload.shape) == 4 and workload.mode == "bilinear"
+    eager = partial(_with_torch, mode=workload.mode)
+    return {"eager": eager} | ({"cuDNN": _with_cudnn} if has_cudnn else {})
+
+
+def _positions(x: torch.Tensor, coordinates: torch.Tensor) -> torch.Tensor:
+    sizes = torch.tensor(x.shape[:1:-1], device="cuda")
+    return ((_grid(x, coordinates.double()) + 1) * sizes - 1) / 2
+
+
+def _is_near_whole(positions: torch.Tensor) -> torch.Tensor:
+    return (positions - positions.round()).abs() <= KINK_PIXELS
 
 
 def _random(workload: Workload, shape: Shape) -> torch.Tensor:
@@ -160,6 +206,8 @@ def _random(workload: Workload, shape: Shape) -> torch.Tensor:
 def _inputs(workload: Workload) -> tuple[torch.Tensor, torch.Tensor, Shape]:
     torch.manual_seed(0)
     x, coordinates = _random(workload, workload.shape), workload.coordinates(workload.shape)
+    if workload.mode == "nearest":  # next to a tie, float32 and float64 may rightly differ
+        coordinates += _is_near_whole(_positions(x, coordinates) + 0.5) * (0.1 / x.shape[-1])
     points = x.shape[2:] if _is_matrix(coordinates) else coordinates.shape[1:-1]
     return x, coordinates, (*x.shape[:2], *points)
 
@@ -167,16 +215,16 @@ def _inputs(workload: Workload) -> tuple[torch.Tensor, torch.Tensor, Shape]:
 def forward(workload: Workload, compiled: bool) -> Calls:
     x, coordinates, y_shape = _inputs(workload)
     function = ops.spatial_transformer if _is_matrix(coordinates) else ops.grid_sample
-    ours = partial(function, cupy.from_dlpack(x), cupy.from_dlpack(coordinates))
+    ours = partial(function, cupy.from_dlpack(x), cupy.from_dlpack(coordinates), mode=workload.mode)
 
     def check() -> float:
-        want = _with_torch(x.double(), coordinates.double())
+        want = _with_torch(x.double(), coordinates.double(), workload.mode)
         return relative_error(ours(), want, TOLERANCE[x.dtype])
 
-    functions = _peers(x)
+    functions = _peers(workload)
     if compiled:
         torch.compiler.reset()
-        functions["compile"] = torch.compile(_with_torch, dynamic=False)
+        functions["compile"] = torch.compile(functions["eager"], dynamic=False)
     peers = {name: partial(f, x, coordinates.to(x.dtype)) for name, f in functions.items()}
     if _is_matrix(coordinates) and x.shape[:2] == (1, 1):
         for mode in ("grid-constant", "constant"):  # the second differs within a pixel of the edge
@@ -185,27 +233,26 @@ def forward(workload: Workload, compiled: bool) -> Calls:
     return Calls(ours, check, nbytes if workload.reads_all_of_x else None, peers)
 
 
-def backward(workload: Workload, compiled: bool) -> Calls:
+def backward(workload: Workload, compiled: bool, deterministic: bool = False) -> Calls:
     x, coordinates, y_shape = _inputs(workload)
     dy = _random(workload, y_shape)
     # The slope jumps at whole positions, so next to one float32 and float64 may rightly differ.
-    sizes = torch.tensor(x.shape[:1:-1], device="cuda")
-    position = ((_grid(x, coordinates.double()) + 1) * sizes - 1) / 2
-    dy *= ((position - position.round()).abs() > KINK_PIXELS).all(-1)[:, None]
+    dy *= ~_is_near_whole(_positions(x, coordinates)).any(-1)[:, None]
     function = (
         ops.spatial_transformer_backward if _is_matrix(coordinates) else ops.grid_sample_backward
     )
-    ours = partial(function, *map(cupy.from_dlpack, (dy, x, coordinates)))
+    arrays = map(cupy.from_dlpack, (dy, x, coordinates))
+    ours = partial(function, *arrays, mode=workload.mode, deterministic=deterministic)
 
     def gradients(f: Callable[..., torch.Tensor], dtype: torch.dtype) -> Callable[[], tuple]:
         leaves = [t.detach().to(dtype).requires_grad_() for t in (x, coordinates)]
         return partial(torch.autograd.grad, f(*leaves), leaves, dy.to(dtype), retain_graph=True)
 
     def check() -> float:
-        pairs = zip(ours(), gradients(_with_torch, torch.float64)(), strict=True)
+        pairs = zip(ours(), gradients(_peers(workload)["eager"], torch.float64)(), strict=True)
         return max(relative_error(got, want, TOLERANCE[x.dtype]) for got, want in pairs)
 
-    peers = {name: gradients(f, x.dtype) for name, f in _peers(x).items()}
+    peers = {name: gradients(f, x.dtype) for name, f in _peers(workload).items()}
     nbytes = dy.nbytes + 2 * (x.nbytes + coordinates.nbytes)
     return Calls(ours, check, nbytes if workload.reads_all_of_x else None, peers)
 

@@ -8,6 +8,10 @@ from .case import BOTH, WIDE, Table, same
 MODES = ("nearest", "linear", "cubic")
 PADDINGS = ("zeros", "border", "reflection", "wrap")
 REPACKED = {"cudnn_ops._kernels.sampling_schedule.MIN_REPACKED_VALUES": 0}
+SCHEDULE = "cudnn_ops._kernels.sampling_schedule"
+WINDOWED = {f"{SCHEDULE}.MIN_WINDOWED_POINTS": 0, f"{SCHEDULE}.MIN_BRICK_OCCUPANCY": 0}
+SORTED = {f"{SCHEDULE}.MAX_POINTS_IN_TURNS": 0}
+GATHERED = {f"{SCHEDULE}.MIN_GATHERED_VALUES": 0}
 IMAGE = {2: (2, 3, 9, 11), 3: (2, 2, 5, 6, 7)}
 POINTS = {2: (16, 32), 3: (2, 8, 32)}
 CASES = Table()
@@ -190,6 +194,37 @@ for channels, dtype in ((8, np.float32), (32, np.float32), (36, np.float16), (9,
     )
 sample("repacked wide", x=(2, 8, 5, 9), points=(40, 4), limits=REPACKED | WIDE)
 transform("repacked", 3, x=(2, 8, 3, 4, 5), size=(5, 6, 7), limits=REPACKED)
+
+# Each route to dx. Half of these grids' points crowd onto a few pixels.
+ROUTES = {
+    "windowed": {"limits": WINDOWED},
+    "sorted": {"limits": SORTED, "deterministic": True},
+    "in turns": {"deterministic": True},
+}
+for route, way in ROUTES.items():
+    for i, (rank, mode, padding) in enumerate(itertools.product((2, 3), MODES, PADDINGS)):
+        if route == "sorted" or (mode != "nearest" and i % 2 == rank % 2):
+            options = {"mode": mode, "padding_mode": padding, "align_corners": i % 3 == 0}
+            sample(f"{route} {rank}-D {mode} {padding}", rank, **options, **way)
+    sample(f"{route} float16, last", x=(2, 7, 8, 4), dtype=np.float16, channels_last=True, **way)
+    sample(f"{route} 3-D, last", 3, x=(2, 3, 4, 5, 3), channels_last=True, **way)
+    sample(f"{route} bfloat16, one grid", x=(3, 1, 9, 12), batch=1, dtype=bfloat16, **way)
+    sample(f"{route} one image", x=(1, 2, 40, 44), batch=2, points=(13, 37), **way)
+    sample(f"{route} views", x_view=VIEWS[2], grid_view=VIEWS[3], view=VIEWS[2], **way)
+    sample(f"{route} wide", **way | {"limits": way.get("limits", {}) | WIDE})
+    transform(f"{route} perspective", rows=3, theta_dtype=np.float64, tolerance=3e-5, **way)
+sample("windowed past its capacity", x=(2, 3, 64, 68), limits=WINDOWED)
+sample("windowed and scattered", x=(2, 3, 150, 151), limits=WINDOWED)
+sample("windowed 3-D past its capacity", 3, x=(2, 3, 18, 19, 20), limits=WINDOWED)
+sample("sorted float64", 3, dtype=np.float64, **ROUTES["sorted"])
+sample("sorted 19 channels", x=(2, 19, 6, 7), **ROUTES["sorted"])
+sample("sorted from dy's packs", x=(2, 8, 6, 7), view=innermost, **ROUTES["sorted"])
+for padding in PADDINGS:
+    thin = {"mode": "cubic", "padding_mode": padding, **ROUTES["sorted"]}
+    sample(f"sorted, thin axes, {padding}", 3, x=(2, 1, 1, 3, 2), points=(40,), **thin)
+for channels, dtype in ((24, np.float16), (40, np.float32), (7, np.float32)):
+    last = {"channels_last": True, "dtype": dtype, "limits": GATHERED}
+    sample(f"gathered {channels} channels, last", x=(2, 9, 8, channels), points=(7, 9), **last)
 
 for dtype in (np.bool_, np.int8, np.uint16, np.int32, np.uint64):
     sample(

@@ -38,6 +38,8 @@ WITHOUT_BARRIERS = (
     "add_bias<",
     "resize_",
     "sum_folds<",
+    "sort_points<",
+    "gather_points<",
     "realign<",
     "deinterleave<",
 )
@@ -109,8 +111,8 @@ class Emulator:
         for step in program.steps:
             if isinstance(step, Zero):
                 array = arrays[step.buffer.slot]
-                assert step.buffer.layout.nbytes == array.nbytes
-                ctypes.memset(array.ctypes.data, 0, array.nbytes)
+                assert step.buffer.layout.nbytes <= array.nbytes
+                ctypes.memset(array.ctypes.data, 0, step.buffer.layout.nbytes)
             else:
                 self._launch(step, arrays)
 
@@ -123,7 +125,9 @@ class Emulator:
             for slot, (low, high) in zip(slots, bounds, strict=True)
         ]
         on_fibers = not launch.kernel.name.startswith(WITHOUT_BARRIERS)
-        message = [_words(number, on_fibers, *launch.grid, *launch.block, len(slots))]
+        message = [
+            _words(number, on_fibers, *launch.grid, *launch.block, launch.shared, len(slots))
+        ]
         for start, size in spans:
             message += [_words(size, start % MAX_ALIGNMENT), ctypes.string_at(start, size)]
         message.append(_words(len(launch.slots)))

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #define __global__
@@ -38,10 +39,15 @@ template <class To, class From> To bit_cast(From from) {
 // Plain accesses, so that the sanitizers check their bounds and their alignment.
 template <class T> T __ldg(const T* from) { return *from; }
 template <class T> void __stcs(T* to, T value) { *to = value; }
-template <class T> void atomicAdd(T* to, T value) { *to += value; }
+template <class T> T atomicAdd(T* to, T value) { return std::exchange(*to, *to + value); }
+template <class T> T atomicExch(T* to, T value) { return std::exchange(*to, value); }
 
 inline float __uint_as_float(unsigned bits) { return bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return bit_cast<unsigned>(value); }
+inline double __longlong_as_double(long long bits) { return bit_cast<double>(bits); }
+inline long long __double_as_longlong(double value) { return bit_cast<long long>(value); }
+inline float __fdividef(float a, float b) { return a / b; }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __float2int_rn(float value) { return std::lrint(value); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
@@ -75,6 +81,8 @@ inline unsigned current, threads;
 inline bool progressed, on_fibers;
 inline void (*kernel)(const void*);
 inline const void* parameters;
+inline char* shared;
+inline size_t shared_bytes;
 
 [[noreturn]] inline void fail(const char* message) {
   fprintf(stderr, "%s\n", message);
@@ -99,7 +107,10 @@ inline void select_thread(unsigned t) {
   threadIdx = {t % blockDim.x, t / blockDim.x % blockDim.y, t / blockDim.x / blockDim.y};
 }
 
+// Blocks take their threads upwards and downwards in turn, which shows most missing barriers.
 inline void run_block() {
+  const bool downwards = blockIdx.x % 2;
+  memset(shared, 0xff, shared_bytes);
   for (unsigned t = 0; t < threads; ++t) {
     select_thread(t);
     fibers[t].done = !on_fibers;
@@ -116,7 +127,8 @@ inline void run_block() {
   }
   for (bool waiting = true; waiting;) {
     waiting = progressed = false;
-    for (unsigned t = 0; t < threads; ++t) {
+    for (unsigned i = 0; i < threads; ++i) {
+      const unsigned t = downwards ? threads - 1 - i : i;
       if (fibers[t].done) continue;
       select_thread(t);
       swapcontext(&scheduler, &fibers[t].context);
@@ -130,22 +142,43 @@ inline void run_block() {
 
 inline void __syncthreads() { emulator::wait(emulator::block_barrier, emulator::threads); }
 
-template <class T> T __shfl_xor_sync(unsigned, T value, int distance) {
-  using namespace emulator;
-  static T offered[MAX_THREADS];
-  offered[current] = value;
-  wait(warp_barriers[current / WARP], WARP);
-  const T taken = offered[current ^ distance];
-  wait(warp_barriers[current / WARP], WARP);
-  return taken;
+inline void __syncwarp() {
+  emulator::wait(emulator::warp_barriers[emulator::current / emulator::WARP], emulator::WARP);
 }
 
-inline bool __all_sync(unsigned mask, bool holds) {
-  using namespace emulator;
-  static bool votes[MAX_THREADS];
-  votes[current] = holds;
-  wait(warp_barriers[current / WARP], WARP);
-  const bool all = !memchr(votes + current / WARP * WARP, false, WARP);
-  wait(warp_barriers[current / WARP], WARP);
-  return all;
+template <class T> T& dynamic_shared() {
+  if (sizeof(T) > emulator::shared_bytes) emulator::fail("the launch has too little shared memory");
+  return *reinterpret_cast<T*>(emulator::shared);
 }
+
+// The values of the warp's threads. Exchanges take two places in turn, so one barrier is enough.
+template <class T> const T* exchange_in_warp(T value) {
+  using namespace emulator;
+  static T offered[2][MAX_THREADS];
+  T* place = offered[warp_barriers[current / WARP].generation % 2];
+  place[current] = value;
+  __syncwarp();
+  return place + current / WARP * WARP;
+}
+
+template <class T> T __shfl_sync(unsigned, T value, unsigned lane) {
+  return exchange_in_warp(value)[lane % emulator::WARP];
+}
+
+template <class T> T __shfl_xor_sync(unsigned mask, T value, int distance) {
+  return __shfl_sync(mask, value, emulator::current ^ distance);
+}
+
+template <class T> unsigned lanes_that_offer(T wanted, T value) {
+  const T* values = exchange_in_warp(value);
+  unsigned lanes = 0;
+  for (unsigned lane = 0; lane < emulator::WARP; ++lane)
+    lanes |= unsigned(values[lane] == wanted) << lane;
+  return lanes;
+}
+
+template <class T> unsigned __match_any_sync(unsigned, T value) {
+  return lanes_that_offer(value, value);
+}
+inline unsigned __ballot_sync(unsigned, bool holds) { return lanes_that_offer(true, holds); }
+inline bool __all_sync(unsigned, bool holds) { return !lanes_that_offer(false, holds); }

@@ -1,6 +1,6 @@
 // Runs one launch. Standard input has 8-byte words: the kernel's number, whether it needs fibers,
-// grid, block, the buffers (size, misalignment, bytes), the pointers (buffer, offset) and the other
-// parameters (size, bytes). Standard output gets the buffers' bytes afterwards.
+// grid, block, shared bytes, the buffers (size, misalignment, bytes), the pointers (buffer, offset)
+// and the other parameters (size, bytes). Standard output gets the buffers' bytes afterwards.
 #include <sanitizer/asan_interface.h>
 
 namespace emulator {
@@ -49,6 +49,8 @@ inline int run(const std::vector<Entry>& entries) {
   on_fibers = read_word();
   gridDim = read_dim3();
   blockDim = read_dim3();
+  shared_bytes = read_word();
+  shared = static_cast<char*>(malloc(shared_bytes));
   threads = blockDim.x * blockDim.y * blockDim.z;
   if (threads > MAX_THREADS || blockDim.z > 64 || gridDim.y > 65535)
     fail("CUDA refuses this launch");

@@ -1,0 +1,106 @@
+"""Plans the sampler's dx as a sort of the points by cell, then a gather. See cells.cuh."""
+
+from math import prod
+
+import numpy as np
+
+from .._layout import MAX_ALIGNMENT, Layout
+from .._problems.sampling import Sampling
+from .._program import Buffer, Kernel, Program
+from . import sampling_schedule
+from .coordinates import source_words
+from .launches import BUSY_THREADS, MAX_THREADS, WARP, ceil_div, divisor, launch, template
+from .sampler import image_words, sampler_index, sampler_type, tile_points, work_type
+from .sampling_schedule import Schedule
+from .tiling import tile
+
+MAX_SORTED = 64  # as in cells.cuh
+PASSES = COUNT, LIST, ENTER = range(3)  # as in sort_points.cu
+MAX_PREFIX_BLOCKS = 1024  # each adds up the totals of those before it
+CROWD_CHANNELS = 4  # that a warp sums at a time
+
+
+def add_gather(program: Program, problem: Sampling, dx: Buffer) -> Buffer:
+    """Gives its largest scratch, for later steps to reuse."""
+    index = np.dtype(sampler_index(problem))
+    cells = Layout.dense((dx.layout.shape[0], 1, *problem.pixels), index)
+    starts, entries = _sort(program, problem, cells)
+    terms = problem.batch * prod(problem.points) * sampling_schedule.taps(problem)
+    most_crowded = min(ceil_div(terms, MAX_SORTED), cells.size)
+    crowded = program.allocate(Layout.dense((most_crowded,), index))
+
+    schedule = sampling_schedule.gather(problem)
+    tiling = tile(
+        cells.shape[0] * ceil_div(problem.channels, schedule.round),
+        problem.pixels,
+        points=1,
+        lanes=schedule.lanes,
+        width=schedule.width,
+        threads=schedule.threads,
+        may_be_flat=True,
+    )
+    unroll = ceil_div(min(problem.channels, CROWD_CHANNELS), schedule.pack)
+    crowds = Schedule(1, unroll, schedule.pack)
+    threads = min(most_crowded * ceil_div(problem.channels, crowds.round) * WARP, 2 * BUSY_THREADS)
+    for name, own, blocks, block in (
+        ("gather_points", schedule, tiling.blocks, tiling.block),
+        ("gather_crowds", crowds, ceil_div(threads, MAX_THREADS), (WARP, MAX_THREADS // WARP, 1)),
+    ):
+        name = template(name, sampler_type(problem), work_type(problem, own, packed=dx))
+        step = launch(
+            Kernel("gather_points.cu", name),
+            blocks,
+            block,
+            (problem.y, starts, entries, crowded, dx),
+            tiling.words(),
+            divisor(ceil_div(problem.channels, own.round)),
+            image_words(problem),
+            (cells.steps, dx.layout.steps, problem.y.layout.steps[1], starts.layout.size - 1),
+        )
+        program.steps.append(step)
+    return entries
+
+
+def _sort(program: Program, problem: Sampling, cells: Layout) -> tuple[Buffer, Buffer]:
+    """Gives the cells' starts and the entries."""
+    index, pack = cells.dtype, MAX_ALIGNMENT // cells.dtype.itemsize
+    sites = Layout.dense((problem.batch, 1, *problem.points), index)
+    entry_bytes = problem.rank * problem.position_type.itemsize + index.itemsize
+    entry_words = ceil_div(entry_bytes, MAX_ALIGNMENT) * pack
+    # The cells' starts and the last one's end, in whole packs, then the count of crowded pixels.
+    starts = program.allocate(Layout.dense((ceil_div(cells.size + 1, pack) * pack + 1,), index))
+    arrivals, listed = program.allocate(sites), program.allocate(sites)
+    entries = program.allocate(Layout.dense((sites.size, entry_words), index))
+
+    schedule = sampling_schedule.sort(problem)
+    tiling = tile_points(problem, schedule)
+    work = work_type(problem, schedule)
+    kernel = Kernel("sort_points.cu", template("sort_points", sampler_type(problem), work))
+    program.zero([starts])
+    for number in PASSES:
+        step = launch(
+            kernel,
+            tiling.blocks,
+            tiling.block,
+            (problem.source, starts, arrivals, listed, entries),
+            tiling.words(),
+            source_words(problem),
+            image_words(problem),
+            (cells.steps, sites.steps, problem.y.layout.steps, number),
+        )
+        program.steps.append(step)
+        if number == COUNT:
+            _add_prefix_sums(program, starts, cells.size + 1)
+    return starts, entries
+
+
+def _add_prefix_sums(program: Program, counts: Buffer, length: int) -> None:
+    index = counts.layout.dtype
+    packs = ceil_div(length * index.itemsize, MAX_ALIGNMENT)
+    span = ceil_div(packs, MAX_THREADS * MAX_PREFIX_BLOCKS) * MAX_THREADS
+    blocks = ceil_div(packs, span)
+    totals = program.allocate(Layout.dense((blocks,), index))
+    kernel = Kernel("prefix_sums.cu", template("prefix_sums", index.name))
+    for totals_only in (True, False) if blocks > 1 else (False,):
+        words = (packs, span, totals_only)
+        program.steps.append(launch(kernel, blocks, (MAX_THREADS, 1, 1), (counts, totals), words))
