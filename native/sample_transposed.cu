@@ -6,8 +6,8 @@
 #include "forward.cuh"
 
 template <class S, class W, int LANES> struct TurnedValues {
-  static constexpr int CHANNELS = LANES * W::PACK,
-                       PITCH = WARP + 4 / lesser<int>(sizeof(typename S::Value), 4);
+  static constexpr int CHANNELS = LANES * W::PACK;
+  static constexpr int PITCH = WARP + 4 / lesser<int>(sizeof(typename S::Value), 4);  // a bank more
   typename S::Value at[CHANNELS][PITCH];
 };
 
@@ -20,18 +20,10 @@ __device__ inline void sample_round(const Sites<S, W>& own, int first, Index cha
   typename Point<S, W>::Pixel pixels[W::UNROLL];
 #pragma unroll
   for (int u = 0; u < W::UNROLL; ++u) {
-    const int owner = first + u * GROUPS + group;
-    typename S::Position position[S::RANK];
-#pragma unroll
-    for (int a = 0; a < S::RANK; ++a)
-      position[a] = __shfl_sync(WHOLE_WARP, own.positions[0][a], owner);
     Point<S, W> point;
-    if constexpr (INTERIOR)
-      point.place_in_interior(position);
-    else
-      point.place(position, p.image);
-    const Index image = __shfl_sync(WHOLE_WARP, own.tile.sites[0].image, owner);
-    pixels[u] = sample(point, p.x + (point.corner(image, p.image.strides) + channel), p);
+    const Index corner =
+        own.template borrow<INTERIOR>(0, first + u * GROUPS + group, p.image, point);
+    pixels[u] = sample(point, p.x + (corner + channel), p);
     if (!point.reads()) pixels[u] = constant(point, p);
   }
 #pragma unroll

@@ -117,17 +117,19 @@ template <class S, class W> struct Point {
       return nearest<AXIS + 1>(step<AXIS>(from, 0, image.strides), image);
   }
 
-  template <int AXIS = 0>
+  // Along the first AXES axes.
+  template <int AXES = RANK>
   __device__ Channels interpolate(Cursor<const Value> from, const Image<S>& image) const {
+    constexpr int AXIS = AXES - 1;
     Channels sum;
-    if constexpr (AXIS == RANK) {
+    if constexpr (AXES == 0) {
       const Pixel pixel = read(from, image);
 #pragma unroll
       for (int c = 0; c < PACK; ++c) sum.at[c] = convert<Real>(pixel[c]);
     } else {
 #pragma unroll
       for (int k = 0; k < TAPS; ++k) {
-        const Channels part = interpolate<AXIS + 1>(step<AXIS>(from, k, image.strides), image);
+        const Channels part = interpolate<AXIS>(step<AXIS>(from, k, image.strides), image);
         const Real weight = taps[AXIS].weight(k);
 #pragma unroll
         for (int c = 0; c < PACK; ++c)
@@ -144,7 +146,7 @@ template <class S, class W> struct Point {
                                            const Channels& dy) const {
     Jet<Real, RANK> sum = {};
     if constexpr (AXIS == RANK) {
-      const Channels pixel = interpolate<RANK>(from, image);
+      const Channels pixel = interpolate<0>(from, image);
 #pragma unroll
       for (int c = 0; c < PACK; ++c) sum.value = multiply_add(dy.at[c], pixel.at[c], sum.value);
     } else {
@@ -232,6 +234,20 @@ template <class S, class W> struct Sites {
 #pragma unroll
     for (int a = 0; a < S::RANK; ++a) all &= ::is_interior<S::MODE>(positions[i][a], image.axes[a]);
     return all;
+  }
+
+  // Places site i of the warp's thread `owner`, and gives its corner. The whole warp must call it.
+  template <bool INTERIOR>
+  __device__ typename S::Index borrow(int i, int owner, const Image<S>& image,
+                                      Point<S, W>& point) const {
+    typename S::Position position[S::RANK];
+#pragma unroll
+    for (int a = 0; a < S::RANK; ++a) position[a] = __shfl_sync(WHOLE_WARP, positions[i][a], owner);
+    if constexpr (INTERIOR)
+      point.place_in_interior(position);
+    else
+      point.place(position, image);
+    return point.corner(__shfl_sync(WHOLE_WARP, tile.sites[i].image, owner), image.strides);
   }
 
   // Whether every site of the warp is live and interior. The whole warp must call it.

@@ -45,7 +45,11 @@ def test_no_kernel_spills_or_warns_on_sm_90(cupy, kernels, shard):
     faulty = []
     for kernel in kernels[shard::SHARDS]:
         log = compiler_log(cupy, kernel, 90)
-        if " 0 bytes spill stores" not in log or "warning" in log:
+        if (
+            re.search(r" [1-9][0-9]* bytes spill stores", log)
+            or "spill stores" not in log
+            or "warning" in log
+        ):
             faulty.append(
                 f"{kernel.name}: {re.findall(r'.*warning.*|[0-9]+ bytes spill stores', log)}"
             )

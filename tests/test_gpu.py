@@ -111,18 +111,9 @@ def test_host_and_gpu_arrays_do_not_mix(cupy):
             call()
 
 
-def test_deterministic_gradients_repeat_or_are_declined(cupy):
-    for backend in ("auto", "native", "cudnn"):
-        with pytest.raises(ops.UnsupportedError, match="deterministic"):
-            gradients(cupy, backend=backend, deterministic=True)[0]()
-    x = cupy.asarray(values(np.random.default_rng(0), (2, 3, 300, 300)))
-    runs = [
-        ops.spatial_transformer_backward(
-            x, x, 0.9 * np.eye(2, 3, dtype="f"), wrt="theta", deterministic=True
-        )
-        for _ in range(10)
-    ]
-    assert len({dtheta.get().tobytes() for _, dtheta in runs}) == 1
+def test_cudnn_declines_deterministic_gradients(cupy):
+    with pytest.raises(ops.UnsupportedError, match="deterministic"):
+        gradients(cupy, backend="cudnn", deterministic=True)[0]()
 
 
 def test_the_plan_cache_is_bounded(cupy):

@@ -47,18 +47,15 @@ def _add_forward(program: Program, problem: Sampling) -> None:
 
 def _forward_launch(problem: Sampling) -> Launch:
     schedule = sampling_schedule.forward(problem)
-    types = (sampler_type(problem), work_type(problem, schedule))
-    if schedule.transposes:
-        name = template("sample_transposed", *types, schedule.lanes, schedule.threads)
-        kernel, chunk = Kernel("sample_transposed.cu", name), schedule.lanes * schedule.pack
-        schedule = replace(schedule, lanes=1)
-    else:
-        kernel = Kernel("sample_forward.cu", template("sample_forward", *types))
-        chunk = schedule.rounds * schedule.round
+    types = [sampler_type(problem), work_type(problem, schedule)]
+    chunk = schedule.rounds * schedule.round
+    if schedule.kernel == "sample_transposed":  # its lanes are not in the block's layout
+        types += [str(schedule.lanes), str(schedule.threads)]
+        schedule, chunk = replace(schedule, lanes=1), schedule.lanes * schedule.pack
     tiling = tile_points(problem, schedule, chunks=ceil_div(problem.channels, chunk))
     dtype = problem.x.layout.dtype
     return launch(
-        kernel,
+        Kernel(f"{schedule.kernel}.cu", template(schedule.kernel, *types)),
         tiling.blocks,
         tiling.block,
         (problem.x, problem.source, problem.y),

@@ -1,4 +1,4 @@
-"""Plans the sampler's gradients, by the route that sampling_schedule chooses."""
+"""Plans the sampler's gradients, by the route that sampling_routes chooses."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,7 +11,7 @@ import numpy as np
 from .._layout import DType, Layout, channels_last_order
 from .._problems.sampling import Sampling
 from .._program import NULL, Buffer, Kernel, Program
-from . import sampling_schedule
+from . import sampling_routes, sampling_schedule
 from .channels import sum_channels
 from .coordinates import grid_addressing, partial_sums, source_words
 from .copy import written_through
@@ -26,7 +26,8 @@ from .sampler import (
     work_type,
 )
 from .sampling_gather import add_gather
-from .sampling_schedule import Route, Schedule
+from .sampling_routes import Route
+from .sampling_schedule import Schedule
 from .tiling import Tiling
 
 
@@ -36,7 +37,7 @@ def add_backward(program: Program, problem: Sampling) -> None:
         source=ready_source(program, problem),
         y=ready_points(program, problem.y, 2, problem.rank),
     )
-    route, spent = sampling_schedule.route(problem), None
+    route, spent = sampling_routes.route(problem), None
     if problem.dx and route in (Route.GATHER, Route.TURNS):
         of_dx = replace(problem, x=Buffer(NULL, problem.dx.layout), dsource=None)
         if route == Route.GATHER:
@@ -58,7 +59,7 @@ def _add_pass_over_points(
     with ExitStack() as finish:
         dx = problem.dx and finish.enter_context(_summed_image(program, problem.dx, repacks))
         problem = replace(problem, x=x, dx=dx)
-        schedule = (sampling_schedule.window if windowed else sampling_schedule.backward)(problem)
+        schedule = (sampling_routes.window if windowed else sampling_routes.backward)(problem)
         tiling = _bricks(problem, schedule) if windowed else tile_points(problem, schedule)
         dsource, gradient = finish.enter_context(_source_gradient(program, problem, tiling, spent))
         problem = replace(problem, dsource=dsource)

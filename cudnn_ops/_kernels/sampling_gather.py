@@ -7,11 +7,11 @@ import numpy as np
 from .._layout import MAX_ALIGNMENT, Layout
 from .._problems.sampling import Sampling
 from .._program import Buffer, Kernel, Program
-from . import sampling_schedule
+from . import sampling_routes
 from .coordinates import source_words
 from .launches import BUSY_THREADS, MAX_THREADS, WARP, ceil_div, divisor, launch, template
 from .sampler import image_words, sampler_index, sampler_type, tile_points, work_type
-from .sampling_schedule import Schedule
+from .sampling_schedule import Schedule, taps
 from .tiling import tile
 
 MAX_SORTED = 64  # as in cells.cuh
@@ -25,11 +25,11 @@ def add_gather(program: Program, problem: Sampling, dx: Buffer) -> Buffer:
     index = np.dtype(sampler_index(problem))
     cells = Layout.dense((dx.layout.shape[0], 1, *problem.pixels), index)
     starts, entries = _sort(program, problem, cells)
-    terms = problem.batch * prod(problem.points) * sampling_schedule.taps(problem)
+    terms = problem.batch * prod(problem.points) * taps(problem)
     most_crowded = min(ceil_div(terms, MAX_SORTED), cells.size)
     crowded = program.allocate(Layout.dense((most_crowded,), index))
 
-    schedule = sampling_schedule.gather(problem)
+    schedule = sampling_routes.gather(problem)
     tiling = tile(
         cells.shape[0] * ceil_div(problem.channels, schedule.round),
         problem.pixels,
@@ -46,16 +46,17 @@ def add_gather(program: Program, problem: Sampling, dx: Buffer) -> Buffer:
         ("gather_points", schedule, tiling.blocks, tiling.block),
         ("gather_crowds", crowds, ceil_div(threads, MAX_THREADS), (WARP, MAX_THREADS // WARP, 1)),
     ):
-        name = template(name, sampler_type(problem), work_type(problem, own, packed=dx))
+        types = (sampler_type(problem), work_type(problem, own, packed=dx))
         step = launch(
-            Kernel("gather_points.cu", name),
+            Kernel(f"{name}.cu", template(name, *types)),
             blocks,
             block,
             (problem.y, starts, entries, crowded, dx),
             tiling.words(),
             divisor(ceil_div(problem.channels, own.round)),
             image_words(problem),
-            (cells.steps, dx.layout.steps, problem.y.layout.steps[1], starts.layout.size - 1),
+            (cells.steps, dx.layout.steps, problem.y.layout.steps[1]),
+            (starts.layout.size - 2, most_crowded),
         )
         program.steps.append(step)
     return entries
@@ -67,12 +68,12 @@ def _sort(program: Program, problem: Sampling, cells: Layout) -> tuple[Buffer, B
     sites = Layout.dense((problem.batch, 1, *problem.points), index)
     entry_bytes = problem.rank * problem.position_type.itemsize + index.itemsize
     entry_words = ceil_div(entry_bytes, MAX_ALIGNMENT) * pack
-    # The cells' starts and the last one's end, in whole packs, then the count of crowded pixels.
-    starts = program.allocate(Layout.dense((ceil_div(cells.size + 1, pack) * pack + 1,), index))
+    # The cells' starts and the last one's end, in whole packs, then two counts of crowded pixels.
+    starts = program.allocate(Layout.dense((ceil_div(cells.size + 1, pack) * pack + 2,), index))
     arrivals, listed = program.allocate(sites), program.allocate(sites)
     entries = program.allocate(Layout.dense((sites.size, entry_words), index))
 
-    schedule = sampling_schedule.sort(problem)
+    schedule = Schedule(points=2, unroll=1)
     tiling = tile_points(problem, schedule)
     work = work_type(problem, schedule)
     kernel = Kernel("sort_points.cu", template("sort_points", sampler_type(problem), work))

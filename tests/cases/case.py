@@ -47,7 +47,7 @@ class Case:
 
     def run(self, backend):
         arguments, dy = self.inputs
-        with self._limited():
+        with limited(self.limits):
             results = [backend.call(self.function, *arguments, **self.keywords)]
             if self.view:
                 out = self.view(np.zeros(dy.shape, dy.dtype))
@@ -59,14 +59,15 @@ class Case:
                 )
         return tuple(results)
 
-    @contextmanager
-    def _limited(self):
-        with ExitStack() as patches:
-            for name, value in self.limits.items():
-                patches.enter_context(mock.patch(name, value))
-            if self.limits:
-                patches.enter_context(mock.patch.object(gpu, "calls", gpu.PlanCache()))
-            yield
+
+@contextmanager
+def limited(limits):
+    with ExitStack() as patches:
+        for name, value in limits.items():
+            patches.enter_context(mock.patch(name, value))
+        if limits:
+            patches.enter_context(mock.patch.object(gpu, "calls", gpu.PlanCache()))
+        yield
 
 
 class Table(list):

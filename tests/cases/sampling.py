@@ -8,10 +8,10 @@ from .case import BOTH, WIDE, Table, same
 MODES = ("nearest", "linear", "cubic")
 PADDINGS = ("zeros", "border", "reflection", "wrap")
 REPACKED = {"cudnn_ops._kernels.sampling_schedule.MIN_REPACKED_VALUES": 0}
-SCHEDULE = "cudnn_ops._kernels.sampling_schedule"
-WINDOWED = {f"{SCHEDULE}.MIN_WINDOWED_POINTS": 0, f"{SCHEDULE}.MIN_BRICK_OCCUPANCY": 0}
-SORTED = {f"{SCHEDULE}.MAX_POINTS_IN_TURNS": 0}
-GATHERED = {f"{SCHEDULE}.MIN_GATHERED_VALUES": 0}
+ROUTING = "cudnn_ops._kernels.sampling_routes"
+WINDOWED = {f"{ROUTING}.MIN_WINDOWED_POINTS": 0, f"{ROUTING}.MIN_BRICK_OCCUPANCY": 0}
+SORTED = {f"{ROUTING}.MAX_POINTS_IN_TURNS": 0}
+GATHERED = {f"{ROUTING}.MIN_GATHERED_VALUES": 0}
 IMAGE = {2: (2, 3, 9, 11), 3: (2, 2, 5, 6, 7)}
 POINTS = {2: (16, 32), 3: (2, 8, 32)}
 CASES = Table()
@@ -216,6 +216,7 @@ for route, way in ROUTES.items():
 sample("windowed past its capacity", x=(2, 3, 64, 68), limits=WINDOWED)
 sample("windowed and scattered", x=(2, 3, 150, 151), limits=WINDOWED)
 sample("windowed 3-D past its capacity", 3, x=(2, 3, 18, 19, 20), limits=WINDOWED)
+sample("sorted, with a throng", x=(1, 5, 4, 4), points=(50, 100), **ROUTES["sorted"])
 sample("sorted float64", 3, dtype=np.float64, **ROUTES["sorted"])
 sample("sorted 19 channels", x=(2, 19, 6, 7), **ROUTES["sorted"])
 sample("sorted from dy's packs", x=(2, 8, 6, 7), view=innermost, **ROUTES["sorted"])

@@ -1,0 +1,218 @@
+"""What every route to the sampler's dx must keep: accuracy, non-finite values, bits and memory."""
+
+import functools
+import hashlib
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+from arrays import assert_close, bfloat16, innermost, values
+from backends import Gpu
+from cases.case import limited
+from cases.sampling import CASES, REPACKED, ROUTES
+from numpy.testing import assert_array_equal
+
+import cudnn_ops as ops
+from cudnn_ops._dispatch import gpu
+from cudnn_ops._kernels import loader, sampling, sampling_routes, sources
+from cudnn_ops._kernels.sampling_routes import Route
+from cudnn_ops._layout import Layout, channels_last_order
+from cudnn_ops._problems import sampling as problems
+
+WAYS = {"atomics": {}, "repacked": {"limits": REPACKED, "channels": 8}, **ROUTES}
+PIXELS = (12, 20)
+
+
+@pytest.fixture(params=WAYS)
+def splat(request, anywhere):
+    """dx by one route. It repeats dy's channels where the route needs them."""
+    way = WAYS[request.param]
+
+    def run(dy, grid, **options):
+        channels = dy.shape[1]
+        dy = np.tile(dy, (1, way.get("channels", channels) // channels, 1, 1))
+        options |= {"deterministic": way.get("deterministic", False), "coords": "pixel"}
+        with limited(way.get("limits", {})):
+            shape = (*dy.shape[:2], *PIXELS)
+            return anywhere.grid_sample_backward(dy, shape, grid, wrt="x", **options)[0][
+                :, :channels
+            ]
+
+    return run
+
+
+def exact(dy, grid, **options):
+    shape = (*dy.shape[:2], *PIXELS)
+    wide = (dy.astype(np.float64), shape, grid.astype(np.float64))
+    return ops.grid_sample_backward(*wide, wrt="x", coords="pixel", **options)[0]
+
+
+def warp(random):
+    """Two points per pixel, more or less in place, and a crowd of 100 on one pixel."""
+    grid = np.stack(np.meshgrid(np.arange(32) * 0.6, np.arange(16) * 0.75), -1)
+    grid = grid + random.uniform(-0.5, 0.5, (2, *grid.shape))
+    grid.reshape(2, -1, 2)[:, 200:300] = random.uniform((7, 5), (8, 6), (2, 100, 2))
+    return grid.astype(np.float32)
+
+
+@pytest.mark.parametrize("axis", range(4))
+def test_small_gradients_beside_large_ones_keep_their_accuracy(splat, axis):
+    random = np.random.default_rng(axis)
+    dy, grid = values(random, (2, 2, 16, 32)), warp(random)
+    np.moveaxis(dy, axis, 0)[: dy.shape[axis] // 2] *= 1e-12
+    error = np.abs(splat(dy, grid) - exact(dy, grid))
+    assert (error <= 8 * np.finfo(np.float32).eps * exact(np.abs(dy), grid)).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"mode": "cubic", "padding_mode": "wrap"}])
+def test_non_finite_gradients_reach_their_own_taps_only(splat, options):
+    random = np.random.default_rng(0)
+    dy, grid = values(random, (2, 2, 16, 32)), warp(random)
+    dy[0, 0, 0, 0], dy[0, 1, 7, 3], dy[1, 0, 7, 9], dy[1, 1, 12, 20] = (
+        np.inf,
+        -np.inf,
+        *[np.nan] * 2,
+    )
+    grid[0, 14, 30], dy[0, 0, 14, 30] = (15, 9), np.inf  # a tap of weight zero still counts
+    grid[1, 3, 3], dy[1, 0, 3, 3] = np.nan, np.nan  # but this point has none
+    got, want = splat(dy, grid, **options), exact(dy, grid, **options)
+    assert 10 < (~np.isfinite(want)).sum() < 100
+    assert_close(got, want.astype(np.float32))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+def test_half_precision_is_summed_in_float32(splat, dtype):
+    dy = np.full((2, 2, 16, 32), 0.25, dtype)
+    dy[..., 0, 0], dy[..., -1, -1] = 2048, -2048
+    dx = splat(dy, np.full((2, 16, 32, 2), 3, np.float32))
+    assert_array_equal(dx[..., 3, 3], np.full((2, 2), 127.5, dtype))
+
+
+@pytest.mark.parametrize("scale", [1e-305, 1, 1e305])
+def test_crowds_keep_float64s_range_and_accuracy(anywhere, scale):
+    random = np.random.default_rng(0)
+    dy, grid = scale * values(random, (2, 2, 16, 32), np.float64), warp(random)
+    with limited(ROUTES["sorted"]["limits"]):
+        options = {"wrt": "x", "coords": "pixel", "deterministic": True}
+        dx, _ = anywhere.grid_sample_backward(dy, (2, 2, *PIXELS), grid, **options)
+    assert_close(dx / scale, exact(dy, grid) / scale, 1e-15)
+
+
+def test_deterministic_dx_does_not_depend_on_the_layout(anywhere):
+    random = np.random.default_rng(0)
+    dy, grid = values(random, (2, 8, 16, 32)), warp(random)
+    options = {"wrt": "x", "coords": "pixel", "deterministic": True}
+    with limited(ROUTES["sorted"]["limits"]):
+        planar, packed = (
+            anywhere.grid_sample_backward(view, (2, 8, *PIXELS), grid, **options)[0]
+            for view in (dy, innermost(dy))
+        )
+    assert_close(planar, packed, 0)
+
+
+@pytest.mark.parametrize("points", [(16, 32), (3, 5)])
+def test_every_forward_kernel_gives_the_same_bits(anywhere, points):
+    random = np.random.default_rng(0)
+    x, grid = values(random, (2, 8, *PIXELS)), values(random, (2, *points, 2))
+    want = anywhere.grid_sample(innermost(x), grid)
+    assert_close(anywhere.grid_sample(x, grid), want, 0)
+    assert_close(anywhere.grid_sample(innermost(x), grid, out=np.empty(want.shape, "f")), want, 0)
+
+
+# x, points, type, channels last, and the route without determinism.
+WORKLOADS = [
+    ((16, 3, 1024, 1024), (1024, 1024), np.float32, False, Route.WINDOW),
+    ((2, 3, 160, 192, 224), (160, 192, 224), np.float16, False, Route.WINDOW),
+    ((16, 64, 256, 256), (256, 256), np.float32, False, Route.GATHER),
+    ((16, 64, 256, 256), (256, 256), np.float16, True, Route.GATHER),
+    ((16, 5, 512, 512), (512, 512), np.float16, False, Route.ATOMICS),
+    ((16, 32, 100, 167), (22223, 4), np.float32, True, Route.GATHER),
+    ((12, 32, 256, 256), (1, 393216), np.float32, False, Route.ATOMICS),
+    ((28160, 1, 55, 128), (9, 9), np.float32, False, Route.ATOMICS),
+]
+
+
+@pytest.mark.parametrize(("shape", "points", "dtype", "last", "route"), WORKLOADS)
+def test_routes_and_their_memory(shape, points, dtype, last, route):
+    order, dtype = channels_last_order(len(shape)) if last else None, np.dtype(dtype)
+    x, y = (Layout.dense((*shape[:2], *size), dtype, order) for size in (shape[2:], points))
+    grid = Layout.dense((shape[0], *points, len(points)), np.dtype(np.float32))
+    options = (None, "linear", "zeros", False, "normalized", "xy", 0, False)
+    forward = problems.forward("grid", x, grid, None, *options, False)
+    plain, repeatable = (problems.backward("grid", y, x, grid, *options, d) for d in (False, True))
+    assert sampling_routes.route(plain) == route
+    assert sum(sampling.plan(forward).scratch) <= x.nbytes
+    assert sum(sampling.plan(plain).scratch) <= 4 * x.size + x.nbytes
+    assert sum(sampling.plan(repeatable).scratch) <= 4 * x.size + x.nbytes + 24 * y.size // shape[1]
+
+
+def contended_digests(cupy, runs):
+    """For each of some calls whose points fight over their pixels, the digests of its results."""
+    random, digests = np.random.default_rng(0), []
+    for shape, points, spread, dtype, options in (
+        ((2, 3, 64, 64), (2, 400, 400), 0.5, np.float32, {"padding_mode": "border"}),
+        ((2, 3, 64, 64), (2, 400, 400), 0.001, np.float64, {"mode": "cubic"}),
+        ((4, 24, 20, 20), (1, 90, 90), 2, np.float32, {"padding_mode": "reflection"}),
+        ((1, 2, 9, 9, 9), (3, 30000), 1, bfloat16, {"mode": "nearest", "padding_mode": "wrap"}),
+        ((2, 5, 6, 6, 6), (2, 5000), 1, np.float32, {"mode": "cubic", "padding_mode": "wrap"}),
+        ((3000, 2, 3, 3), (3000, 20, 20), 0.5, np.float32, {}),
+    ):
+        rank, batch = len(shape) - 2, max(shape[0], points[0])
+        x, dy = (values(random, s, dtype) for s in (shape, (batch, shape[1], *points[1:])))
+        grid = spread * values(random, (*points, rank))
+        calls = [(ops.grid_sample_backward, (dy, x, grid), ())]
+        if len(points) == rank + 1:
+            theta = spread * values(random, (points[0], rank, rank + 1))
+            calls.append((ops.spatial_transformer_backward, (dy, x, theta), (points[1:],)))
+        for function, arrays, size in calls:
+            arrays, own = list(map(cupy.asarray, arrays)), set()
+            for _ in range(runs):
+                results = function(*arrays, *size, deterministic=True, **options)
+                own.add(hashlib.sha1(b"".join(r.get().tobytes() for r in results)).hexdigest())
+            digests.append(own)
+    return digests
+
+
+@pytest.mark.gpu
+def test_deterministic_gradients_repeat_across_runs_and_processes(cupy):
+    program = "import cupy, test_sampling_routes as t; print(t.contended_digests(cupy, 20))"
+    paths = f"import sys; sys.path[:0] = [{str(Path(__file__).parent)!r}]; "
+    root = Path(ops.__file__).parents[1]
+    command = [sys.executable, "-c", paths + program]
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as rival:
+        digests = contended_digests(cupy, 20)
+        assert rival.communicate()[0].strip() == str(digests)
+    assert all(len(own) == 1 for own in digests)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("word", ["windowed", "repacked", "bfloat16"])
+def test_the_paths_for_older_gpus(word):
+    cases = [case for case in CASES if word in case.name]
+    assert cases
+    compiled = functools.cache(loader.compiled.__wrapped__)
+    with ExitStack() as patches:
+        patches.enter_context(
+            mock.patch.object(sources, "OPTIONS", (*sources.OPTIONS, "-DOLDEST_GPU"))
+        )
+        patches.enter_context(mock.patch.object(loader, "compiled", compiled))
+        patches.enter_context(mock.patch.object(gpu, "calls", gpu.PlanCache()))
+        for case in cases:
+            assert_close(case.run(Gpu("native")), case.expected, case.tolerance)
+
+
+@pytest.mark.gpu
+@pytest.mark.huge
+@pytest.mark.xdist_group("huge")
+def test_gathering_past_2_to_the_31_elements(cupy):
+    dy = cupy.zeros((3, 64, 3400, 3400), np.float16)
+    dy[-1, -1, -1, -3:] = cupy.array([1, 2, 3])
+    theta = np.array([[1, 0, -0.5], [0, 1, 0]], "f")
+    options = {"wrt": "x", "coords": "pixel", "deterministic": True}
+    dx, _ = ops.spatial_transformer_backward(dy, dy.shape, theta, **options)
+    assert dx[-1, -1, -1, -5:].tolist() == [0, 0.5, 1.5, 2.5, 1.5]
+    assert cupy.count_nonzero(dx[-1]) == 4
