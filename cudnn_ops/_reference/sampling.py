@@ -16,7 +16,7 @@ from .taps import Tap, find_taps
 Corner = tuple[Tap, ...]  # one tap of each axis
 
 
-class _Points:
+class Points:
     """A chunk of output points, placed in the image. Images are (N, *spatial, C) here."""
 
     def __init__(self, problem: Sampling, source: Grid | Matrix, sites: Sites) -> None:
@@ -39,7 +39,7 @@ class _Points:
 
     def read(self, x: Array, corner: Corner) -> Array:
         pixels = x[self.index(x, corner)]
-        pixels[~_inside(corner)] = 0
+        pixels[~is_inside(corner)] = 0
         pixels[reduce(np.logical_or, (tap.filled for tap in corner))] = self.problem.fill
         return pixels
 
@@ -57,7 +57,7 @@ class _Points:
 
     def splat(self, dy: Array, dx: Array) -> None:
         for corner in self.corners():
-            live = _inside(corner) & ~self.undefined
+            live = is_inside(corner) & ~self.undefined
             rows: Array = np.ravel_multi_index(self.index(dx, corner), dx.shape[:-1])
             add_rows(dx.reshape(-1, dx.shape[-1]), rows[live], (_weight(corner) * dy)[live])
 
@@ -79,7 +79,7 @@ class _Points:
         return dposition
 
 
-def _inside(corner: Corner) -> Array:
+def is_inside(corner: Corner) -> Array:
     return reduce(np.logical_and, (tap.inside for tap in corner))
 
 
@@ -87,21 +87,21 @@ def _weight(corner: Corner) -> Array:
     return reduce(np.multiply, (tap.weight for tap in corner))[:, None]
 
 
-def _channels_last(problem: Sampling, image: Array | None) -> Array:
+def channels_last(problem: Sampling, image: Array | None) -> Array:
     return image if image is None or problem.channels_last else np.moveaxis(image, 1, -1)
 
 
-def _chunks(problem: Sampling, source: Grid | Matrix) -> Iterator[_Points]:
+def point_chunks(problem: Sampling, source: Grid | Matrix) -> Iterator[Points]:
     for sites in site_chunks((problem.batch, *problem.points), problem.channels):
-        yield _Points(problem, source, sites)
+        yield Points(problem, source, sites)
 
 
 def forward(problem: Sampling, x: Array, coordinates: Array, y: Array) -> None:
     if y.size == 0:
         return
-    x, y = _channels_last(problem, x), _channels_last(problem, y)
+    x, y = channels_last(problem, x), channels_last(problem, y)
     source = (Matrix if problem.is_matrix else Grid)(problem, coordinates, None)
-    for points in _chunks(problem, source):
+    for points in point_chunks(problem, source):
         y[points.sites] = points.sample(x)
 
 
@@ -118,13 +118,13 @@ def backward(
             if gradient is not None:
                 gradient[...] = 0
         return
-    dy, x, dx = (_channels_last(problem, image) for image in (dy, x, dx))
+    dy, x, dx = (channels_last(problem, image) for image in (dy, x, dx))
     source = (Matrix if problem.is_matrix else Grid)(problem, coordinates, dcoordinates)
     # Twice the width of dx is accurate enough, and keeps the memory within three times its size.
     sums = (
         None if dx is None else np.zeros(dx.shape, np.float32 if dx.itemsize == 2 else np.float64)
     )
-    for points in _chunks(problem, source):
+    for points in point_chunks(problem, source):
         upstream = dy[points.sites].astype(np.float64)
         if sums is not None:
             points.splat(upstream, sums)

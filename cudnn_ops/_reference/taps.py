@@ -23,6 +23,7 @@ class AxisTaps(NamedTuple):
     taps: list[Tap]
     undefined: Array
     clamped: Array
+    fraction: Array  # of the way between the two middle taps
 
 
 def find_taps(position: Array, size: int, mode: str, padding: str, align_corners: bool) -> AxisTaps:
@@ -56,7 +57,7 @@ def find_taps(position: Array, size: int, mode: str, padding: str, align_corners
         inside = (valid == index) | (padding == "border" and not moves_position)
         taps.append(Tap(valid, inside, ~inside & (padding == "zeros"), weight, slope * gain))
     one_pixel = (taps[0].index == taps[-1].index) & (mode == "cubic" and padding == "border")
-    return AxisTaps(taps, undefined, (gain == 0) | one_pixel)
+    return AxisTaps(taps, undefined, (gain == 0) | one_pixel, fraction)
 
 
 def _reflect(position: Array, period: int, mirror: float) -> tuple[Array, Array]:

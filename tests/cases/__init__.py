@@ -3,6 +3,12 @@
 from .convolution import CASES as CONVOLUTION
 from .rearranging import CASES as REARRANGING
 from .sampling import CASES as SAMPLING
+from .sampling_second import CASES as SAMPLING_SECOND
 
-FAMILIES = {"sampling": SAMPLING, "convolution": CONVOLUTION, "rearranging": REARRANGING}
+FAMILIES = {
+    "sampling": SAMPLING,
+    "second": SAMPLING_SECOND,
+    "convolution": CONVOLUTION,
+    "rearranging": REARRANGING,
+}
 ALL = [case for cases in FAMILIES.values() for case in cases]
