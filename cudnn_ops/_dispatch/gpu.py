@@ -1,6 +1,5 @@
 """The CuPy front. Once a signature has a plan, a call only allocates and launches."""
 
-import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -10,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from .. import _stack
-from .._layout import MAX_ALIGNMENT, Array, DType, Layout, Shape
+from .._layout import Array, DType, Layout, Shape
 from .._problems import checks
-from . import overlap
+from . import overlap, tables
 from .operator import Operator, log
-from .plan import Plan, PlanCache
-
-ALIGNMENT_BITS = MAX_ALIGNMENT - 1
+from .plan import ALIGNMENT_BITS, Plan, PlanCache, no_memory
 
 
 class _Call:
@@ -25,7 +22,8 @@ class _Call:
     def __init__(self, operator: Operator, backend: str, problem: Any, device: int) -> None:
         cupy = _stack.cupy()
         self.operator, self.device = operator, device
-        self.plan = Plan(*operator.choose(backend, problem), device, self._upload)
+        upload = partial(tables.upload, self, _is_capturing)
+        self.plan = Plan(*operator.choose(backend, problem), device, upload)
         self.recipes = [layout and _recipe(layout) for layout in problem.results]
         only, *others = self.recipes  # one contiguous result is the case worth a short cut
         self.plain_result = None if others or only[2] else partial(cupy.ndarray, *only[:2])
@@ -33,12 +31,6 @@ class _Call:
         self.current_stream = cupy.cuda.get_current_stream
         self.current_device = cupy.cuda.runtime.getDevice
         self.current_context = cupy.cuda.driver.ctxGetCurrent
-
-    def _upload(self, values: Array) -> int:
-        cupy = _stack.cupy()
-        table = cupy.asarray(values, blocking=True)  # later calls may use other streams
-        weakref.finalize(self, _release, table).atexit = False
-        return int(table.data.ptr)
 
     def run(self, addresses: list[int], out: Array = None) -> Any:
         """`addresses` are the arguments', followed by `out`'s if there is one."""
@@ -60,7 +52,7 @@ class _Call:
             self._run_with_memory(addresses, stream)
         else:
             for step in plan.steps:
-                step(addresses, stream.ptr, _no_memory)
+                step(addresses, stream.ptr, no_memory)
         return results
 
     def _allocate_results(self, addresses: list[int]) -> Any:
@@ -87,27 +79,18 @@ class _Call:
         for slot, nbytes in self.plan.scratch:
             addresses[slot] = allocate(nbytes)
         if stream.ptr and stream.is_capturing():
-            _captured.append((self, held))
+            tables.captured.append((self, held))
         for step in self.plan.steps:
             step(addresses, stream.ptr, allocate)
 
 
 calls: PlanCache[_Call] = PlanCache()
-_captured: list[Any] = []  # a graph may replay at any time, so its plans and memory must stay
 _ndarray: Any = ()  # cupy.ndarray, from the first GPU call on
 
 
-def _release(table: Array) -> None:
-    """Any stream may still be reading the table of a plan that has left the cache."""
+def _is_capturing() -> bool:
     stream = _stack.cupy().cuda.get_current_stream()
-    if stream.ptr and stream.is_capturing():
-        _captured.append(table)
-    else:
-        table.device.synchronize()
-
-
-def _no_memory(nbytes: int) -> int:
-    raise AssertionError("this plan said that it uses no memory")
+    return bool(stream.ptr and stream.is_capturing())
 
 
 @contextmanager

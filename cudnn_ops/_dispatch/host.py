@@ -17,10 +17,7 @@ def run(
     layouts = [Layout.of(a, a.ctypes.data) if isinstance(a, np.ndarray) else a for a in arrays]
     target = None if out is None else Layout.of(out, out.ctypes.data)
     problem = operator.problem(backend, layouts, target, options)
-    if backend != "auto":
-        raise UnsupportedError(
-            f"backend {backend!r} needs GPU arrays; NumPy arrays run on the CPU with backend='auto'"
-        )
+    require_reference(backend)
     if target is None:
         results = [layout and _allocate(layout) for layout in problem.results]
     else:
@@ -33,6 +30,13 @@ def run(
     operator.log_choice("reference")
     compute(operator, problem, [None if isinstance(a, tuple) else a for a in arrays] + results)
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def require_reference(backend: str) -> None:
+    if backend != "auto":
+        raise UnsupportedError(
+            f"backend {backend!r} needs GPU arrays; those on the CPU run with backend='auto'"
+        )
 
 
 def compute(operator: Operator, problem: Any, operands: list[Array]) -> None:

@@ -12,20 +12,20 @@ MAX_WORK = 10**6  # candidate solutions to try before assuming that two views ov
 
 def _overlaps(a: Layout, a_address: int, b: Layout, b_address: int) -> bool:
     try:
-        views = _stand_in(a, a_address), _stand_in(b, b_address)
+        views = array_at(a, a_address), array_at(b, b_address)
         return bool(np.shares_memory(*views, max_work=MAX_WORK))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 
 
-def _stand_in(layout: Layout, address: int) -> Any:
-    """A NumPy array at any address, the GPU's too, for address arithmetic. Never read it."""
+def array_at(layout: Layout, address: int) -> Any:
+    """A NumPy array of raw elements. At a GPU's address it serves for arithmetic: never read it."""
     interface = {
         "version": 3,
         "shape": layout.shape,
         "strides": layout.strides,
         "typestr": f"|V{layout.dtype.itemsize}",
-        "data": (address, True),
+        "data": (address, False),
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 

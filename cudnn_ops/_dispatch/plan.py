@@ -5,10 +5,11 @@ from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
 from .._kernels import loader
-from .._layout import Array
+from .._layout import MAX_ALIGNMENT, Array
 from .._program import Program
 
 MAX_PLANS = 1024
+ALIGNMENT_BITS = MAX_ALIGNMENT - 1  # the part of an address that belongs in a plan's key
 
 Entry = TypeVar("Entry")
 
@@ -30,6 +31,11 @@ class Plan:
         ]
         self.allocates = bool(self.scratch) or any(map(callable, program.steps))  # cuDNN's may
         self.steps = tuple(loader.bind(step, device) for step in program.steps)
+
+
+def no_memory(nbytes: int) -> int:
+    """The allocator for a plan that does not allocate."""
+    raise AssertionError("this plan said that it uses no memory")
 
 
 class PlanCache(dict[Hashable, Entry], Generic[Entry]):

@@ -11,8 +11,8 @@ from .._problems.checks import as_shape
 from .._reference import affine_grid as reference
 
 _BACKENDS = {"native": native.plan, "cudnn": cudnn.plan}
-_FORWARD = Operator("affine_grid", ("theta",), problems.forward, reference.forward, _BACKENDS)
-_BACKWARD = Operator(
+FORWARD = Operator("affine_grid", ("theta",), problems.forward, reference.forward, _BACKENDS)
+BACKWARD = Operator(
     "affine_grid_backward", ("dy", "theta"), problems.backward, reference.backward, _BACKENDS
 )
 
@@ -41,7 +41,7 @@ def affine_grid(
     [[-1.0, 0.0], [0.0, 0.0], [1.0, 0.0]]
     """
     options = (as_shape("size", size), align_corners, deterministic)
-    return call(_FORWARD, backend, (theta,), out, options)
+    return call(FORWARD, backend, (theta,), out, options)
 
 
 def affine_grid_backward(
@@ -62,4 +62,4 @@ def affine_grid_backward(
     [[0.0, 0.0, 4.0], [0.0, 0.0, 4.0]]
     """
     options = (as_shape("size", size), align_corners, deterministic)
-    return call(_BACKWARD, backend, (dy, theta), None, options)
+    return call(BACKWARD, backend, (dy, theta), None, options)

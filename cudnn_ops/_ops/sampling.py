@@ -23,8 +23,8 @@ def _operators(name: str, source: str) -> tuple[Operator, Operator]:
     )
 
 
-_SAMPLE, _SAMPLE_BACKWARD = _operators("grid_sample", "grid")
-_TRANSFORM, _TRANSFORM_BACKWARD = _operators("spatial_transformer", "theta")
+SAMPLE, SAMPLE_BACKWARD = _operators("grid_sample", "grid")
+TRANSFORM, TRANSFORM_BACKWARD = _operators("spatial_transformer", "theta")
 
 
 def grid_sample(
@@ -79,7 +79,7 @@ def grid_sample(
         channels_last,
         deterministic,
     )
-    return call(_SAMPLE, backend, (x, grid), out, options)
+    return call(SAMPLE, backend, (x, grid), out, options)
 
 
 def grid_sample_backward(
@@ -121,7 +121,7 @@ def grid_sample_backward(
         deterministic,
         wrt,
     )
-    gradients: Gradients = call(_SAMPLE_BACKWARD, backend, (dy, x, grid), None, options)
+    gradients: Gradients = call(SAMPLE_BACKWARD, backend, (dy, x, grid), None, options)
     return gradients
 
 
@@ -171,7 +171,7 @@ def spatial_transformer(
         channels_last,
         deterministic,
     )
-    return call(_TRANSFORM, backend, (x, theta), out, options)
+    return call(TRANSFORM, backend, (x, theta), out, options)
 
 
 def spatial_transformer_backward(
@@ -215,5 +215,5 @@ def spatial_transformer_backward(
         deterministic,
         wrt,
     )
-    gradients: Gradients = call(_TRANSFORM_BACKWARD, backend, (dy, x, theta), None, options)
+    gradients: Gradients = call(TRANSFORM_BACKWARD, backend, (dy, x, theta), None, options)
     return gradients

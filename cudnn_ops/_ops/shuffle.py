@@ -10,7 +10,7 @@ from .._problems import shuffle as problems
 from .._problems.checks import integers
 from .._reference import shuffle as reference
 
-_TO_DEPTH, _TO_SPACE = (
+TO_DEPTH, TO_SPACE = (
     Operator(
         name,
         ("x",),
@@ -49,7 +49,7 @@ def space_to_depth(
     [1, 3, 2, 4]
     """
     return call(
-        _TO_DEPTH,
+        TO_DEPTH,
         backend,
         (x,),
         out,
@@ -76,7 +76,7 @@ def depth_to_space(
     [[[1, 2], [3, 4]]]
     """
     return call(
-        _TO_SPACE,
+        TO_SPACE,
         backend,
         (x,),
         out,
