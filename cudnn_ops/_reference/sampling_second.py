@@ -61,7 +61,8 @@ def _visit(
         itertools.product(*map(_derivatives, points.axes)), points.corners(), strict=True
     ):
         pixels = points.read(x, corner).astype(np.float64)
-        rate = sum(motion[:, a] * _mixed(factors, a) for a in range(rank))[:, None]
+        rate: Array = sum(motion[:, a] * _mixed(factors, a) for a in range(rank))
+        rate = rate[:, None]
         tangent += rate * pixels
         dots = (pixels * dy).sum(axis=1)
         for a, b in itertools.product(range(rank), repeat=2):

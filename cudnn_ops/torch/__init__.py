@@ -1,0 +1,22 @@
+"""A drop-in for the spatial operators of `torch.nn.functional`. Nothing else imports PyTorch."""
+
+from . import _version  # noqa: F401 (first, since it checks that PyTorch is there)
+from ._affine_grid import affine_grid
+from ._convolution import conv_transpose1d, conv_transpose2d, conv_transpose3d
+from ._resize import interpolate
+from ._sampling import grid_sample, spatial_transformer
+from ._shuffle import depth_to_space, pixel_shuffle, pixel_unshuffle, space_to_depth
+
+__all__ = [
+    "affine_grid",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
+    "depth_to_space",
+    "grid_sample",
+    "interpolate",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+    "space_to_depth",
+    "spatial_transformer",
+]

@@ -1,0 +1,85 @@
+"""affine_grid."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._layout import Shape
+from .._ops.affine_grid import BACKWARD, FORWARD
+from ._arguments import is_autocast, require_tensor, sizes
+from ._autograd import Gradient, Options, Tensors
+from ._op import Op, Signature
+from ._request import Request
+
+_OPTIONS = "SymInt[] size, bool align_corners, bool deterministic, str backend"
+
+
+def affine_grid(
+    theta: Tensor,
+    size: Sequence[int],
+    align_corners: bool | None = None,
+    *,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> Tensor:
+    """The normalised sampling grid that affine matrices describe.
+
+    Args:
+        theta: ``(N, 2, 3)`` or ``(N, 3, 4)``.
+        size: ``(N, C, *spatial)``, or only the spatial sizes.
+        align_corners: As for `grid_sample`. None is False.
+
+    Returns:
+        ``(N, *spatial, d)`` in ``theta``'s type. Under autocast it is float32 at least.
+
+    >>> affine_grid(torch.eye(2, 3)[None], (1, 1, 1, 3), align_corners=True)[0, 0].tolist()
+    [[-1.0, 0.0], [0.0, 0.0], [1.0, 0.0]]
+    """
+    require_tensor("theta", theta)
+    if theta.dtype in (torch.float16, torch.bfloat16) and is_autocast(theta):
+        theta = theta.float()
+    align_corners = False if align_corners is None else align_corners
+    options = (sizes("size", size), align_corners, deterministic, backend)
+    grid: Tensor = _forward((theta,), options)
+    return grid
+
+
+def _lower(strict: bool, theta: Tensor, *options: Any) -> Request:
+    size, align_corners, deterministic, backend = options
+    return Request(FORWARD, backend, (theta,), (size, align_corners, deterministic or strict))
+
+
+def _lower_backward(strict: bool, dy: Tensor, *options: Any) -> Request:
+    size, align_corners, deterministic, backend = options
+    theta = (dy.shape[0], dy.dim() - 2, dy.dim() - 1)
+    own = (size, align_corners, deterministic or strict)
+    return Request(BACKWARD, backend, (dy, theta), own, wanted=(True,))
+
+
+def _shape(theta: Tensor, size: Shape, *options: Any) -> Shape:
+    rank = 2 if theta.shape[1] == 2 else 3
+    return (theta.shape[0], *size[-rank:], rank)
+
+
+def _gradient(needs: Shape, options: Options, theta: Shape, dy: Tensor) -> Tensors:
+    return (_backward((dy,), options),)
+
+
+def _second_gradient(needs: Shape, options: Options, dy: Shape, vtheta: Tensor) -> Tensors:
+    return (_forward((vtheta,), options),)
+
+
+_forward = Op(
+    Signature("affine_grid", ("theta",), _OPTIONS),
+    _lower,
+    _shape,
+    Gradient(_gradient, is_linear=True),
+)
+_backward = Op(
+    Signature("affine_grid_backward", ("dy",), _OPTIONS),
+    _lower_backward,
+    ("theta",),
+    Gradient(_second_gradient, is_linear=True),
+)

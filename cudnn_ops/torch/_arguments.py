@@ -1,0 +1,75 @@
+"""Puts the public functions' arguments into the forms that schemas and cache keys take.
+
+Dynamo traces these. They check only what a schema or a key could not tell apart; the problems
+check the rest.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch._prims_common import suggest_memory_format
+
+
+def require_tensor(name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
+
+
+def integer(name: str, value: Any) -> Any:
+    """An int, or a symbolic one. As a cache key, 2.0 would pass for 2."""
+    if type(value) is int or isinstance(value, torch.SymInt):
+        return value
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must consist of integers, got {value!r}") from None
+
+
+def is_sequence(value: object) -> bool:
+    return isinstance(value, (tuple, list)) or (
+        isinstance(value, (np.ndarray, Tensor)) and value.ndim > 0
+    )
+
+
+def integers(name: str, value: Any) -> tuple[Any, ...]:
+    if not is_sequence(value):
+        raise TypeError(f"{name} must be a sequence of integers, got {value!r}")
+    return tuple([item if type(item) is int else integer(name, item) for item in value])
+
+
+def sizes(name: str, value: Any) -> tuple[Any, ...]:
+    shape = integers(name, value)
+    for size in shape:
+        if type(size) is int and size < 0:
+            raise ValueError(f"{name} must have no negative size, got {shape}")
+    return shape
+
+
+def per_axis(name: str, value: Any, rank: int) -> tuple[Any, ...]:
+    """From one integer, or a sequence of them."""
+    if type(value) is int:
+        return (value,) * rank
+    return integers(name, value) if is_sequence(value) else (integer(name, value),) * rank
+
+
+def channels_first(name: str, image: Tensor) -> Tensor:
+    """A view of (N, *spatial, C) as (N, C, *spatial)."""
+    require_tensor(name, image)
+    if image.dim() < 3:
+        raise ValueError(f"{name} must have shape (N, *spatial, C), got {tuple(image.shape)}")
+    return image.movedim(-1, 1)
+
+
+def looks_channels_last(image: Tensor) -> bool:
+    """PyTorch's own judgement, which its operators lay their results out by."""
+    return suggest_memory_format(image) != torch.contiguous_format
+
+
+def is_autocast(tensor: Tensor) -> bool:
+    """Whether autocast is on for the tensor's kind of device."""
+    if tensor.is_cuda:
+        return torch.is_autocast_enabled("cuda")
+    return tensor.is_cpu and torch.is_autocast_enabled("cpu")

@@ -1,0 +1,82 @@
+"""One GPU as PyTorch drives it: its context, current stream and allocator."""
+
+import ctypes
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import torch
+
+from .. import _stack
+from .._dispatch import tables
+from .._layout import Array
+
+RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
+
+
+class OutOfMemoryError(torch.OutOfMemoryError, MemoryError):
+    """What PyTorch's users catch, and also what makes a plan try an engine that needs less."""
+
+
+class Gpu:
+    def __init__(self, device: torch.device) -> None:
+        cuda = _stack.cupy().cuda
+        self.device, self.index = device, device.index
+        self.current_device = cuda.runtime.getDevice
+        self.current_context = cuda.driver.ctxGetCurrent
+        self.is_capturing = cuda.runtime.streamIsCapturing
+        self.current_stream = functools.partial(torch._C._cuda_getCurrentRawStream, self.index)
+
+    def allocate(self, nbytes: int) -> torch.UntypedStorage:
+        """Not a tensor, which PyTorch would first fill with NaN in its deterministic mode."""
+        try:
+            return torch.UntypedStorage(nbytes, device=self.device)  # type: ignore[no-untyped-call]
+        except torch.OutOfMemoryError as error:
+            raise OutOfMemoryError(*error.args) from None
+
+    def upload(self, owner: object, values: Array) -> int:
+        """A table's address. It lasts as long as `owner`."""
+        try:
+            return tables.upload(owner, torch.cuda.is_current_stream_capturing, values)
+        except MemoryError:  # PyTorch's cache may hold all that is free
+            torch.cuda.empty_cache()
+        return tables.upload(owner, torch.cuda.is_current_stream_capturing, values)
+
+    @contextmanager
+    def made_current(self) -> Iterator[None]:
+        with torch.cuda.device(self.index):
+            # PyTorch leaves a new thread, such as autograd's, without a context.
+            _stack.cupy().cuda.runtime.setDevice(self.index)
+            yield
+
+    @contextmanager
+    def beside_capture(self) -> Iterator[None]:
+        """If the stream is capturing, lets this thread load kernels and tables all the same.
+
+        It is then CuPy's current stream too, which is where the layers below look for a capture.
+        """
+        stream = self.current_stream()
+        if not (stream and self.is_capturing(stream)):
+            yield
+            return
+        foreign = SimpleNamespace(__cuda_stream__=lambda: (0, stream))
+        previous = _exchange_capture_mode(RELAXED)
+        try:
+            with _stack.cupy().cuda.Stream.from_external(foreign):
+                yield
+        finally:
+            _exchange_capture_mode(previous)
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def _exchange_capture_mode(mode: int) -> int:
+    """Sets which calls this thread may make during a capture. Neither library has a binding."""
+    exchanged = ctypes.c_int(mode)
+    if status := _driver().cuThreadExchangeStreamCaptureMode(ctypes.byref(exchanged)):
+        raise RuntimeError(f"cuThreadExchangeStreamCaptureMode failed with status {status}")
+    return exchanged.value

@@ -1,0 +1,119 @@
+"""A call on tensors in the terms of the layers below: layouts, a problem, and results."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._dispatch import Operator
+from .._layout import DType, Layout, Shape, channels_last_order, has_channels_innermost
+
+IMAGES = ("dy", "x", "w")  # the arguments whose gradients keep their channels innermost
+
+Results = tuple[Layout | None, ...]
+
+
+class Request(NamedTuple):
+    operator: Operator
+    backend: str
+    arrays: tuple[Any, ...]  # tensors or None, then any shapes that stand in for arrays
+    options: tuple[Any, ...]
+    innermost: bool = False  # whether a forward result has its channels innermost
+    wanted: Sequence[bool] = ()  # for each of a backward operator's results
+
+
+def numpy_type(dtype: torch.dtype) -> DType:
+    """Types that NumPy lacks are raw bytes, which only the shuffles and resize accept."""
+    if dtype == torch.bfloat16:
+        return np.dtype(ml_dtypes.bfloat16)
+    name = str(dtype).removeprefix("torch.")
+    same: DType = np.dtype(name if hasattr(np, name) else f"V{dtype.itemsize}")
+    return same
+
+
+def layout_of(array: Any, address: int = 0) -> Any:
+    """Shapes and None stay as they are."""
+    if not isinstance(array, Tensor):
+        return _example(array)
+    dtype = numpy_type(array.dtype)
+    strides = tuple(step * dtype.itemsize for step in _example(array.stride()))
+    return Layout.of(Layout(_example(array.shape), strides, dtype), address)
+
+
+def describe(request: Request, addresses: Sequence[int]) -> tuple[list[Any], Any, Results]:
+    """Validates the call. Gives the arguments' layouts, the problem and the results' layouts."""
+    layouts = list(map(layout_of, request.arrays, addresses))
+    operator, options = request.operator, _example(request.options)
+    problem = operator.problem(request.backend, layouts, None, options)
+    if operator.is_backward:
+        return layouts, problem, problem.results
+    own = problem.results[0]
+    y = Layout.dense(own.shape, own.dtype, _order(own.ndim, request.innermost))
+    if y != own:
+        problem = operator.problem(request.backend, layouts, y, options)
+    return layouts, problem, (y,)
+
+
+def common_device(request: Request) -> torch.device:
+    named = zip(request.operator.arguments, request.arrays, strict=True)
+    devices = {name: array.device for name, array in named if isinstance(array, Tensor)}
+    first, *others = set(devices.values())
+    if others:
+        places = ", ".join(f"{name} on {device}" for name, device in devices.items())
+        error = ValueError if all(other.type == first.type for other in others) else TypeError
+        raise error(f"all tensors must be on one device, got {places}")
+    return first
+
+
+def check_traced(request: Request) -> None:
+    """Validates a call on fake tensors at the sizes it was traced with, and adds no guard."""
+    common_device(request)
+    try:
+        describe(request, [0] * len(request.arrays))
+    except _DependsOnData:
+        return  # the real call validates it
+
+
+def fake_result(request: Request, shape: Sequence[int]) -> Tensor:
+    return _empty(shape, request.arrays[0], request.innermost)
+
+
+def fake_gradients(request: Request, names: Sequence[str]) -> tuple[Tensor | None, ...]:
+    """As the problems lay them out: like the array, or like dy where a shape stands in for it."""
+    arrays = dict(zip(request.operator.arguments, request.arrays, strict=True))
+
+    def gradient(name: str) -> Tensor:
+        array = arrays[name]
+        like, shape = (array, array.shape) if isinstance(array, Tensor) else (arrays["dy"], array)
+        symbolic = Layout(like.shape, like.stride(), numpy_type(like.dtype))
+        return _empty(shape, like, name in IMAGES and has_channels_innermost(symbolic))
+
+    wanted = zip(names, request.wanted, strict=True)
+    return tuple(gradient(name) if is_wanted else None for name, is_wanted in wanted)
+
+
+def _order(ndim: int, innermost: bool) -> Shape:
+    return channels_last_order(ndim) if innermost else tuple(range(ndim))
+
+
+def _empty(shape: Sequence[int], like: Tensor, innermost: bool) -> Tensor:
+    order = _order(len(shape), innermost)
+    return torch.empty_permuted(shape, order, dtype=like.dtype, device=like.device)
+
+
+class _DependsOnData(Exception):
+    pass
+
+
+def _example(value: Any) -> Any:
+    """The value with each symbolic size replaced by the one that it was traced with."""
+    if isinstance(value, tuple | list):
+        return tuple(map(_example, value))
+    if not isinstance(value, torch.SymInt):
+        return value
+    if value.node.hint is None:
+        raise _DependsOnData
+    return int(value.node.hint)

@@ -1,0 +1,139 @@
+"""interpolate, in its two nearest modes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch  # noqa: F401 (for the examples)
+from torch import Tensor
+
+from .._layout import Shape
+from .._ops.resize import operators
+from .._problems import checks
+from ..errors import UnsupportedError
+from . import _resize_rules
+from ._arguments import channels_first, is_sequence, looks_channels_last, per_axis, require_tensor
+from ._autograd import Gradient, Options, Tensors
+from ._op import Op, Signature
+from ._request import Request
+
+_FORWARD, _BACKWARD = operators("interpolate", _resize_rules.rules)
+_OPTIONS = (
+    "SymInt[] size, float[]? scales, bool exact, str kernel, bool innermost, bool deterministic, "
+    "str backend"
+)
+
+
+def interpolate(
+    input: Tensor,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+    *,
+    channels_last: bool = False,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> Tensor:
+    """Nearest-neighbour resize, with the indices that PyTorch reads on the same device.
+
+    Args:
+        input: ``(N, C, *spatial)`` with one to three spatial axes, of any type.
+        size: The output's spatial sizes: one integer, or one per axis.
+        scale_factor: In place of ``size``. It gives ``floor(in * scale_factor)``.
+        mode: ``"nearest"`` or ``"nearest-exact"``. Any other is an `UnsupportedError`.
+        recompute_scale_factor: Use the scale factor only to find the size.
+        align_corners, antialias: For the other modes; they must keep their defaults.
+
+    Returns:
+        ``(N, C, *size)`` in ``input``'s memory format. The gradient is the exact adjoint.
+
+    >>> interpolate(torch.tensor([[[1.0, 2.0, 3.0]]]), scale_factor=1.5).tolist()
+    [[[1.0, 1.0, 2.0, 3.0]]]
+    """
+    require_tensor("input", input)
+    if mode not in ("nearest", "nearest-exact"):
+        raise UnsupportedError(
+            f"mode must be 'nearest' or 'nearest-exact', got {mode!r}. "
+            "For the other modes, use torch.nn.functional.interpolate"
+        )
+    if align_corners is not None or antialias:
+        name = "antialias" if antialias else "align_corners"
+        raise ValueError(f"{name} cannot be set with mode={mode!r}")
+    if (size is None) == (scale_factor is None):
+        given = "neither" if size is None else "both"
+        raise ValueError(f"exactly one of size and scale_factor must be given, got {given}")
+    x = channels_first("input", input) if channels_last else input
+    if scale_factor is not None:
+        outputs, scales = _scaled(x.shape, scale_factor)
+    elif recompute_scale_factor:
+        raise ValueError("recompute_scale_factor cannot be set when size is given")
+    else:
+        outputs, scales = per_axis("size", size, x.dim() - 2), None
+    options = (
+        outputs,
+        None if recompute_scale_factor else scales,
+        mode != "nearest",
+        _resize_rules.kernel_for(x),
+        channels_last,
+        deterministic,
+        backend,
+    )
+    y: Tensor = _forward((x,), options)
+    return y.movedim(1, -1) if channels_last else y
+
+
+def _scaled(shape: Shape, given: Any) -> tuple[Shape, tuple[float, ...] | None]:
+    """The output's spatial sizes, and a scale for each."""
+    rank = max(len(shape) - 2, 0)
+    if type(given) in (int, float) or not is_sequence(given):
+        scales = (_scale(given),) * rank
+    elif len(given) == rank:
+        scales = tuple([_scale(item) for item in given])
+    else:
+        raise ValueError(f"scale_factor must be one number or {rank}, one per axis; got {given!r}")
+    return tuple([math.floor(shape[2 + a] * scales[a]) for a in range(rank)]), scales
+
+
+def _scale(given: Any) -> float:
+    if type(given) not in (int, float) and not hasattr(given, "__float__"):
+        raise TypeError(f"scale_factor must consist of real numbers, got {given!r}")
+    if not 0 < given < math.inf:
+        raise ValueError(f"scale_factor must be positive and finite, got {given!r}")
+    return float(given)
+
+
+def _lower(strict: bool, x: Tensor, *options: Any) -> Request:
+    *rule, innermost, deterministic, backend = options
+    innermost = checks.flag("channels_last", innermost) or looks_channels_last(x)
+    return Request(_FORWARD, backend, (x,), (False, deterministic, *rule), innermost)
+
+
+def _lower_backward(strict: bool, dy: Tensor, shape: Shape, *options: Any) -> Request:
+    *rule, _, deterministic, backend = options
+    return Request(_BACKWARD, backend, (dy, shape), (False, deterministic, *rule), wanted=(True,))
+
+
+def _shape(x: Tensor, size: Shape, *options: Any) -> Shape:
+    return (*x.shape[:2], *size)
+
+
+def _gradient(needs: Shape, options: Options, x: Shape, dy: Tensor) -> Tensors:
+    return (_backward((dy,), (x, *options)),)
+
+
+def _second_gradient(needs: Shape, options: Options, dy: Shape, vx: Tensor) -> Tensors:
+    return (_forward((vx,), options[1:]),)
+
+
+_forward = Op(
+    Signature("interpolate", ("x",), _OPTIONS), _lower, _shape, Gradient(_gradient, is_linear=True)
+)
+_backward = Op(
+    Signature("interpolate_backward", ("dy",), f"SymInt[] shape, {_OPTIONS}"),
+    _lower_backward,
+    ("x",),
+    Gradient(_second_gradient, is_linear=True),
+)

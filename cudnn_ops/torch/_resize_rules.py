@@ -1,0 +1,74 @@
+"""Which input index PyTorch's nearest resize reads. It depends on the kernel that PyTorch picks.
+
+All of them multiply the output index by a rounded `in / out` or `1 / scale_factor`. They differ in
+the type of that product, and in the sizes for which they ignore the scale factor.
+"""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._layout import Array, Shape
+from .._problems import checks
+from .._problems.resize_rules import AxisRule
+
+# On the CPU, the kernel for channels-last images needs this many channels. It also takes every 2-D
+# result whose height and width add up to no more than SMALL_RESULT.
+MIN_INNERMOST_CHANNELS = 4
+SMALL_RESULT = 128
+
+
+def kernel_for(x: Tensor) -> str:
+    """All that the choice takes from the input, so that its gradients can make the same one."""
+    if x.is_cuda:
+        return "cuda"
+    if x.dim() in (4, 5) and x.shape[1] >= MIN_INNERMOST_CHANNELS:
+        innermost = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
+        if x.is_contiguous(memory_format=innermost):
+            return "innermost"
+    return "float64" if x.dtype == torch.float64 else "float32"
+
+
+def rules(
+    inputs: Shape, size: Shape, scales: tuple[float, ...] | None, exact: bool, kernel: str
+) -> list[AxisRule]:
+    name, rank = "size" if scales is None else "scale_factor", len(inputs)
+    outputs = checks.per_axis(name, size, rank, 0)
+    if kernel != "cuda" and rank == 2 and sum(outputs) <= SMALL_RESULT:
+        kernel = "innermost"
+    real = np.float64 if kernel == "float64" else np.float32
+    axes = []
+    for a, (n, out) in enumerate(zip(inputs, outputs, strict=True)):
+        if n and _repeats(kernel, exact, rank, n, out):
+            axes.append(AxisRule(name, out, partial(_repeated, out // n)))
+        else:
+            step = real(n) / real(max(out, 1)) if scales is None else real(1 / scales[a])
+            axes.append(AxisRule(name, out, partial(_sources, step, exact, kernel)))
+    return axes
+
+
+def _repeats(kernel: str, exact: bool, rank: int, n: int, out: int) -> bool:
+    """Whether the kernel takes each pixel once or twice, whatever the scale factor."""
+    if kernel == "cuda":
+        return rank == 2 and out == n
+    return kernel == "innermost" and not exact and out in (n, 2 * n)
+
+
+def _repeated(times: int, outputs: Array) -> Array:
+    return outputs // times
+
+
+def _sources(step: np.floating, exact: bool, kernel: str, outputs: Array) -> Array:
+    index = outputs.astype(step.dtype)
+    if not exact:
+        position = index * step
+    elif kernel == "cuda":
+        position = (index + 0.5) * step
+    elif kernel == "innermost":
+        position = (outputs + 0.5) * np.float64(step)
+    else:  # it finds the centre with one rounding, then the nearest index
+        centre = ((index + 0.5).astype(np.float64) * step - 0.5).astype(step.dtype)
+        position = np.maximum(centre, 0).astype(np.float64) + 0.5
+    return np.floor(position.astype(np.float32)).astype(np.int64)

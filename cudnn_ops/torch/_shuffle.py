@@ -1,0 +1,138 @@
+"""pixel_shuffle, pixel_unshuffle, space_to_depth and depth_to_space."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import torch  # noqa: F401 (for the examples)
+from torch import Tensor
+
+from .._layout import Shape
+from .._ops.shuffle import TO_DEPTH, TO_SPACE
+from .._problems import checks
+from ._arguments import channels_first, integer, looks_channels_last, per_axis, require_tensor
+from ._autograd import Gradient, Options, Tensors
+from ._op import Op, Signature
+from ._request import Request
+
+_OPTIONS = (
+    "bool to_depth, SymInt[] block, str order, bool? innermost, bool deterministic, str backend"
+)
+
+
+def pixel_shuffle(
+    input: Tensor, upscale_factor: int, *, backend: str = "auto", deterministic: bool = False
+) -> Tensor:
+    """Turns ``(*, C * r * r, H, W)`` into ``(*, C, H * r, W * r)``, for any type.
+
+    >>> pixel_shuffle(torch.arange(4).view(4, 1, 1), 2).tolist()
+    [[[0, 1], [2, 3]]]
+    """
+    return _pixels(False, input, "upscale_factor", upscale_factor, deterministic, backend)
+
+
+def pixel_unshuffle(
+    input: Tensor, downscale_factor: int, *, backend: str = "auto", deterministic: bool = False
+) -> Tensor:
+    """Turns ``(*, C, H * r, W * r)`` into ``(*, C * r * r, H, W)``, for any type.
+
+    >>> pixel_unshuffle(torch.arange(4).view(1, 2, 2), 2).tolist()
+    [[[0]], [[1]], [[2]], [[3]]]
+    """
+    return _pixels(True, input, "downscale_factor", downscale_factor, deterministic, backend)
+
+
+def space_to_depth(
+    x: Tensor,
+    block: int | Sequence[int],
+    *,
+    order: str = "DCR",
+    channels_last: bool = False,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> Tensor:
+    """Turns ``(N, C, *spatial)`` into ``(N, C * prod(block), *(spatial // block))``.
+
+    The arguments are those of `cudnn_ops.space_to_depth`. The result has ``x``'s memory format.
+
+    >>> space_to_depth(torch.tensor([[[1, 2], [3, 4]]]), 2).ravel().tolist()
+    [1, 3, 2, 4]
+    """
+    return _blocks(True, x, block, order, channels_last, deterministic, backend)
+
+
+def depth_to_space(
+    x: Tensor,
+    block: int | Sequence[int],
+    *,
+    order: str = "DCR",
+    channels_last: bool = False,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> Tensor:
+    """Turns ``(N, C, *spatial)`` into ``(N, C / prod(block), *(spatial * block))``.
+
+    The arguments are those of `cudnn_ops.depth_to_space`. The result has ``x``'s memory format.
+
+    >>> depth_to_space(torch.tensor([[[1], [2], [3], [4]]]), 2, order="CRD").tolist()
+    [[[1, 2], [3, 4]]]
+    """
+    return _blocks(False, x, block, order, channels_last, deterministic, backend)
+
+
+def _pixels(
+    to_depth: bool, x: Tensor, name: str, factor: int, deterministic: bool, backend: str
+) -> Tensor:
+    require_tensor("input", x)
+    factor, ndim = integer(name, factor), x.dim()
+    if ndim < 3:
+        raise ValueError(f"input must have shape (*, C, H, W), got {tuple(x.shape)}")
+    if factor < 1:
+        raise ValueError(f"{name} must be positive, got {factor}")
+    # PyTorch keeps a channels-last format only on the CPU.
+    innermost = None if ndim == 4 and not x.is_cuda else False
+    options = (to_depth, (factor, factor), "CRD", innermost, deterministic, backend)
+    images = x if ndim == 4 else x.reshape(prod(x.shape[:-3]), *x.shape[-3:])
+    y: Tensor = _shuffle((images,), options)
+    return y if ndim == 4 else y.view(*x.shape[:-3], *y.shape[1:])
+
+
+def _blocks(
+    to_depth: bool, x: Tensor, block: Any, order: str, channels_last: bool, *common: Any
+) -> Tensor:
+    require_tensor("x", x)
+    options = (to_depth, per_axis("block", block, x.dim() - 2), order, channels_last or None)
+    y: Tensor = _shuffle((channels_first("x", x) if channels_last else x,), (*options, *common))
+    return y.movedim(1, -1) if channels_last else y
+
+
+def _lower(strict: bool, x: Tensor, *options: Any) -> Request:
+    to_depth, block, order, innermost, deterministic, backend = options
+    innermost = looks_channels_last(x) if innermost is None else innermost
+    return Request(
+        TO_DEPTH if to_depth else TO_SPACE,
+        backend,
+        (x,),
+        (block, order, False, deterministic),
+        checks.flag("channels_last", innermost),
+    )
+
+
+def _shape(x: Tensor, to_depth: bool, block: Shape, *options: Any) -> Shape:
+    (batch, channels, *spatial), count = x.shape, prod(block)
+    if to_depth:
+        return (batch, channels * count, *(n // b for n, b in zip(spatial, block, strict=True)))
+    return (batch, channels // count, *(n * b for n, b in zip(spatial, block, strict=True)))
+
+
+def _gradient(needs: Shape, options: Options, x: Shape, dy: Tensor) -> Tensors:
+    to_depth, block, order, _, *common = options
+    return (_shuffle((dy,), (not to_depth, block, order, None, *common)),)
+
+
+_shuffle = Op(
+    Signature("shuffle", ("x",), _OPTIONS),
+    _lower,
+    _shape,
+    Gradient(_gradient, is_linear=True),
+)

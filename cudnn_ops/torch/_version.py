@@ -1,0 +1,12 @@
+"""Importing this checks that PyTorch is installed, and recent enough."""
+
+MIN_TORCH = "2.11"
+_MEND = f"To mend it: pip install --upgrade 'torch>={MIN_TORCH}'"
+
+try:
+    import torch
+except ImportError as error:
+    raise ImportError(f"cudnn_ops.torch needs PyTorch ({error}). {_MEND}") from error
+
+if tuple(map(int, torch.__version__.split(".")[:2])) < tuple(map(int, MIN_TORCH.split("."))):
+    raise ImportError(f"PyTorch {torch.__version__} is too old for cudnn_ops.torch. {_MEND}")
