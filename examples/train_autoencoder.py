@@ -1,0 +1,140 @@
+#!/usr/bin/env python3
+"""Trains a small model to straighten shapes: a spatial transformer, an encoder and a decoder.
+
+    python examples/train_autoencoder.py [--stock] [--deterministic]
+    torchrun --nproc-per-node 2 examples/train_autoencoder.py
+
+It draws its own data. It uses a GPU if each process can have one.
+"""
+
+import argparse
+import hashlib
+import math
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # for a checkout with no install
+
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+import cudnn_ops.torch
+
+SIDE = 32
+
+
+class Upsample(nn.ConvTranspose2d):
+    """PyTorch's layer, with its parameters and checkpoints, on the given `conv_transpose2d`."""
+
+    def __init__(self, ops: ModuleType, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, kernel_size=4, stride=2, padding=1)
+        self.convolve = ops.conv_transpose2d
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.convolve(x, self.weight, self.bias, self.stride, self.padding)
+
+
+class Straightener(nn.Module):
+    """`ops` is `cudnn_ops.torch` or `torch.nn.functional`. Nothing else differs."""
+
+    def __init__(self, ops: ModuleType) -> None:
+        super().__init__()
+        self.affine_grid, self.grid_sample = ops.affine_grid, ops.grid_sample
+        self.features = nn.Sequential(nn.Conv2d(1, 8, 3, padding=1), nn.SiLU())
+        self.locate = nn.Sequential(
+            nn.Conv2d(8, 8, 4, stride=4), nn.SiLU(), nn.Flatten(), nn.Linear(SIDE**2 // 2, 6)
+        )
+        self.encode = nn.Sequential(nn.Conv2d(8, 16, 4, stride=4), nn.SiLU())
+        self.decode = nn.Sequential(Upsample(ops, 16, 8), nn.SiLU(), Upsample(ops, 8, 1))
+        self.register_buffer("zoom", 0.9 * torch.eye(2, 3))
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = self.features(images)
+        theta = self.zoom + 0.1 * self.locate(features).view(-1, 2, 3)
+        grid = self.affine_grid(theta, features.shape, align_corners=False)
+        return self.decode(self.encode(self.grid_sample(features, grid, align_corners=False)))
+
+
+def draw(count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Ellipses that are turned and shifted, and the same ones upright in the middle."""
+    width, height, turn, dx, dy = torch.rand(5, count, 1, 1, 1, generator=generator)
+    x = torch.linspace(-1, 1, SIDE)
+    y, angle = x[:, None], (turn - 0.5) * math.pi / 3
+
+    def ellipse(u: Tensor, v: Tensor) -> Tensor:
+        return torch.sigmoid(8 - 8 * torch.hypot(u / (0.2 + 0.2 * width), v / (0.5 + 0.2 * height)))
+
+    u, v = x - 0.4 * (dx - 0.5), y - 0.4 * (dy - 0.5)
+    moved = ellipse(u * angle.cos() + v * angle.sin(), v * angle.cos() - u * angle.sin())
+    return moved, ellipse(x, y)
+
+
+def train(
+    ops: ModuleType, device: torch.device, steps: int, batch: int
+) -> tuple[nn.Module, list[float]]:
+    """Gives the model, and each step's loss. Processes share each batch evenly."""
+    torch.manual_seed(0)
+    model = Straightener(ops).to(device)
+    rank, processes = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+    shared = nn.parallel.DistributedDataParallel(model) if dist.is_initialized() else model
+    optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
+    generator, losses = torch.Generator().manual_seed(1), []
+    for _ in range(steps):
+        images, targets = (t[rank::processes].to(device) for t in draw(batch, generator))
+        loss = F.mse_loss(shared(images), targets)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        mean = loss.detach() / processes
+        if dist.is_initialized():
+            dist.all_reduce(mean)
+        losses.append(mean.item())
+    return model, losses
+
+
+def fingerprint(model: nn.Module) -> str:
+    weights = nn.utils.parameters_to_vector(model.parameters()).detach().cpu()
+    return hashlib.sha256(weights.numpy().tobytes()).hexdigest()[:16]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--stock", action="store_true", help="use torch.nn.functional")
+    parser.add_argument("--deterministic", action="store_true")
+    parser.add_argument("--cpu", action="store_true", help="even if there is a GPU")
+    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--batch", type=int, default=16, help="over all processes")
+    options = parser.parse_args()
+    rank, local_rank = (int(os.environ.get(name, 0)) for name in ("RANK", "LOCAL_RANK"))
+    processes = int(os.environ.get("WORLD_SIZE", 1))
+    if options.steps < 1 or options.batch < 1 or options.batch % processes:
+        parser.error(f"--steps must be positive, and --batch a positive multiple of {processes}")
+
+    if options.deterministic:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # for PyTorch's own layers
+        torch.use_deterministic_algorithms(True)
+    device = torch.device("cpu")
+    if not options.cpu and torch.cuda.device_count() >= int(os.environ.get("LOCAL_WORLD_SIZE", 1)):
+        device = torch.device("cuda", local_rank)
+        torch.cuda.set_device(device)
+    if dist.is_torchelastic_launched():
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+
+    ops = F if options.stock else cudnn_ops.torch
+    model, losses = train(ops, device, options.steps, options.batch)
+    shown = sorted({*range(0, options.steps, 10), options.steps - 1}) if rank == 0 else []
+    lines = [f"step {step + 1:4}  loss {losses[step]:.6f}" for step in shown]
+    lines.append(f"process {rank} on {device}, {ops.__name__}: weights {fingerprint(model)}")
+    sys.stdout.write("\n".join(lines) + "\n")  # in one piece, since processes share the output
+    if dist.is_initialized():
+        dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()
