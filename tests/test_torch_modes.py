@@ -112,6 +112,17 @@ def test_one_compiled_graph_serves_every_size(device):
         assert_compiles_right(compiled, model_inputs(device, 5, 9, 7))
 
 
+def test_numbers_may_change_between_compiled_calls():
+    def resample(x, grid, number):
+        y = ours.pixel_shuffle(ours.interpolate(x, scale_factor=number)[None], 2)[0]
+        return ours.grid_sample(y, grid, fill=number)
+
+    compiled = torch.compile(resample, fullgraph=True, backend="aot_eager")
+    for n, number in ((2, 1.5), (3, 2.25)):
+        arguments = randn(n, 4, n, 5), randn(n, 9, 2), number
+        assert torch.equal(compiled(*arguments), resample(*arguments))
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
 def test_inductor(mode):

@@ -43,7 +43,10 @@ def eager(name: str, run: Callable[..., Any], gradient: Gradient) -> Callable[..
     def backward(ctx: Any, *upstream: Tensor | None) -> Tensors:
         return (*_apply(gradient, ctx, _needed_now(ctx), upstream), None)
 
-    return _function(name, forward=forward, backward=backward)
+    # Function.apply adds only what torch.func needs, at several microseconds a call.
+    function = _function(name, forward=forward, backward=backward)
+    apply: Callable[..., Any] = super(torch.autograd.Function, function).apply
+    return apply
 
 
 def register(qualified: str, tensors: int, gradient: Gradient, library: Any) -> None:
@@ -82,18 +85,16 @@ def transformable(name: str, registered: Any, gradient: Gradient) -> Callable[..
     def jvp(ctx: Any, *tangents: Tensor | None) -> None:
         raise UnsupportedError(f"{name} has no forward-mode derivative; use reverse mode")
 
-    apply = _function(
+    function = _function(
         name, forward=forward, setup_context=setup_context, backward=backward, jvp=jvp
     )
-    return lambda tensors, options: apply(*tensors, _Sealed(options))
+    return lambda tensors, options: function.apply(*tensors, _Sealed(options))
 
 
-def _function(name: str, **methods: Callable[..., Any]) -> Callable[..., Any]:
+def _function(name: str, **methods: Callable[..., Any]) -> Any:
     members = {key: staticmethod(method) for key, method in methods.items()}
     title = name.title().replace("_", "")
-    made: Any = type(title, (torch.autograd.Function,), {**members, "generate_vmap_rule": True})
-    apply: Callable[..., Any] = made.apply
-    return apply
+    return type(title, (torch.autograd.Function,), {**members, "generate_vmap_rule": True})
 
 
 def _save(ctx: Any, tensors: Sequence[Any], options: Options, gradient: Gradient) -> None:

@@ -87,14 +87,17 @@ def interpolate(
 
 def _scaled(shape: Shape, given: Any) -> tuple[Shape, tuple[float, ...] | None]:
     """The output's spatial sizes, and a scale for each."""
-    rank = max(len(shape) - 2, 0)
+    rank = len(shape) - 2
     if type(given) in (int, float) or not is_sequence(given):
         scales = (_scale(given),) * rank
     elif len(given) == rank:
         scales = tuple([_scale(item) for item in given])
     else:
         raise ValueError(f"scale_factor must be one number or {rank}, one per axis; got {given!r}")
-    return tuple([math.floor(shape[2 + a] * scales[a]) for a in range(rank)]), scales
+    outputs: Shape = ()
+    for axis, scale in enumerate(scales, 2):
+        outputs += (math.floor(shape[axis] * scale),)
+    return outputs, scales
 
 
 def _scale(given: Any) -> float:

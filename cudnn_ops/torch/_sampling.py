@@ -125,4 +125,6 @@ def _spelled(fill: Any) -> str:
     if type(fill) not in (int, float):
         key = exact_key("fill", fill)
         fill = key if isinstance(key, int) else float.fromhex(key)
+    elif torch.compiler.is_dynamo_compiling():  # it may be symbolic
+        fill = torch.fx.experimental.symbolic_shapes.guard_scalar(fill)
     return f"{fill}"
