@@ -15,11 +15,12 @@ import torch
 import torch.nn.functional as F
 
 import cudnn_ops as ops
+import cudnn_ops.torch as layer
 
 from .timing import host_microseconds
 
 SMALL = (2, 3, 16, 16)
-HOST_TIME_LIMIT = {"native": 1.25, "cudnn": 1.75}  # times PyTorch eager's
+HOST_TIME_LIMIT = {"native": 1.25, "cudnn": 1.75, "torch layer": 2}  # times PyTorch eager's
 FIRST_CALL_LIMIT = 2.0  # seconds
 
 # Prints the seconds of a first call, and the kernels that it and then other sizes compile.
@@ -83,6 +84,25 @@ def small_calls() -> Iterator[dict[str, Any]]:
         partial(ops.resize_nearest, our_x, scale=2),
         partial(F.interpolate, x, scale_factor=2),
     )
+    yield from _through_the_layer(x, theta, grid)
+
+
+def _through_the_layer(
+    x: torch.Tensor, theta: torch.Tensor, grid: torch.Tensor
+) -> Iterator[dict[str, Any]]:
+    """The same call on cudnn_ops.torch and on torch.nn.functional."""
+    w, bias = torch.randn(3, 3, 4, 4, device="cuda"), torch.randn(3, device="cuda")
+    calls = [
+        ("grid_sample", (x, grid), {"align_corners": False}),
+        ("affine_grid", (theta, SMALL, False), {}),
+        ("conv_transpose2d", (x, w, bias), {"stride": 2, "padding": 1}),
+        ("pixel_shuffle", (F.pixel_unshuffle(x, 2), 2), {}),
+        ("pixel_unshuffle", (x, 2), {}),
+        ("interpolate", (x,), {"scale_factor": 2}),
+    ]
+    for name, arguments, keywords in calls:
+        both = (partial(getattr(module, name), *arguments, **keywords) for module in (layer, F))
+        yield _small_call(name, "torch layer", *both)
 
 
 def _small_call(name: str, backend: str, *calls: Callable[[], object]) -> dict[str, Any]:
