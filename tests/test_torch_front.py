@@ -1,6 +1,7 @@
 """The PyTorch front: streams, threads, memory and CUDA graphs, on a GPU and on a stand-in."""
 
 import ctypes
+import gc
 import itertools
 import subprocess
 import sys
@@ -255,6 +256,7 @@ def test_a_captured_graph_outlives_its_plans(cupy, planned):
 def test_results_and_scratch_come_from_pytorchs_allocator(cupy):
     x = torch.randn(2, 4, 256, 256, device="cuda", dtype=torch.float16, requires_grad=True)
     grid = torch.rand(2, 8, 8, 2, device="cuda")
+    gc.collect()
     held_by_cupy, before = (
         cupy.get_default_memory_pool().total_bytes(),
         torch.cuda.memory_allocated(),
