@@ -11,6 +11,7 @@ from torch import Tensor
 from .._dispatch import Operator
 from .._layout import DType, Layout, Shape, channels_last_order, has_channels_innermost
 
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 IMAGES = ("dy", "x", "w")  # the arguments whose gradients keep their channels innermost
 
 Results = tuple[Layout | None, ...]
@@ -28,10 +29,9 @@ class Request(NamedTuple):
 def numpy_type(dtype: torch.dtype) -> DType:
     """Types that NumPy lacks are raw bytes, which only the shuffles and resize accept."""
     if dtype == torch.bfloat16:
-        return np.dtype(ml_dtypes.bfloat16)
+        return BFLOAT16
     name = str(dtype).removeprefix("torch.")
-    same: DType = np.dtype(name if hasattr(np, name) else f"V{dtype.itemsize}")
-    return same
+    return np.dtype(name if hasattr(np, name) else f"V{dtype.itemsize}")
 
 
 def layout_of(array: Any, address: int = 0) -> Any:
