@@ -12,7 +12,7 @@ from .._program import Buffer, Kernel, Launch, Program
 from .coordinates import grid_addressing, source_type, source_words
 from .copy import aligned, read_as, written_as
 from .launches import WARP, index_type, launch, template
-from .sampling import _image_words, _points
+from .sampler import image_words, ready_points
 from .tiling import tile
 
 LANES = 8  # threads per point, from that many channels on: a 32-byte sector of float32 per tap
@@ -29,7 +29,7 @@ def plan(problem: SecondDerivative) -> Program | str:
         )
 
     def points(buffer: Buffer | None, axis: int) -> Buffer | None:
-        return buffer and _points(program, buffer, axis, first.rank)
+        return buffer and ready_points(program, buffer, axis, first.rank)
 
     x = first.x.layout
     # Lanes want a pixel's channels side by side. A copy pays once each pixel is likely to be read.
@@ -37,15 +37,15 @@ def plan(problem: SecondDerivative) -> Program | str:
     order = channels_last_order(x.ndim) if repacks else None
     ready = replace(
         first,
-        source=_points(program, first.source, 1, first.rank),
-        y=_points(program, first.y, 2, first.rank),
+        source=ready_points(program, first.source, 1, first.rank),
+        y=ready_points(program, first.y, 2, first.rank),
         dsource=points(first.dsource, 1),
     )
     if problem.ddy or first.dsource:
         packed = Layout.dense(x.shape, x.dtype, order)
         image = read_as(program, first.x, packed) if repacks else aligned(program, first.x)
         ready = replace(ready, x=image)
-    direction = _points(program, problem.direction, 1, first.rank)
+    direction = ready_points(program, problem.direction, 1, first.rank)
     with ExitStack() as finish:
         if first.dx:
             dtype = np.promote_types(x.dtype, np.float32)
@@ -85,7 +85,7 @@ def _launch(problem: Sampling, direction: Buffer, ddy: Buffer | None) -> Launch:
         (problem.y, problem.x, problem.source, direction, *results),
         tiling.words(),
         source_words(problem),
-        _image_words(problem),
+        image_words(problem),
         [image.layout.steps for image in (problem.y, ddy or problem.y, problem.dx or problem.x)],
         grid_addressing(direction.layout, problem.components),
         grid_addressing((problem.dsource or direction).layout, problem.components),
