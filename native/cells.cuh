@@ -9,7 +9,18 @@
 // Up to this many points in one cell are in the order of their sites. More are in any order.
 constexpr int MAX_SORTED = 64;
 
-template <class S> struct alignas(16) Entry {
+// For the second derivative: each point has a velocity, and its weights' rates of change take the
+// place of its weights.
+template <class S> struct Moving : S {
+  static constexpr bool MOVES = true;
+};
+
+template <class S, bool = S::MOVES> struct Motion {};
+template <class S> struct Motion<S, true> {
+  typename S::Position velocity[S::RANK];  // in pixels
+};
+
+template <class S> struct alignas(16) Entry : Motion<S> {
   typename S::Position position[S::RANK];
   typename S::Index offset;  // in dy
 
@@ -47,24 +58,29 @@ __device__ inline Index cell_of(const Point<S, W>& point, Index image,
   return cells.offset(cell);
 }
 
-// Whether the point touches the pixel, and with what weight. Several taps may fold onto one pixel.
-template <class S, class W>
-__device__ inline bool touches(const Point<S, W>& point,
-                               const Site<S::RANK, typename S::Index>& pixel,
-                               typename S::Real& weight) {
+// Whether the entry touches the pixel, and with what weight. Several taps may fold onto one pixel.
+template <class W, class S, class Real>
+__device__ inline bool touches(const Entry<S>& entry, const Site<S::RANK, typename S::Index>& pixel,
+                               const Image<S>& image, Real& weight) {
+  Point<S, W> point;
+  point.place(entry.position, image);
   bool all = true;
-  weight = 1;
+  Real product = 1, rate = 0;
 #pragma unroll
   for (int a = 0; a < S::RANK; ++a) {
-    typename S::Real sum = 0;
+    const auto& taps = point.taps[a];
+    Real sum = 0, slope = 0;
     bool any = false;
 #pragma unroll
-    for (int k = 0; k < S::TAPS; ++k) {
-      if (point.taps[a].index[k] == pixel.at[a]) any = true, sum += point.taps[a].weight(k);
-    }
+    for (int k = 0; k < S::TAPS; ++k)
+      if (taps.index[k] == pixel.at[a]) any = true, sum += taps.weight(k), slope += taps.slope(k);
     all &= any;
-    weight *= sum;
+    if constexpr (S::MOVES)
+      rate =
+          rate * sum + (taps.gain == 0 ? 0 : product * slope * taps.gain * Real(entry.velocity[a]));
+    product *= sum;
   }
+  weight = S::MOVES ? rate : product;
   return all;
 }
 

@@ -8,6 +8,16 @@
 #pragma once
 #include "reduce.cuh"
 
+// An array of the grid's shape, whose `inner` stride walks the components in array order.
+template <int RANK, class Index> struct Components {
+  Strides<RANK, Index> strides;
+  Word<Index> first_axis;  // the offset of its component
+
+  __device__ Index offset(const Site<RANK, Index>& site, int axis) const {
+    return strides.offset(site) + first_axis + axis * strides.inner;
+  }
+};
+
 // A grid, or with FLOW offsets from each site. PAIRED: (x, y) are adjacent and aligned as a pair.
 template <int RANK_, class Stored_, class Position_, class Index_, bool FLOW, bool PAIRED>
 struct Grid {
@@ -19,15 +29,13 @@ struct Grid {
   using Place = Site<RANK, Index>;
 
   struct Params {
-    Strides<RANK, Index> strides;
-    Word<Index> first_axis;  // the offset of the first axis's component; `inner` leads to the next
+    Components<RANK, Index> layout;
     Word<Position> shift, scale[RANK], origin;  // position = (stored + shift) * scale + origin
     Word<Position> limit[RANK];
   };
 
   struct GradientParams {
-    Strides<RANK, Index> strides;
-    Word<Index> first_axis;
+    Components<RANK, Index> layout;
     Word<int> shared;  // one grid serves all images: add into a zeroed array of Position
   };
 
@@ -39,15 +47,14 @@ struct Grid {
   __device__ void read(const Stored* data, Index) { grid = data; }
 
   __device__ void fetch(const Place& site, Position (&stored)[RANK]) const {
-    const Stored* from = grid + p.strides.offset(site);
     if constexpr (PAIRED) {
-      const auto pair = Pack<Stored, 2>::load(from);
+      const auto pair = Pack<Stored, 2>::load(grid + p.layout.strides.offset(site));
       stored[0] = convert<Position>(pair[1]);
       stored[1] = convert<Position>(pair[0]);
     } else {
 #pragma unroll
       for (int a = 0; a < RANK; ++a)
-        stored[a] = convert<Position>(load(from + (p.first_axis + a * p.strides.inner)));
+        stored[a] = convert<Position>(load(grid + p.layout.offset(site, a)));
     }
   }
 
@@ -70,22 +77,22 @@ struct Grid {
   template <class Real>
   __device__ void add_gradient(const Place& site, const Real (&dposition)[RANK],
                                const GradientParams& g, void* dgrid) {
-    const Index offset = g.strides.offset(site) + g.first_axis;
     Position values[RANK];
 #pragma unroll
     for (int a = 0; a < RANK; ++a)
       values[a] = multiply(Position(sum_over_lanes(dposition[a], blockDim.x)), p.scale[a].value);
     if (!site.live || threadIdx.x != 0) return;
-    Stored* to = static_cast<Stored*>(dgrid) + offset;
+    Stored* to = static_cast<Stored*>(dgrid);
     if (g.shared) {
 #pragma unroll
       for (int a = 0; a < RANK; ++a)
-        atomicAdd(static_cast<Position*>(dgrid) + (offset + a * g.strides.inner), values[a]);
+        atomicAdd(static_cast<Position*>(dgrid) + g.layout.offset(site, a), values[a]);
     } else if constexpr (PAIRED) {  // a gradient is dense, so its pairs are aligned too
-      Pack<Stored, 2>::of({convert<Stored>(values[1]), convert<Stored>(values[0])}).store(to - 1);
+      Pack<Stored, 2>::of({convert<Stored>(values[1]), convert<Stored>(values[0])})
+          .store(to + g.layout.offset(site, 1));
     } else {
 #pragma unroll
-      for (int a = 0; a < RANK; ++a) to[a * g.strides.inner] = convert<Stored>(values[a]);
+      for (int a = 0; a < RANK; ++a) to[g.layout.offset(site, a)] = convert<Stored>(values[a]);
     }
   }
 

@@ -56,14 +56,12 @@ template <class S, class W> struct Share {
 
   // Whether the entry touches the pixel. If so, it gives the weight and dy.
   __device__ bool read(const Entry<S>& entry, Real& weight, Real (&dy)[COUNT]) const {
-    Point<S, W> point;
-    point.place(entry.position, p.image);
     const Index stride = W::PACK > 1 ? 1 : p.dy_channel_stride.value;
     const typename S::Value* from = p.dy + (entry.offset + first * stride);
 #pragma unroll
     for (int u = 0; u < W::UNROLL; ++u)
       load_or_zero<W::PACK>(dy + u * W::PACK, from + u * step * stride, has(u));
-    return touches(point, pixel, weight);
+    return touches<W>(entry, pixel, p.image, weight);
   }
 
   __device__ void write(const Real (&sums)[COUNT]) const {

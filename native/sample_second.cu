@@ -8,16 +8,6 @@
 
 using OneValue = Work<1, 1, 1, false, false, false, 1>;
 
-// An array of the grid's shape, whose `inner` stride walks the components in array order.
-template <int RANK, class Index> struct Components {
-  Strides<RANK, Index> strides;
-  Word<Index> first_axis;
-
-  __device__ Index offset(const Site<RANK, Index>& site, int axis) const {
-    return strides.offset(site) + first_axis + axis * strides.inner;
-  }
-};
-
 template <class S> struct SecondParams {
   using Stored = typename S::Source::Stored;
   const typename S::Value* dy;
@@ -120,7 +110,7 @@ __device__ inline void visit_channels(const MovingPoint<S>& moving,
 #pragma unroll 1
   for (Index c = threadIdx.x; c < p.image.channels; c += blockDim.x) {
     Real rate = point.undefined ? not_a_number<Real>() : 0;
-    if (!point.undefined && !point.outside) {
+    if (point.reads()) {
       const Real dy = convert<Real>(load(p.dy + (dy_offset + c * p.dy_strides.inner)));
       if constexpr (DDY || DGRID) {
         const auto jet =

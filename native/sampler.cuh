@@ -12,6 +12,7 @@ template <class Value_, class Source_, Mode MODE_, Padding... PADDINGS> struct S
   using Index = typename Source::Index;
   static constexpr int RANK = Source::RANK, TAPS = int(MODE_);
   static constexpr Mode MODE = MODE_;
+  static constexpr bool MOVES = false;  // see Moving
   static constexpr bool ALL_ZEROS = ((PADDINGS == Padding::zeros) && ...);
 
   __host__ __device__ static constexpr Padding padding(int axis) {

@@ -13,13 +13,14 @@ enum class Pass {
 
 template <class S> struct SortParams {
   using Index = typename S::Index;
-  const typename S::Source::Stored* coordinates;
+  const typename S::Source::Stored *coordinates, *direction;  // the second only if S::MOVES
   Index *starts, *arrivals, *listed;
   Entry<S>* entries;
   Tiling<S::RANK, Index> tiling;
   typename S::Source::Params source;
   Image<S> image;
   Strides<S::RANK, Index> cells, sites, dy_strides;
+  Components<S::RANK, Index> direction_layout;
   Word<Pass> pass;
 };
 
@@ -29,6 +30,22 @@ __device__ inline Index count_below(const Index* list, int count, Index site) {
 #pragma unroll 2
   for (int i = 0; i < count; ++i) below += load(list + i) < site;
   return below;
+}
+
+template <class S, class Position, class Index>
+__device__ inline Entry<S> entry_of(const Site<S::RANK, Index>& site,
+                                    const Position (&position)[S::RANK], const SortParams<S>& p) {
+  Entry<S> entry = {};
+  entry.offset = p.dy_strides.offset(site);
+#pragma unroll
+  for (int a = 0; a < S::RANK; ++a) {
+    entry.position[a] = position[a];
+    if constexpr (S::MOVES)
+      entry.velocity[a] =
+          convert<Position>(load(p.direction + p.direction_layout.offset(site, a))) *
+          p.source.scale[a];
+  }
+  return entry;
 }
 
 template <class S, class W>
@@ -64,10 +81,7 @@ __global__ void __launch_bounds__(MAX_THREADS) sort_points(const SortParams<S> p
     } else {
       const Index place =
           sorted ? count_below(p.listed + starts[i], counts[i], sites[i]) : arrivals[i];
-      Entry<S> entry = {{}, p.dy_strides.offset(own.tile.sites[i])};
-#pragma unroll
-      for (int a = 0; a < S::RANK; ++a) entry.position[a] = own.positions[i][a];
-      entry.store(p.entries + (starts[i] + place));
+      entry_of(own.tile.sites[i], own.positions[i], p).store(p.entries + (starts[i] + place));
     }
   }
 }

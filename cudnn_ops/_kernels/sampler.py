@@ -61,17 +61,18 @@ def _images(problem: Sampling) -> list[Layout]:
     return [image.layout for image in (problem.x, problem.dx) if image]
 
 
-def sampler_index(problem: Sampling) -> str:
-    others = [b.layout for b in (problem.source, problem.y, problem.dsource) if b]
+def sampler_index(problem: Sampling, *more: Buffer | None) -> str:
+    others = [b.layout for b in (problem.source, problem.y, problem.dsource, *more) if b]
     period = 2 * max(problem.pixels)  # of reflection
     return index_type(others, _images(problem), largest=period)
 
 
-def sampler_type(problem: Sampling) -> str:
+def sampler_type(problem: Sampling, *more: Buffer | None) -> str:
+    """`more` are further arrays that the kernel indexes."""
     # Nearest sampling moves bits, so one kernel serves all types of a size.
     moves_bits, dtype = problem.mode == "nearest" and not problem.backward, problem.x.layout.dtype
     value = f"uint{8 * dtype.itemsize}" if moves_bits else dtype.name
-    source = source_type(problem, sampler_index(problem))
+    source = source_type(problem, sampler_index(problem, *more))
     paddings = (f"Padding::{padding}" for padding in problem.padding)
     return template("Sampler", value, source, f"Mode::{problem.mode}", *paddings)
 

@@ -1,7 +1,7 @@
 """Plans the sampler's gradients, by the route that sampling_routes chooses."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -32,18 +32,14 @@ from .tiling import Tiling
 
 
 def add_backward(program: Program, problem: Sampling) -> None:
-    problem = replace(
-        problem,
-        source=ready_source(program, problem),
-        y=ready_points(program, problem.y, 2, problem.rank),
-    )
+    source, dy = ready_source(program, problem), ready_points(program, problem.y, 2, problem.rank)
+    problem = replace(problem, source=source, y=dy)
     route, spent = sampling_routes.route(problem), None
     if problem.dx and route in (Route.GATHER, Route.TURNS):
-        of_dx = replace(problem, x=Buffer(NULL, problem.dx.layout), dsource=None)
         if route == Route.GATHER:
-            spent = add_gather(program, of_dx, problem.dx)
+            spent = add_gather(program, problem, problem.dx)
         else:
-            _add_turns(program, of_dx, problem.dx)
+            _add_turns(program, problem, problem.dx)
         problem = replace(problem, dx=None)
     if problem.dx or problem.dsource:
         _add_pass_over_points(program, problem, route == Route.WINDOW, spent)
@@ -57,7 +53,7 @@ def _add_pass_over_points(
     reads_x = problem.dsource is not None and problem.mode != "nearest"
     x = ready_image(program, problem, repacks) if reads_x else problem.x._replace(slot=NULL)
     with ExitStack() as finish:
-        dx = problem.dx and finish.enter_context(_summed_image(program, problem.dx, repacks))
+        dx = problem.dx and finish.enter_context(summed_image(program, problem.dx, repacks))
         problem = replace(problem, x=x, dx=dx)
         schedule = (sampling_routes.window if windowed else sampling_routes.backward)(problem)
         tiling = _bricks(problem, schedule) if windowed else tile_points(problem, schedule)
@@ -138,7 +134,7 @@ def _summed(
         yield sums
 
 
-def _summed_image(program: Program, dx: Buffer, repacks: bool) -> Any:
+def summed_image(program: Program, dx: Buffer, repacks: bool) -> AbstractContextManager[Buffer]:
     order = channels_last_order(dx.layout.ndim) if repacks else dx.layout.order
     return _summed(program, dx, np.promote_types(dx.layout.dtype, np.float32), order)
 
@@ -146,7 +142,7 @@ def _summed_image(program: Program, dx: Buffer, repacks: bool) -> Any:
 def _add_turns(program: Program, problem: Sampling, dx: Buffer) -> None:
     planes, warps = problem.batch * problem.channels, MAX_THREADS // WARP // 2
     name = template("splat_in_turns", sampler_type(problem), work_type(problem, Schedule(1, 1)))
-    with _summed_image(program, dx, repacks=False) as sums:
+    with summed_image(program, dx, repacks=False) as sums:
         step = launch(
             Kernel("splat_in_turns.cu", name),
             ceil_div(planes, warps),

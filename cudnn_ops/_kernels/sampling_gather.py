@@ -1,14 +1,15 @@
 """Plans the sampler's dx as a sort of the points by cell, then a gather. See cells.cuh."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 
 from .._layout import MAX_ALIGNMENT, Layout
 from .._problems.sampling import Sampling
-from .._program import Buffer, Kernel, Program
+from .._program import NULL, Buffer, Kernel, Program
 from . import sampling_routes
-from .coordinates import source_words
+from .coordinates import grid_addressing, source_words
 from .launches import BUSY_THREADS, MAX_THREADS, WARP, ceil_div, divisor, launch, template
 from .sampler import image_words, sampler_index, sampler_type, tile_points, work_type
 from .sampling_schedule import Schedule, taps
@@ -20,11 +21,18 @@ MAX_PREFIX_BLOCKS = 1024  # each adds up the totals of those before it
 CROWD_CHANNELS = 4  # that a warp sums at a time
 
 
-def add_gather(program: Program, problem: Sampling, dx: Buffer) -> Buffer:
-    """Gives its largest scratch, for later steps to reuse."""
+def add_gather(
+    program: Program, problem: Sampling, dx: Buffer, direction: Buffer | None = None
+) -> Buffer:
+    """Gives its largest scratch, for later steps to reuse.
+
+    With a dense `direction` for the grid, it sums the rate at which dx changes along that.
+    """
+    problem = replace(problem, x=Buffer(NULL, dx.layout), dx=dx, dsource=None)
+    sampler = template("Moving", sampler_type(problem)) if direction else sampler_type(problem)
     index = np.dtype(sampler_index(problem))
     cells = Layout.dense((dx.layout.shape[0], 1, *problem.pixels), index)
-    starts, entries = _sort(program, problem, cells)
+    starts, entries = _sort(program, problem, sampler, cells, direction)
     terms = problem.batch * prod(problem.points) * taps(problem)
     most_crowded = min(ceil_div(terms, MAX_SORTED), cells.size)
     crowded = program.allocate(Layout.dense((most_crowded,), index))
@@ -46,7 +54,7 @@ def add_gather(program: Program, problem: Sampling, dx: Buffer) -> Buffer:
         ("gather_points", schedule, tiling.blocks, tiling.block),
         ("gather_crowds", crowds, ceil_div(threads, MAX_THREADS), (WARP, MAX_THREADS // WARP, 1)),
     ):
-        types = (sampler_type(problem), work_type(problem, own, packed=dx))
+        types = (sampler, work_type(problem, own, packed=dx))
         step = launch(
             Kernel(f"{name}.cu", template(name, *types)),
             blocks,
@@ -62,11 +70,15 @@ def add_gather(program: Program, problem: Sampling, dx: Buffer) -> Buffer:
     return entries
 
 
-def _sort(program: Program, problem: Sampling, cells: Layout) -> tuple[Buffer, Buffer]:
+def _sort(
+    program: Program, problem: Sampling, sampler: str, cells: Layout, direction: Buffer | None
+) -> tuple[Buffer, Buffer]:
     """Gives the cells' starts and the entries."""
     index, pack = cells.dtype, MAX_ALIGNMENT // cells.dtype.itemsize
     sites = Layout.dense((problem.batch, 1, *problem.points), index)
     entry_bytes = problem.rank * problem.position_type.itemsize + index.itemsize
+    if direction:
+        entry_bytes += problem.rank * problem.position_type.itemsize
     entry_words = ceil_div(entry_bytes, MAX_ALIGNMENT) * pack
     # The cells' starts and the last one's end, in whole packs, then two counts of crowded pixels.
     starts = program.allocate(Layout.dense((ceil_div(cells.size + 1, pack) * pack + 2,), index))
@@ -76,18 +88,22 @@ def _sort(program: Program, problem: Sampling, cells: Layout) -> tuple[Buffer, B
     schedule = Schedule(points=2, unroll=1)
     tiling = tile_points(problem, schedule)
     work = work_type(problem, schedule)
-    kernel = Kernel("sort_points.cu", template("sort_points", sampler_type(problem), work))
+    kernel = Kernel("sort_points.cu", template("sort_points", sampler, work))
     program.zero([starts])
     for number in PASSES:
         step = launch(
             kernel,
             tiling.blocks,
             tiling.block,
-            (problem.source, starts, arrivals, listed, entries),
+            (problem.source, direction, starts, arrivals, listed, entries),
             tiling.words(),
             source_words(problem),
             image_words(problem),
-            (cells.steps, sites.steps, problem.y.layout.steps, number),
+            (cells.steps, sites.steps, problem.y.layout.steps),
+            grid_addressing(direction.layout, problem.components)
+            if direction
+            else [0] * (problem.rank + 3),
+            number,
         )
         program.steps.append(step)
         if number == COUNT:

@@ -1,6 +1,6 @@
 """Plans the sampler's second derivative."""
 
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -9,24 +9,21 @@ from .._layout import Layout, channels_last_order
 from .._problems.sampling import Sampling
 from .._problems.sampling_second import SecondDerivative
 from .._program import Buffer, Kernel, Launch, Program
-from .coordinates import grid_addressing, source_type, source_words
-from .copy import aligned, read_as, written_as
-from .launches import WARP, index_type, launch, template
-from .sampler import image_words, ready_points
+from .coordinates import grid_addressing, source_words
+from .copy import aligned, read_as
+from .launches import WARP, launch, template
+from .sampler import image_words, ready_points, sampler_type
+from .sampling_backward import summed_image
+from .sampling_gather import add_gather
 from .tiling import tile
 
 LANES = 8  # threads per point, from that many channels on: a 32-byte sector of float32 per tap
 
 
-def plan(problem: SecondDerivative) -> Program | str:
+def plan(problem: SecondDerivative) -> Program:
     first, program = problem.first, Program(problem.operands)
     if first.y.layout.size == 0 or first.mode == "nearest" or not any(problem.results):
         return program.zero([problem.ddy, first.dx, first.dsource])
-    if first.deterministic and first.dx:
-        return (
-            "deterministic=True is not available for the second derivative by x: it is summed "
-            "with atomics"
-        )
 
     def points(buffer: Buffer | None, axis: int) -> Buffer | None:
         return buffer and ready_points(program, buffer, axis, first.rank)
@@ -46,13 +43,14 @@ def plan(problem: SecondDerivative) -> Program | str:
         image = read_as(program, first.x, packed) if repacks else aligned(program, first.x)
         ready = replace(ready, x=image)
     direction = ready_points(program, problem.direction, 1, first.rank)
-    with ExitStack() as finish:
-        if first.dx:
-            dtype = np.promote_types(x.dtype, np.float32)
-            sums = Layout.dense(x.shape, dtype, order or first.dx.layout.order)
-            ready = replace(ready, dx=finish.enter_context(written_as(program, first.dx, sums)))
-            program.zero([ready.dx])
-        program.steps.append(_launch(ready, direction, points(problem.ddy, 2)))
+    if first.dx and first.deterministic:
+        dense = Layout.dense(direction.layout.shape, direction.layout.dtype)
+        add_gather(program, ready, first.dx, read_as(program, direction, dense))
+        ready = replace(ready, dx=None)
+    if problem.ddy or ready.dx or ready.dsource:
+        with summed_image(program, ready.dx, repacks) if ready.dx else nullcontext() as sums:
+            step = _launch(replace(ready, dx=sums), direction, points(problem.ddy, 2))
+            program.steps.append(step)
     return program
 
 
@@ -66,16 +64,7 @@ def _launch(problem: Sampling, direction: Buffer, ddy: Buffer | None) -> Launch:
     tiling = tile(
         grids, problem.points, points=1, lanes=lanes, width=WARP // lanes, may_be_flat=True
     )
-    images = [b.layout for b in (problem.x, problem.dx) if b]
-    others = [b.layout for b in (problem.source, direction, problem.y, ddy, problem.dsource) if b]
-    index = index_type(others, images, largest=2 * max(problem.pixels))  # a period of reflection
-    sampler = template(
-        "Sampler",
-        problem.x.layout.dtype.name,
-        source_type(problem, index),
-        f"Mode::{problem.mode}",
-        *(f"Padding::{padding}" for padding in problem.padding),
-    )
+    sampler = sampler_type(problem, direction, ddy)
     results = (ddy, problem.dx, problem.dsource)
     name = template("sample_second", sampler, *(result is not None for result in results))
     return launch(

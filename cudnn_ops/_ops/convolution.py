@@ -33,7 +33,7 @@ def _operators(name: str, transposed: bool) -> tuple[Operator, Operator]:
     )
 
 
-_TRANSPOSE, _TRANSPOSE_BACKWARD = _operators("conv_transpose", True)
+TRANSPOSE, TRANSPOSE_BACKWARD = _operators("conv_transpose", True)
 _CONV, _CONV_BACKWARD = _operators("conv", False)
 
 
@@ -92,7 +92,7 @@ def conv_transpose(
     """
     geometry = _geometry(stride, padding, output_padding, output_size, dilation, groups)
     return call(
-        _TRANSPOSE,
+        TRANSPOSE,
         backend,
         (x, w, bias),
         out,
@@ -130,7 +130,7 @@ def conv_transpose_backward(
     """
     geometry = _geometry(stride, padding, output_padding, output_size, dilation, groups)
     options = (*geometry, allow_tf32, channels_last, deterministic, wrt)
-    gradients: Gradients = call(_TRANSPOSE_BACKWARD, backend, (dy, x, w, bias), None, options)
+    gradients: Gradients = call(TRANSPOSE_BACKWARD, backend, (dy, x, w, bias), None, options)
     return gradients
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch._C import _get_fp32_precision_getter
 
 from .._layout import Shape
-from .._ops.convolution import _TRANSPOSE, _TRANSPOSE_BACKWARD
+from .._ops import convolution
 from .._problems import checks
 from .._problems.convolution import Options as ProblemOptions
 from ._arguments import looks_channels_last
@@ -67,15 +67,17 @@ def _lower(settings: Settings, x: Tensor, w: Tensor, bias: Tensor | None, *optio
     innermost = checks.flag("channels_last", named.innermost) or (
         may_follow and (looks_channels_last(x) or looks_channels_last(w))
     )
-    return Request(_TRANSPOSE, named.backend, (x, w, bias), named.lowered(settings), innermost)
+    return Request(
+        convolution.TRANSPOSE, named.backend, (x, w, bias), named.lowered(settings), innermost
+    )
 
 
 def _lower_backward(
     settings: Settings, dy: Tensor, x: Tensor, w: Tensor, wanted: tuple[bool, ...], *options: Any
 ) -> Request:
     named, arrays = _Named(*options), (dy, x, w, tuple(dy.shape[1:2]))
-    lowered = named.lowered(settings, tuple(compress(_TRANSPOSE.arguments, wanted)))
-    return Request(_TRANSPOSE_BACKWARD, named.backend, arrays, lowered, wanted=wanted)
+    lowered = named.lowered(settings, tuple(compress(convolution.TRANSPOSE.arguments, wanted)))
+    return Request(convolution.TRANSPOSE_BACKWARD, named.backend, arrays, lowered, wanted=wanted)
 
 
 def _shape(x: Tensor, w: Tensor, bias: Tensor | None, *options: Any) -> Shape:
@@ -131,7 +133,7 @@ TRANSPOSE = Op(
 _backward = Op(
     Signature("conv_transpose_backward", ("dy", "x", "w"), f"bool[] wanted, {_OPTIONS}"),
     _lower_backward,
-    _TRANSPOSE.arguments,
+    convolution.TRANSPOSE.arguments,
     Gradient(_second_gradient),
     _settings,
 )

@@ -8,7 +8,7 @@ from arrays import VIEWS, bfloat16, innermost, values
 import cudnn_ops._ops.sampling_second  # noqa: F401 (the backends look it up by name)
 from cudnn_ops._problems.sampling import Options
 
-from .case import WIDE, Case, same
+from .case import WIDE, Case, limited, same
 from .sampling import IMAGE, PADDINGS, grid_for
 
 DEFAULTS = Options(None, "linear", "zeros", False, "normalized", "xy", 0, False, False)
@@ -23,7 +23,7 @@ class SecondCase(Case):
         return self.arguments(np.random.default_rng(zlib.crc32(self.name.encode())))
 
     def run(self, backend):
-        with self._limited():
+        with limited(self.limits):
             return backend.call(self.function, *self.inputs, **self.keywords)
 
 
@@ -89,7 +89,10 @@ second("channels last", x=(2, 19, 6, 7), channels_last=True)
 second("many axes", points=(2, 3, 2, 2), layout=VIEWS[1])
 second("wide", limits=WIDE, points=(40, 32))
 second("no points", points=(0, 3))
-second("deterministic", x=(3, 9, 9, 11), batch=1, deterministic=True, wrt=("dy", "grid"))
+second("deterministic", x=(3, 9, 9, 11), batch=1, deterministic=True)
+second("deterministic crowds", points=(16, 32), padding_mode="reflection", deterministic=True)
+second("deterministic cubic", 3, mode="cubic", padding_mode="border", deterministic=True, wrt="x")
+second("deterministic float64", 3, dtype=np.float64, layout=VIEWS[2], deterministic=True)
 for padding in ("zeros", "wrap"):
     second(f"non-finite {padding}", grid_view=with_non_finite_points, padding_mode=padding)
 for view in VIEWS[2:]:
