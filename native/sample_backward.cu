@@ -32,18 +32,18 @@ __device__ inline void visit_channels(const Point<S, W>& point, const Site<S::RA
   const Index step = blockDim.x * W::PACK;
 #pragma unroll 1
   for (Index first = threadIdx.x * W::PACK; first < p.image.channels; first += W::UNROLL * step) {
+    typename Point<S, W>::Channels dy[W::UNROLL];
 #pragma unroll
-    for (int u = 0; u < W::UNROLL; ++u) {
-      const Index c = first + u * step;
-      const auto dy = read_upstream<W>(p.dy + (dy_offset + c * dy_stride), dy_stride);
-      if constexpr (SLOPES) {
-        const auto jet =
-            point.differentiate({p.x + (x_corner + c * p.image.strides.inner)}, p.image, dy);
+    for (int u = 0; u < W::UNROLL; ++u)
+      dy[u] = read_upstream<W>(p.dy + (dy_offset + (first + u * step) * dy_stride), dy_stride);
+    const Index x_stride = p.image.strides.inner;
+    if constexpr (SLOPES)
+      point.add_slopes(p.x + (x_corner + first * x_stride), step * x_stride, dy, p.image,
+                       dposition);
 #pragma unroll
-        for (int a = 0; a < S::RANK; ++a) dposition[a] += jet.slope[a];
-      }
-      if constexpr (DX) point.splat(p.dx + (dx_corner + c * p.dx_strides.inner), p.dx_strides, dy);
-    }
+    for (int u = 0; DX && u < W::UNROLL; ++u)
+      point.splat(p.dx + (dx_corner + (first + u * step) * p.dx_strides.inner), p.dx_strides,
+                  dy[u]);
   }
 }
 

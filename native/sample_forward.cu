@@ -7,7 +7,7 @@
 //
 // Blocks are whole warps. With UNROLL > 1, a round of
 // UNROLL * PACK * blockDim.x channels divides both the chunk and the channel count.
-#include "forward.cuh"
+#include "columns.cuh"
 
 template <class W, class Value, class Index>
 __device__ inline void write(Value* to, Index channel_stride, Pack<Value, W::PACK> pixel) {
@@ -61,6 +61,13 @@ template <class S, class W>
 __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS) sample_forward(const ForwardParams<S> p) {
   if (is_spare_block<typename S::Index>(p.tiling.blocks)) return;
   const Sites<S, W> own(p);
+  if constexpr (S::MODE == Mode::linear && W::PACK == 1 && S::Source::ANY_TILING) {
+    if (blockDim.x == 1 && is_scattered(own)) {
+#pragma unroll
+      for (int i = 0; i < W::POINTS; ++i) sample_in_columns(own, i, p);
+      return;
+    }
+  }
   Point<S, W> points[W::POINTS];
   if (own.all_interior(p.image)) {
 #pragma unroll

@@ -3,7 +3,7 @@
 // A block of (1, MAX_THREADS) threads takes a brick of sites. Its threads are WIDTH along the last
 // axis and, in 3-D, HEIGHT along the middle one. The rest lie along the first, where each has
 // POINTS neighbouring sites. A point that the window does not hold goes straight to dx, so any grid
-// is right. dx is dense and aligned to a quad.
+// is right. dx is dense and aligned to a quad. The mode is linear or cubic.
 #include "backward.cuh"
 #include "window.cuh"
 
@@ -59,95 +59,109 @@ __device__ inline void splat_in_pairs(const Point<S, W>& point, float* dx, Index
   }
 }
 
-template <class B, class S, class W, class Index>
+// What a thread keeps of a site until the window is in place.
+template <class S, class B> struct Pending {
+  typename S::Position position[S::RANK];
+  Vector<float, 1> dy[B::CHANNELS];
+  bool reads;
+};
+
+template <class S, class W, class B, class Index>
 __device__ inline void splat_directly(const Point<S, W>& point, Index image,
-                                      const float (&dy)[B::CHANNELS], const BackwardParams<S>& p) {
+                                      const Pending<S, B>& own, const BackwardParams<S>& p) {
 #pragma unroll
   for (int c = 0; c < B::CHANNELS; ++c) {
     const Index corner = point.corner(image, p.dx_strides) + c * p.dx_strides.inner;
-    if constexpr (S::TAPS > 1 && !B::INTERLEAVED)
-      splat_in_pairs(point, p.dx, corner, p.dx_strides, dy[c]);
+    if constexpr (!B::INTERLEAVED)
+      splat_in_pairs(point, p.dx, corner, p.dx_strides, own.dy[c].at[0]);
     else
-      point.splat(p.dx + corner, p.dx_strides, {dy[c]});
+      point.splat(p.dx + corner, p.dx_strides, own.dy[c]);
   }
 }
 
-template <int CHANNELS, class S, class W, class Index>
-__device__ inline void add_slopes(const Point<S, W>& point, Index image,
-                                  const float (&dy)[CHANNELS], const BackwardParams<S>& p,
-                                  float (&dposition)[S::RANK]) {
-  const Index corner = point.corner(image, p.image.strides);
-#pragma unroll
-  for (int c = 0; c < CHANNELS; ++c) {
-    const auto jet =
-        point.differentiate({p.x + (corner + c * p.image.strides.inner)}, p.image, {dy[c]});
-#pragma unroll
-    for (int a = 0; a < S::RANK; ++a) dposition[a] += jet.slope[a];
-  }
-}
-
-// The taps' box of the positions.
-template <class S, class W>
-__device__ inline Box<S::RANK> reach(const typename S::Position (&positions)[W::POINTS][S::RANK],
-                                     const Image<S>& image) {
-  Box<S::RANK> box;
-#pragma unroll
-  for (const auto& position : positions) {
-    Point<S, W> point;
-    point.place(position, image);
+// Finds a site's taps, adds them to `reach`, and with SLOPES gives the position's gradient.
+template <bool INTERIOR, bool SLOPES, class W, class S, class B, class Index>
+__device__ inline void survey(const Site<S::RANK, Index>& site, Pending<S, B>& own,
+                              Box<S::RANK>& reach, float (&dposition)[S::RANK],
+                              const BackwardParams<S>& p) {
+  Point<S, W> point;
+  if constexpr (INTERIOR)
+    point.place_in_interior(own.position);
+  else
+    point.place(own.position, p.image);
+  own.reads = site.live && point.reads();
+  if (INTERIOR || own.reads) {
 #pragma unroll
     for (int a = 0; a < S::RANK; ++a)
-      if (point.reads())
-        box.include(a, point.taps[a].index[0], point.taps[a].index[0] + S::TAPS - 1);
+      reach.include(a, point.taps[a].index[0], point.taps[a].index[0] + S::TAPS - 1);
+    if constexpr (SLOPES)
+      point.add_slopes(p.x + point.corner(site.image, p.image.strides), p.image.strides.inner,
+                       own.dy, p.image, dposition);
   }
-  return box;
+  point.apply_gains(dposition);
+}
+
+// A linear position on the first pixel's centre is interior, but may be clamped and have no gain.
+template <class S, class B>
+__device__ inline bool is_plain(const Pending<S, B>& own, const Image<S>& image) {
+  bool all = true;
+#pragma unroll
+  for (int a = 0; a < S::RANK; ++a)
+    all &= is_interior<S::MODE>(own.position[a], image.axes[a]) &
+           (S::ALL_ZEROS || own.position[a] > 0);
+  return all;
 }
 
 template <class S, class W, class B, bool DSOURCE>
 __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS)
     sample_windowed(const BackwardParams<S> p) {
   using Index = typename S::Index;
-  constexpr int RANK = S::RANK;
   if (is_spare_block<Index>(p.tiling.blocks)) return;
   const auto first = first_site<B, W::POINTS>(p.tiling);
   typename S::Source source(p.source);
   source.read(p.coordinates, first.image);
-  typename S::Position positions[W::POINTS][RANK];
+  Pending<S, B> pending[W::POINTS];
 #pragma unroll
-  for (int i = 0; i < W::POINTS; ++i) source.locate(nth_site(first, i, p.tiling), positions[i]);
-  Window<S, W, B::CHANNELS, B::INTERLEAVED, B::BYTES> window(reach<S, W>(positions, p.image));
+  for (int i = 0; i < W::POINTS; ++i) {
+    const auto site = nth_site(first, i, p.tiling);
+    const typename S::Value* dy = p.dy + p.dy_strides.offset(site);
+#pragma unroll
+    for (int c = 0; c < B::CHANNELS; ++c)
+      pending[i].dy[c] = {convert<float>(load(dy + c * p.dy_strides.inner))};
+    source.locate(site, pending[i].position);
+  }
+
+  Window<S, W, B::CHANNELS, B::INTERLEAVED, B::BYTES> window;
+  Box<S::RANK> reach;
+#pragma unroll
+  for (int i = 0; i < W::POINTS; ++i) {
+    const auto site = nth_site(first, i, p.tiling);
+    float dposition[S::RANK] = {};
+    if (__all_sync(WHOLE_WARP, is_plain(pending[i], p.image)))
+      survey<true, DSOURCE, W>(site, pending[i], reach, dposition, p);
+    else
+      survey<false, DSOURCE, W>(site, pending[i], reach, dposition, p);
+    if constexpr (DSOURCE) source.add_gradient(site, dposition, p.gradient, p.dsource);
+  }
+  if constexpr (DSOURCE) source.finish_gradient(p.gradient, p.dsource);
+  window.place(reach);
 
 #pragma unroll 1
   for (int i = 0; i < W::POINTS; ++i) {
-    const auto site = nth_site(first, i, p.tiling);
-    float dy[B::CHANNELS], dposition[RANK] = {};
-#pragma unroll
-    for (int c = 0; c < B::CHANNELS; ++c)
-      dy[c] = convert<float>(load(p.dy + (p.dy_strides.offset(site) + c * p.dy_strides.inner)));
     Point<S, W> point;
-    point.place(positions[0], p.image);
-    // The positions move up, since an index that is not a constant would take them out of
-    // registers.
-#pragma unroll
-    for (int j = 1; j < W::POINTS; ++j)
-      memcpy(positions[j - 1], positions[j], sizeof(positions[j]));
-
-    const bool reads = site.live && point.reads();
-    if constexpr (DSOURCE) {
-      if (S::MODE != Mode::nearest && reads) add_slopes(point, site.image, dy, p, dposition);
-      point.apply_gains(dposition);
-      source.add_gradient(site, dposition, p.gradient, p.dsource);
-    }
+    point.place(pending[0].position, p.image);
     int cell;
-    const bool held = window.holds(point, cell) && reads;
-    if (reads && !held) splat_directly<B>(point, site.image, dy, p);
-    window.add(held, cell, point, dy);
+    const bool held = window.holds(point, cell) && pending[0].reads;
+    if (pending[0].reads && !held) splat_directly(point, first.image, pending[0], p);
+    window.add(held, cell, point, pending[0].dy);
+    // They move up, since an index that is not a constant would take them out of registers.
+#pragma unroll
+    for (int j = 1; j < W::POINTS; ++j) pending[j - 1] = pending[j];
   }
 
   float* dx = p.dx + first.image * p.dx_strides.image;
-  if (p.image.axes[RANK - 1].size % QUAD == 0)
+  if (p.image.axes[S::RANK - 1].size % QUAD == 0)
     window.template flush<QUAD>(dx, p.dx_strides, p.image);
   else
     window.template flush<1>(dx, p.dx_strides, p.image);
-  if constexpr (DSOURCE) source.finish_gradient(p.gradient, p.dsource);
 }

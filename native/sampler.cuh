@@ -118,19 +118,17 @@ template <class S, class W> struct Point {
       return nearest<AXIS + 1>(step<AXIS>(from, 0, image.strides), image);
   }
 
-  // Along the first AXES axes.
-  template <int AXES = RANK>
+  template <int AXIS = 0>
   __device__ Channels interpolate(Cursor<const Value> from, const Image<S>& image) const {
-    constexpr int AXIS = AXES - 1;
     Channels sum;
-    if constexpr (AXES == 0) {
+    if constexpr (AXIS == RANK) {
       const Pixel pixel = read(from, image);
 #pragma unroll
       for (int c = 0; c < PACK; ++c) sum.at[c] = convert<Real>(pixel[c]);
     } else {
 #pragma unroll
       for (int k = 0; k < TAPS; ++k) {
-        const Channels part = interpolate<AXIS>(step<AXIS>(from, k, image.strides), image);
+        const Channels part = interpolate<AXIS + 1>(step<AXIS>(from, k, image.strides), image);
         const Real weight = taps[AXIS].weight(k);
 #pragma unroll
         for (int c = 0; c < PACK; ++c)
@@ -141,19 +139,18 @@ template <class S, class W> struct Point {
     return sum;
   }
 
-  // The interpolant of the image's dot product with `dy`, and its slopes from AXIS on.
-  template <int AXIS = 0>
+  // The interpolant of value_at(tap), and its slopes from AXIS on.
+  template <int AXIS = 0, class ValueAt>
   __device__ Jet<Real, RANK> differentiate(Cursor<const Value> from, const Image<S>& image,
-                                           const Channels& dy) const {
+                                           ValueAt value_at) const {
     Jet<Real, RANK> sum = {};
     if constexpr (AXIS == RANK) {
-      const Channels pixel = interpolate<0>(from, image);
-#pragma unroll
-      for (int c = 0; c < PACK; ++c) sum.value = multiply_add(dy.at[c], pixel.at[c], sum.value);
+      sum.value = value_at(from);
     } else {
 #pragma unroll
       for (int k = 0; k < TAPS; ++k) {
-        const auto part = differentiate<AXIS + 1>(step<AXIS>(from, k, image.strides), image, dy);
+        const auto part =
+            differentiate<AXIS + 1>(step<AXIS>(from, k, image.strides), image, value_at);
         const Real weight = taps[AXIS].weight(k);
         sum.value = multiply_add(weight, part.value, sum.value);
         sum.slope[AXIS] = multiply_add(taps[AXIS].slope(k), part.value, sum.slope[AXIS]);
@@ -163,6 +160,25 @@ template <class S, class W> struct Point {
       }
     }
     return sum;
+  }
+
+  // The slopes of the image's dot product with `dy`, which has COUNT packs, `step` elements apart.
+  template <int COUNT>
+  __device__ void add_slopes(const Value* corner, Index step, const Channels (&dy)[COUNT],
+                             const Image<S>& image, Real (&slopes)[RANK]) const {
+    const auto jet = differentiate({corner}, image, [&](Cursor<const Value> tap) {
+      Real dot = 0;
+#pragma unroll
+      for (int u = 0; u < COUNT; ++u, tap.at += step) {
+        const Pixel pixel = read(tap, image);
+#pragma unroll
+        for (int c = 0; c < PACK; ++c)
+          dot = multiply_add(dy[u].at[c], convert<Real>(pixel[c]), dot);
+      }
+      return dot;
+    });
+#pragma unroll
+    for (int a = 0; a < RANK; ++a) slopes[a] += jet.slope[a];
   }
 
   // Which of an axis's taps the point's tap `number` has. The last axis counts fastest.

@@ -89,19 +89,23 @@ template <class S, class W, int CHANNELS, bool INTERLEAVED, int BYTES> struct Wi
   Box<RANK> box;
   int cells;
 
-  // `own` has the taps of this thread's points.
-  __device__ explicit Window(Box<RANK> own) {
+  __device__ Window() {
+    constexpr int CLEARED = (CHANNELS + 1) * CELLS / QUAD;  // the sums and the lists
     const uint32 thread = threadIdx.y % MAX_THREADS;
+#pragma unroll
+    for (int i = 0; i < CLEARED; i += MAX_THREADS)
+      if (i + thread < CLEARED) reinterpret_cast<uint4*>(&memory)[i + thread] = {};
+  }
+
+  // Puts the window over the block's taps. `own` has those of this thread's points.
+  __device__ void place(Box<RANK> own) {
+    const uint32 thread = threadIdx.y;
     own.unite_in_warp();
 #pragma unroll
     for (int a = 0; a < RANK; ++a) {
       int (&ends)[2] = memory.boxes[thread / WARP][a];
       if (thread % WARP == 0) ends[0] = own.low[a], ends[1] = own.high[a];
     }
-    constexpr int CLEARED = (CHANNELS + 1) * CELLS / QUAD;  // the sums and the lists
-#pragma unroll
-    for (int i = 0; i < CLEARED; i += MAX_THREADS)
-      if (i + thread < CLEARED) reinterpret_cast<uint4*>(&memory)[i + thread] = {};
     __syncthreads();
 #pragma unroll
     for (int a = 0; a < RANK; ++a)
@@ -151,14 +155,15 @@ template <class S, class W, int CHANNELS, bool INTERLEAVED, int BYTES> struct Wi
   }
 
   // Adds one point for each thread that is `held`.
-  __device__ void add(bool held, int cell, const Taps& point, const float (&dy)[CHANNELS]) {
+  __device__ void add(bool held, int cell, const Taps& point,
+                      const Vector<float, 1> (&dy)[CHANNELS]) {
     if (cells == 0) return;
     const int self = threadIdx.y + 1;
     Guest own;
 #pragma unroll
     for (int a = 0; a < RANK; ++a) own.fraction[a] = point.taps[a].fraction;
 #pragma unroll
-    for (int c = 0; c < CHANNELS; ++c) own.dy[c] = dy[c];
+    for (int c = 0; c < CHANNELS; ++c) own.dy[c] = dy[c].at[0];
     own.next = held ? atomicExch(memory.latest + cell, self) : NOBODY;
     const bool hosts = held && own.next == NOBODY;
     if (own.next != NOBODY) memory.guests[self - 1] = own;

@@ -48,14 +48,15 @@ def _add_forward(program: Program, problem: Sampling) -> None:
 def _forward_launch(problem: Sampling) -> Launch:
     schedule = sampling_schedule.forward(problem)
     types = [sampler_type(problem), work_type(problem, schedule)]
-    chunk = schedule.rounds * schedule.round
-    if schedule.kernel == "sample_transposed":  # its lanes are not in the block's layout
+    name, chunk = "sample_forward", schedule.rounds * schedule.round
+    if schedule.transposes:  # its lanes are not in the block's layout
+        name = "sample_transposed"
         types += [str(schedule.lanes), str(schedule.threads)]
         schedule, chunk = replace(schedule, lanes=1), schedule.lanes * schedule.pack
     tiling = tile_points(problem, schedule, chunks=ceil_div(problem.channels, chunk))
     dtype = problem.x.layout.dtype
     return launch(
-        Kernel(f"{schedule.kernel}.cu", template(schedule.kernel, *types)),
+        Kernel(f"{name}.cu", template(name, *types)),
         tiling.blocks,
         tiling.block,
         (problem.x, problem.source, problem.y),

@@ -4,8 +4,7 @@ Template arguments follow from types, options, layout and channel count, so that
 compiles nothing, unless it crosses one of the few sizes from which another method pays.
 """
 
-from dataclasses import dataclass, replace
-from math import prod
+from dataclasses import dataclass
 
 from .._layout import MAX_ALIGNMENT, Layout, Shape, channels_last_order, has_channels_innermost
 from .._problems.sampling import Sampling
@@ -18,7 +17,6 @@ LINE_LANES = 8  # 128 bytes of 16-byte packs: one cache line per tap
 LOADS_IN_FLIGHT = 32  # per thread; more cost more in occupancy than they gain
 MIN_REPACKED_CHANNELS = 8
 MIN_REPACKED_VALUES = 2**22
-MIN_COLUMN_POINTS = 256  # per image; fewer are a patch, whose taps share their cache lines anyway
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Schedule:
     threads: int = MAX_THREADS
     rounds: int = 1  # of `unroll` packs per thread, forward; then another block takes over
     blocks: int = 0  # Work::BLOCKS
-    kernel: str = "sample_forward"  # forward
+    transposes: bool = False  # forward, through shared memory
     height: int = 1  # of a brick in 3-D
     shared: int = 0  # bytes of a brick's window
 
@@ -57,11 +55,12 @@ def repacks(problem: Sampling) -> bool:
         dense = Layout.dense(x.shape, x.dtype, channels_last_order(x.ndim))
         is_narrower = channel_pack([x]) < channel_pack([dense])
         return problem.backward and problem.deterministic and is_narrower
-    if problem.channels < MIN_REPACKED_CHANNELS or y.size < MIN_REPACKED_VALUES:
+    if problem.channels < MIN_REPACKED_CHANNELS:
         return False
     if problem.dx and problem.channels % MAX_ATOMIC_PACK == 0 and x.dtype.itemsize <= 4:
-        return y.size >= x.size
-    return y.size >= x.size * (1 if has_channels_innermost(y) and not problem.backward else 2)
+        return y.size >= max(x.size, MIN_REPACKED_VALUES // 8)
+    reads = 1 if has_channels_innermost(y) and not problem.backward else 2
+    return y.size >= max(reads * x.size, MIN_REPACKED_VALUES)
 
 
 def forward(problem: Sampling) -> Schedule:
@@ -69,18 +68,7 @@ def forward(problem: Sampling) -> Schedule:
         pack = channel_pack([problem.x.layout])
         if pack > 1 or problem.channels > FEW_CHANNELS:
             return _over_lanes(problem, pack)
-    schedule = _over_planes(problem)
-    # A grid may be turned or scattered, and then reading in columns halves the cache lines.
-    in_columns = (
-        problem.mode == "linear"
-        and not problem.is_matrix
-        and prod(problem.points) >= MIN_COLUMN_POINTS
-        and (problem.rank == 2 or problem.channels <= FEW_CHANNELS)
-    )
-    if not in_columns:
-        return schedule
-    blocks = 6 if schedule.unroll == MAX_PACK and is_light(problem) else 0
-    return replace(schedule, kernel="sample_columns", blocks=blocks)
+    return _over_planes(problem)
 
 
 def _over_planes(problem: Sampling) -> Schedule:
@@ -88,7 +76,7 @@ def _over_planes(problem: Sampling) -> Schedule:
     unroll = channel_unroll(problem, problem.channels)
     if unroll < problem.channels:
         if count == 8 and unroll % 2 == 0 and is_light(problem):  # two slices share a slice of x
-            return Schedule(2, 2, rounds=4, blocks=4)
+            return Schedule(2, 2, rounds=4, blocks=5)
         # In 2-D, blocks of one round do best. Where finding the taps costs more, it is shared.
         rounds = 1 if count <= 4 and unroll >= FEW_CHANNELS else 8
         return Schedule(2 if 2 * unroll * count <= LOADS_IN_FLIGHT else 1, unroll, rounds=rounds)
@@ -101,7 +89,7 @@ def _over_planes(problem: Sampling) -> Schedule:
         return Schedule(
             points, unroll, width=WARP if problem.rank == 2 else 16, threads=128, blocks=4
         )
-    return Schedule(2, unroll, threads=128, blocks=0 if count <= 4 else 4)
+    return Schedule(2, unroll, threads=128, blocks=6 if count <= 4 else 4)
 
 
 def _over_lanes(problem: Sampling, pack: int) -> Schedule:
@@ -109,7 +97,7 @@ def _over_lanes(problem: Sampling, pack: int) -> Schedule:
     lanes = lanes_for(packs, LINE_LANES)
     if pack > 1 and lanes > 1 and not has_channels_innermost(problem.y.layout):
         unroll, blocks = (2, 4) if few_taps and is_light(problem) else (1, 0)
-        return Schedule(1, unroll, pack, lanes, WARP, 128, 1, blocks, "sample_transposed")
+        return Schedule(1, unroll, pack, lanes, WARP, 128, 1, blocks, transposes=True)
     rounds = 1 if few_taps and packs % lanes == 0 and lanes >= min(packs, 4) else 4
     return Schedule(2 if few_taps else 1, 1, pack, lanes, max(WARP // lanes, 8), 128, rounds)
 

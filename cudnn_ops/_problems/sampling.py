@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._layout import DType, Layout, Shape
+from .._layout import DType, Layout, Shape, channels_first_order
 from .._program import NULL, Buffer
 from . import checks
 from .coordinates import centre, half_extent, position_type
@@ -148,7 +148,8 @@ def backward(
     checks.require_like("dy", dy, axes.outward(problem.y.layout).shape, image.dtype)
     image, dy = problem.x.layout, axes.inward(dy)
     dx = axes.result(image.shape, image.dtype, like=dy if x_slot == NULL else image)
-    dsource = Layout.dense(problem.source.layout.shape, source.dtype)
+    order = None if problem.is_matrix else grid_gradient_order(source, problem.batch)
+    dsource = Layout.dense(problem.source.layout.shape, source.dtype, order)
     return replace(
         problem,
         backward=True,
@@ -159,9 +160,17 @@ def backward(
         dsource=Buffer(4, dsource) if source_name in wanted else None,
         results=(
             axes.outward(dx) if "x" in wanted else None,
-            Layout.dense(source.shape, source.dtype) if source_name in wanted else None,
+            Layout.dense(source.shape, source.dtype, order) if source_name in wanted else None,
         ),
     )
+
+
+def grid_gradient_order(grid: Layout, batch: int) -> Shape | None:
+    """A view of (N, d, *points) planes, as a network makes them, has its gradient in planes too."""
+    *points, (_, component) = zip(grid.shape[1:], map(abs, grid.strides[1:]), strict=True)
+    strides = [stride for size, stride in points if size > 1]
+    is_planar = strides and all(component > stride for stride in strides)
+    return channels_first_order(grid.ndim) if is_planar and grid.shape[0] == batch else None
 
 
 def _describe(source_name: str, x: Layout, source: Layout, options: Options) -> Sampling:

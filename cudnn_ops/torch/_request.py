@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._dispatch import Operator
 from .._layout import DType, Layout, Shape, channels_last_order, has_channels_innermost
+from .._problems.sampling import grid_gradient_order
 
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 IMAGES = ("dy", "x", "w")  # the arguments whose gradients keep their channels innermost
@@ -78,7 +79,7 @@ def check_traced(request: Request) -> None:
 
 
 def fake_result(request: Request, shape: Sequence[int]) -> Tensor:
-    return _empty(shape, request.arrays[0], request.innermost)
+    return _empty(shape, request.arrays[0], _order(len(shape), request.innermost))
 
 
 def fake_gradients(request: Request, names: Sequence[str]) -> tuple[Tensor | None, ...]:
@@ -89,7 +90,10 @@ def fake_gradients(request: Request, names: Sequence[str]) -> tuple[Tensor | Non
         array = arrays[name]
         like, shape = (array, array.shape) if isinstance(array, Tensor) else (arrays["dy"], array)
         symbolic = Layout(like.shape, like.stride(), numpy_type(like.dtype))
-        return _empty(shape, like, name in IMAGES and has_channels_innermost(symbolic))
+        if name == "grid":
+            return _empty(shape, like, grid_gradient_order(symbolic, arrays["dy"].shape[0]))
+        innermost = name in IMAGES and has_channels_innermost(symbolic)
+        return _empty(shape, like, _order(len(shape), innermost))
 
     wanted = zip(names, request.wanted, strict=True)
     return tuple(gradient(name) if is_wanted else None for name, is_wanted in wanted)
@@ -99,8 +103,8 @@ def _order(ndim: int, innermost: bool) -> Shape:
     return channels_last_order(ndim) if innermost else tuple(range(ndim))
 
 
-def _empty(shape: Sequence[int], like: Tensor, innermost: bool) -> Tensor:
-    order = _order(len(shape), innermost)
+def _empty(shape: Sequence[int], like: Tensor, order: Shape | None) -> Tensor:
+    order = order or tuple(range(len(shape)))
     return torch.empty_permuted(shape, order, dtype=like.dtype, device=like.device)
 
 
