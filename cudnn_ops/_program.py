@@ -43,7 +43,21 @@ class Zero(NamedTuple):
     buffer: Buffer
 
 
-Step = Launch | Zero | Run
+class MatrixProduct(NamedTuple):
+    """result = left @ right, for (batch, rows, columns) arrays with contiguous rows or columns.
+
+    A batch of 1 broadcasts. The result's rows are contiguous.
+    """
+
+    left: Buffer
+    right: Buffer
+    result: Buffer
+    workspace: Buffer
+    starts: tuple[int, int]  # of `left` and `right` in their slots, in bytes
+    tf32: bool
+
+
+Step = Launch | Zero | MatrixProduct | Run
 
 
 class Program:

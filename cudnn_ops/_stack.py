@@ -15,12 +15,14 @@ WHEELS = {
     12: {
         "CuPy": "cupy-cuda12x",
         "cuDNN": "nvidia-cudnn-cu12",
+        "cuBLAS": "nvidia-cublas-cu12",
         "NVRTC": "nvidia-cuda-nvrtc-cu12",
         "headers": "nvidia-cuda-runtime-cu12",
     },
     13: {
         "CuPy": "cupy-cuda13x",
         "cuDNN": "nvidia-cudnn-cu13",
+        "cuBLAS": "'nvidia-cublas==13.*'",
         "NVRTC": "'nvidia-cuda-nvrtc==13.*'",
         "headers": "'nvidia-cuda-runtime==13.*'",
     },
@@ -79,6 +81,15 @@ def cupy() -> Any:
             f"To mend it: pip install --upgrade '{wheel}>={MIN_CUPY}'"
         )
     return cupy
+
+
+def capability() -> int:
+    """The current GPU's compute capability, as 10 * major + minor."""
+    return int(cupy().cuda.Device().compute_capability)
+
+
+def is_capturing(stream: int) -> bool:
+    return bool(stream and cupy().cuda.runtime.streamIsCapturing(stream))
 
 
 def _is_older(version: str, least: str) -> bool:

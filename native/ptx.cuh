@@ -56,3 +56,55 @@ __device__ inline void atomic_add(float* to, const float (&v)[4]) {
                "f"(v[2]), "f"(v[3]));
 }
 #endif
+
+// The tensor core kernels have no path for older GPUs, and are never planned there.
+#if __CUDA_ARCH__ >= 800
+// A load that takes no room in the L1 cache.
+__device__ inline uint2 load_once(const uint2* from) {
+  uint2 v;
+  asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v2.u32 {%0, %1}, [%2];"
+               : "=r"(v.x), "=r"(v.y)
+               : "l"(from));
+  return v;
+}
+
+__device__ inline uint4 load_once(const uint4* from) {
+  uint4 v;
+  asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "l"(from));
+  return v;
+}
+
+// A load that brings its neighbours into the L2 cache.
+__device__ inline uint2 load_ahead(const uint2* from) {
+  uint2 v;
+  asm volatile("ld.global.nc.L2::256B.v2.u32 {%0, %1}, [%2];" : "=r"(v.x), "=r"(v.y) : "l"(from));
+  return v;
+}
+
+__device__ inline uint4 load_ahead(const uint4* from) {
+  uint4 v;
+  asm volatile("ld.global.nc.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "l"(from));
+  return v;
+}
+
+__device__ inline unsigned round_to_tf32(unsigned bits) {
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
+  return bits;
+}
+
+#define DEFINE_MMA(NAME, SHAPE, TYPE)                                                 \
+  __device__ inline void NAME(float* c, const unsigned* a, const unsigned* b) {       \
+    asm volatile("mma.sync.aligned." SHAPE ".row.col.f32." TYPE "." TYPE              \
+                 ".f32 "                                                              \
+                 "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"    \
+                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                     \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1])); \
+  }
+DEFINE_MMA(mma_half, "m16n8k16", "f16")
+DEFINE_MMA(mma_bfloat, "m16n8k16", "bf16")
+DEFINE_MMA(mma_tf32, "m16n8k8", "tf32")
+#endif

@@ -11,7 +11,7 @@ from .._program import Allocate
 from ..errors import CudnnError
 from . import graph
 from .graph import Descriptor
-from .handles import Handle, handle, is_capturing
+from .handles import Handle, handle
 from .library import library
 
 MAX_WORKSPACE = 2**32  # bytes
@@ -79,7 +79,7 @@ class Execution:
         with self._lock:
             if self._to_be_timed:
                 self._to_be_timed = False
-                if not is_capturing(stream):
+                if not _stack.is_capturing(stream):
                     self._sort_by_time(tensors, stream, allocate)
             engine = self._engines[0]
             try:

@@ -29,16 +29,12 @@ class _OfThread(threading.local):
 _of_thread = _OfThread()
 
 
-def is_capturing(stream: int) -> bool:
-    return bool(stream and _stack.cupy().cuda.runtime.streamIsCapturing(stream))
-
-
 def handle() -> Handle:
     """This thread's handle for the current device."""
     cuda = _stack.cupy().cuda
     handles, device = _of_thread.handles, cuda.runtime.getDevice()
     if device not in handles:
-        if is_capturing(cuda.get_current_stream().ptr):
+        if _stack.is_capturing(cuda.get_current_stream().ptr):
             raise UnsupportedError(
                 "backend 'cudnn' cannot create its handle during stream capture; "
                 "make one cuDNN call in this thread before the capture"

@@ -24,16 +24,12 @@ MAX_DIRECT_MULTIPLIER = 4
 MAX_PARTIAL_SUMS = 2**24  # unless the fine image has four times as many values
 
 
-def plan(problem: Convolution) -> Program | str:
-    if not problem.is_depthwise:
-        return f"it runs depthwise layers only, and groups is not {problem.input_channels}"
+def plan(problem: Convolution) -> Program:
     return convolution.plan(problem, _add_task)
 
 
 def is_preferred(problem: Convolution) -> bool:
     """Whether to try it before cuDNN. Only the direct kernels can lose, as they do at stride 1."""
-    if not problem.is_depthwise:
-        return False
     strided = any(axis.stride > 1 for axis in problem.axes)
     for task in problem.tasks:
         interleaved = convolution.image_order(task.coarse, task.fine) is not None

@@ -8,8 +8,8 @@ from operator import itemgetter
 from typing import Any
 
 from .. import _stack
-from .._program import Allocate, Kernel, Launch, Run, Step, Zero
-from . import sources
+from .._program import Allocate, Kernel, Launch, MatrixProduct, Run, Step, Zero
+from . import cublas, sources
 
 
 @functools.cache
@@ -26,6 +26,8 @@ def compiled(kernel: Kernel, device: int) -> Any:
 def bind(step: Step, device: int) -> Run:
     if isinstance(step, Launch):
         return _bind_launch(step, device)
+    if isinstance(step, MatrixProduct):
+        return cublas.bind(step, device)
     return _bind_zero(step) if isinstance(step, Zero) else step
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from .._cudnn import convolution as cudnn
 from .._dispatch import Operator, call
-from .._kernels import depthwise as native
+from .._kernels import dense, depthwise
 from .._layout import Array
 from .._problems import convolution as problems
 from .._problems.checks import integers
+from .._program import Program
 from .._reference import convolution as reference
 
 PerAxis = int | Sequence[int]
@@ -17,12 +18,17 @@ Padding = int | str | Sequence[int | Sequence[int]]
 Gradients = tuple[Array | None, Array | None, Array | None]
 
 
+def _native(problem: problems.Convolution) -> Program | str:
+    return depthwise.plan(problem) if problem.is_depthwise else dense.plan(problem)
+
+
 def _order(problem: problems.Convolution) -> tuple[str, ...]:
-    return ("native", "cudnn") if native.is_preferred(problem) else ("cudnn", "native")
+    is_preferred = depthwise.is_preferred if problem.is_depthwise else dense.is_preferred
+    return ("native", "cudnn") if is_preferred(problem) else ("cudnn", "native")
 
 
 def _operators(name: str, transposed: bool) -> tuple[Operator, Operator]:
-    rest = (reference.compute, {"native": native.plan, "cudnn": cudnn.plan}, _order)
+    rest = (reference.compute, {"native": _native, "cudnn": cudnn.plan}, _order)
     forward, backward = (
         partial(problems.forward, transposed),
         partial(problems.backward, transposed),

@@ -31,6 +31,8 @@ class Workload:
     padding: int
     target: Target = AS_FAST
     groups: int = 1
+    planar_gradient: Target = AS_FAST
+    parts: tuple[str, ...] = ("forward", "with bias", "dx", "dw")
 
     @property
     def is_depthwise(self) -> bool:
@@ -45,14 +47,34 @@ def depthwise(
     )
 
 
+U_NET = {"target": Target(floor=2), "planar_gradient": Target(peer=1.5)}
 WORKLOADS = [
     Workload("DCGAN", (128, 256, 16, 16), 128, 4, 2, 1),
     Workload("3-D", (2, 64, 32, 32, 32), 32, 3, 2, 1),
     Workload("vocoder", (16, 256, 2048), 128, 16, 8, 4),
     Workload("8 groups", (32, 128, 64, 64), 128, 4, 2, 1, groups=8),
-    Workload("U-Net", (16, 128, 128, 128), 64, 2, 2, 0),
-    Workload("U-Net 3-D", (2, 64, 64, 64, 64), 32, 2, 2, 0),
-    Workload("to RGB", (128, 64, 64, 64), 3, 4, 2, 1),
+    Workload("U-Net", (16, 128, 128, 128), 64, 2, 2, 0, **U_NET),
+    Workload("U-Net 3-D", (2, 64, 64, 64, 64), 32, 2, 2, 0, **U_NET),
+    Workload("to RGB", (128, 64, 64, 64), 3, 4, 2, 1, Target(peer=2.5)),
+    *(
+        Workload(
+            f"nnU-Net {size}^3",
+            (2, inputs, size, size, size),
+            outputs,
+            2,
+            2,
+            0,
+            Target(peer=1),
+            parts=("with bias", "dx", "dw"),
+        )
+        for inputs, outputs, size in (
+            (320, 320, 4),
+            (320, 256, 8),
+            (256, 128, 16),
+            (128, 64, 32),
+            (64, 32, 64),
+        )
+    ),
     depthwise("depthwise k4", (32, 64, 128, 128), 4, 2, 1.3),
     depthwise("depthwise k8", (16, 64, 64, 64), 8, 4, 1.3),
     depthwise("depthwise k16", (16, 21, 64, 64), 16, 8, 1.3),
@@ -63,21 +85,17 @@ WORKLOADS = [
 
 def rows() -> Iterator[Row]:
     for workload in WORKLOADS:
-        gradient = DEPTHWISE_GRADIENT if workload.is_depthwise else AS_FAST
-        parts = {
-            "forward": workload.target,
-            "with bias": workload.target,
-            "dx": gradient,
-            "dw": gradient,
-        }
         for name, (_, channels_last) in FORMATS.items():
-            if not (channels_last and len(workload.shape) == 3):
-                for part, target in parts.items():
-                    yield Row(
-                        f"conv {workload.name}, {name}: {part}",
-                        target,
-                        partial(prepare, workload, name, part),
-                    )
+            if channels_last and len(workload.shape) == 3:
+                continue
+            dense = AS_FAST if channels_last else workload.planar_gradient
+            gradient = DEPTHWISE_GRADIENT if workload.is_depthwise else dense
+            for part in workload.parts:
+                yield Row(
+                    f"conv {workload.name}, {name}: {part}",
+                    gradient if part in ("dx", "dw") else workload.target,
+                    partial(prepare, workload, name, part),
+                )
     for name in FORMATS:
         yield Row(
             f"conv U-Net, {name}: dbias",

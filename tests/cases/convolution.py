@@ -5,6 +5,7 @@ from .case import BOTH, WIDE, Table, same
 
 CASES = Table()
 SEVERAL_JOBS = {"cudnn_ops._kernels.depthwise.BUSY_THREADS": 1}
+TWO_IMAGES = {"cudnn_ops._kernels.overlap_add.MAX_IMAGES": 2}
 NO_ROOM = {"cudnn_ops._kernels.depthwise.MAX_PARTIAL_SUMS": 1}
 
 
@@ -35,10 +36,8 @@ def convolve(
         return [*arrays, w_view(values(random, (outputs,), dtype))] if bias else arrays
 
     function = "conv_transpose" if transposed else "conv"
-    backends = BOTH if inputs == 1 else ("cudnn",)
-    CASES.add(
-        f"{function} {name}", function, arguments, groups=own_groups, backends=backends, **fields
-    )
+    fields.setdefault("backends", BOTH if inputs == 1 else ("cudnn",))
+    CASES.add(f"{function} {name}", function, arguments, groups=own_groups, **fields)
 
 
 def in_both_orders(name, *arguments, **fields):
@@ -132,6 +131,45 @@ for transposed in (True, False):
 convolve(
     "dense TF32", (2, 16, 8, 8), (4, 4), 16, groups=1, stride=2, allow_tf32=True, tolerance=2e-3
 )
+
+
+def patches(name, x, stride, outputs, dtype=np.float16, make=in_both_orders, **fields):
+    if dtype == np.float32:
+        fields |= {"allow_tf32": True, "tolerance": 2e-3}
+    options = {"groups": 1, "stride": stride, "dtype": dtype, "backends": BOTH}
+    make(f"patches {name}", x, stride, outputs, **options, **fields)
+
+
+def overlaps(name, x, kernel, outputs, **fields):
+    options = {"groups": 1, "backward": None, "backends": BOTH}
+    in_both_orders(f"overlap-add {name}", x, kernel, outputs, **options, **fields)
+
+
+for dtype in FLOATS[:3]:
+    patches(np.dtype(dtype).name, (2, 16, 3, 8), (2, 2), 8, dtype)
+patches("3-D", (1, 40, 2, 3, 4), (3, 1, 2), 24, bias=False)
+patches("1-D, many channels", (3, 136, 12), (2,), 72, np.float32)
+patches("odd channels", (2, 19, 5, 4), (2, 2), 5, make=convolve)
+patches("odd channels, TF32", (2, 3, 2, 3, 6), (1, 2, 2), 7, np.float32, make=convolve)
+patches("downwards", (2, 8, 6, 8), (2, 2), 16, transposed=False)
+patches("wide", (2, 8, 9, 8), (2, 2), 8, limits=WIDE)
+patches(
+    "views", (2, 8, 3, 4), (2, 2), 3, make=convolve, x_view=VIEWS[2], w_view=VIEWS[3], view=VIEWS[4]
+)
+patches(
+    "4x3, last", (2, 8, 3, 5), (4, 3), 8, make=convolve, channels_last=True, backward={"wrt": "x"}
+)
+
+for dtype in FLOATS:
+    overlaps(np.dtype(dtype).name, (2, 9, 5, 6), (4, 4), 3, stride=2, padding=1, dtype=dtype)
+overlaps("as a shuffle", (2, 5, 2, 3, 5), (1, 2, 3), 7, stride=(1, 2, 3), dtype=np.float16)
+overlaps(
+    "with gaps", (2, 4, 3, 4), (1, 5), 6, stride=(3, 2), padding=((0, 1), (3, 0)), output_padding=1
+)
+overlaps("1-D", (3, 6, 50), (7,), 1, padding=3, bias=False)
+overlaps("one pixel", (3, 6, 1, 1), (4, 4), 5)
+overlaps("in batches", (5, 4, 3, 4), (3, 3), 5, stride=2, limits=TWO_IMAGES | WIDE)
+overlaps("views", (2, 4, 3, 4), (3, 3), 2, stride=2, w_view=VIEWS[3], view=VIEWS[5])
 
 CASES.add(
     "paddle depthwise",

@@ -16,10 +16,11 @@ from unittest import mock
 
 import numpy as np
 
+from cudnn_ops import _stack
 from cudnn_ops._dispatch import host
-from cudnn_ops._kernels import sources
+from cudnn_ops._kernels import cublas, sources
 from cudnn_ops._layout import MAX_ALIGNMENT, Layout
-from cudnn_ops._program import NULL, Launch, Zero
+from cudnn_ops._program import NULL, Launch, MatrixProduct, Zero
 
 HERE = Path(__file__).parent
 COMPILE = [
@@ -39,11 +40,35 @@ WITHOUT_BARRIERS = (
     "resize_",
     "sum_folds<",
     "sort_points<",
+    "overlap_add<",
+    "pack_weights<",
     "gather_points<",
     "realign<",
     "deinterleave<",
 )
 POISON = 0xFF  # NaN in every float type
+
+
+@contextmanager
+def _computing_with(compute):
+    """As on an sm_90 GPU, where NumPy stands in for cuBLAS."""
+    with (
+        mock.patch.object(host, "compute", compute),
+        mock.patch.object(_stack, "capability", lambda: 90),
+        mock.patch.object(cublas, "library", lambda: None),
+    ):
+        yield
+
+
+def _multiply(step, arrays):
+    def matrices(buffer, start):
+        array, layout = arrays[buffer.slot], buffer.layout
+        assert start + layout.bounds[1] <= array.nbytes
+        memory = (ctypes.c_char * array.nbytes).from_address(array.ctypes.data)
+        return np.ndarray(layout.shape, layout.dtype, memory, start, layout.strides)
+
+    left, right = (m.astype(np.float64) for m in map(matrices, step[:2], step.starts))
+    matrices(step.result, 0)[...] = left @ right
 
 
 def kernels_of(run):
@@ -54,7 +79,7 @@ def kernels_of(run):
         _, program = operator.choose("native", problem)
         found.update(step.kernel for step in program.steps if isinstance(step, Launch))
 
-    with mock.patch.object(host, "compute", record):
+    with _computing_with(record):
         run()
     return found
 
@@ -92,10 +117,8 @@ class Emulator:
         assert done.returncode == 0, done.stderr[:6000]
         self.built.update({kernel: (path, i) for i, kernel in enumerate(kernels)})
 
-    @contextmanager
     def active(self):
-        with mock.patch.object(host, "compute", self._compute):
-            yield
+        return _computing_with(self._compute)
 
     def _compute(self, operator, problem, operands):
         _, program = operator.choose("native", problem)
@@ -113,6 +136,8 @@ class Emulator:
                 array = arrays[step.buffer.slot]
                 assert step.buffer.layout.nbytes <= array.nbytes
                 ctypes.memset(array.ctypes.data, 0, step.buffer.layout.nbytes)
+            elif isinstance(step, MatrixProduct):
+                _multiply(step, arrays)
             else:
                 self._launch(step, arrays)
 

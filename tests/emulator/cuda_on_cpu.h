@@ -182,3 +182,45 @@ template <class T> unsigned __match_any_sync(unsigned, T value) {
 }
 inline unsigned __ballot_sync(unsigned, bool holds) { return lanes_that_offer(true, holds); }
 inline bool __all_sync(unsigned, bool holds) { return !lanes_that_offer(false, holds); }
+
+template <class T> T load_once(const T* from) { return *from; }
+template <class T> T load_ahead(const T* from) { return *from; }
+inline unsigned round_to_tf32(unsigned bits) {
+  return isnan(__uint_as_float(bits)) ? bits : (bits + 0x1000) & ~0x1fffu;
+}
+
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
+  const unsigned long long bytes = (unsigned long long)high << 32 | low;
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (selectors >> 4 * i & 7) & 0xff) << 8 * i;
+  return result;
+}
+
+// mma.sync, for words of PER_WORD elements.
+template <int PER_WORD, class Element>
+void mma(float* c, const unsigned* a, const unsigned* b, Element element) {
+  struct Fragments {
+    float a[4][PER_WORD], b[2][PER_WORD];
+  } own;
+  for (int i = 0; i < 6 * PER_WORD; ++i) {
+    const int word = i / PER_WORD, e = i % PER_WORD;
+    (word < 4 ? own.a[word] : own.b[word - 4])[e] = element(word < 4 ? a[word] : b[word - 4], e);
+  }
+  const Fragments* all = exchange_in_warp(own);
+  const int group = emulator::current % 32 / 4, member = emulator::current % 4;
+  for (int i = 0; i < 4; ++i)
+    for (int k = 0; k < 8; ++k)
+      for (int e = 0; e < PER_WORD; ++e)
+        c[i] += all[4 * group + k % 4].a[i / 2 + k / 4 * 2][e] *
+                all[4 * (2 * member + i % 2) + k % 4].b[k / 4][e];
+}
+
+inline void mma_half(float* c, const unsigned* a, const unsigned* b) {
+  mma<2>(c, a, b, [](unsigned word, int e) { return half_bits_to_float(word >> 16 * e); });
+}
+inline void mma_bfloat(float* c, const unsigned* a, const unsigned* b) {
+  mma<2>(c, a, b, [](unsigned word, int e) { return __uint_as_float(word >> 16 * e << 16); });
+}
+inline void mma_tf32(float* c, const unsigned* a, const unsigned* b) {
+  mma<1>(c, a, b, [](unsigned word, int) { return __uint_as_float(word & ~0x1fffu); });
+}

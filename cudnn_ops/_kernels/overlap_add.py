@@ -1,0 +1,137 @@
+"""Plans a dense transposed convolution as a matrix product over all taps, then an overlap-add."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .. import _stack
+from .._layout import Layout
+from .._problems.conv_geometry import Axis
+from .._problems.convolution import Convolution, Task
+from .._program import Buffer, Kernel, Launch, MatrixProduct, Program
+from . import convolution, cublas
+from .launches import (
+    MAX_INT32_OFFSET,
+    WARP,
+    ceil_div,
+    divisor,
+    index_type,
+    launch,
+    next_power_of_two,
+    template,
+)
+from .tiling import tile
+
+MAX_TERMS = 64  # that meet at one fine pixel
+MAX_PRODUCT_BYTES = 2**29  # a larger batch goes a few images at a time
+MAX_IMAGES = 2**15  # at a time, well within cuBLAS's limit
+CHANNELS = 4  # per thread
+
+
+def objection(problem: Convolution, task: Task) -> str | None:
+    axes = problem.axes
+    if task.kind != "expand":
+        return "only the transposed direction has an overlap-add"
+    if any(axis.dilation > 1 and axis.kernel > 1 for axis in axes):
+        return "the overlap-add has no dilation"
+    if prod(_terms(axes)) > MAX_TERMS:
+        return f"more than {MAX_TERMS} taps would meet at a pixel"
+    if max(task.weight.layout.size, prod(task.coarse.layout.shape[2:])) >= MAX_INT32_OFFSET:
+        return "a matrix would have 2^31 rows or more"
+    if problem.dtype.name == "bfloat16" and _stack.capability() < 80:
+        return "this GPU has no bfloat16 matrix product"
+    return None
+
+
+def _terms(axes: Sequence[Axis]) -> list[int]:
+    return [ceil_div(axis.kernel, axis.stride) for axis in axes]
+
+
+def add_task(program: Program, problem: Convolution, task: Task) -> None:
+    cublas.library()  # so that another backend gets its turn if it is missing
+    order = convolution.image_order(task.coarse, task.fine)
+    # With many channels last, threads lie across them, so the products have them last too.
+    across = order is not None and task.fine.layout.shape[1] > CHANNELS
+    orders = {"coarse": order, "weight": order if across else None}
+    with (
+        convolution.packed(program, task, orders, aligned=True) as task,
+        convolution.packed(program, task, {"fine": order}) as task,
+    ):
+        coarse, weight, dtype = task.coarse.layout, task.weight.layout, problem.dtype
+        images, channels, pixels = coarse.shape[0], coarse.shape[1], prod(coarse.shape[2:])
+        columns = weight.size // channels
+        # Terms that will be added keep their digits.
+        overlaps = prod(_terms(problem.axes)) > 1
+        kept = np.promote_types(dtype, np.float32) if overlaps else dtype
+        fitting = MAX_PRODUCT_BYTES // (pixels * columns * kept.itemsize)
+        at_once = max(min(images, fitting, MAX_IMAGES), 1)
+        products = program.allocate(Layout.dense((at_once, pixels, columns), kept))
+        workspace = program.allocate(Layout.dense((cublas.WORKSPACE_BYTES,), np.dtype(np.uint8)))
+        w = Buffer(task.weight.slot, Layout.dense((1, channels, columns), dtype))
+        tf32 = problem.allow_tf32 and dtype == np.float32
+        for first in range(0, images, at_once):
+            count, start = min(at_once, images - first), first * coarse.strides[0]
+            rows = (1, count * pixels) if across else (count, pixels)
+            x = Buffer(
+                task.coarse.slot,
+                Layout.dense((*rows, channels), dtype, None if order else (0, 2, 1)),
+            )
+            result = Buffer(
+                products.slot, Layout.dense((*rows, columns), kept, None if across else (0, 2, 1))
+            )
+            if across:
+                step = MatrixProduct(x, w, result, workspace, (start, 0), tf32)
+            else:
+                step = MatrixProduct(
+                    _turned(w), _turned(x), _turned(result), workspace, (0, start), tf32
+                )
+            program.steps += [step, _launch(problem, task, result, first, count, across)]
+
+
+def _turned(matrices: Buffer) -> Buffer:
+    return matrices._replace(layout=matrices.layout.transpose((0, 2, 1)))
+
+
+def _launch(
+    problem: Convolution, task: Task, products: Buffer, first: int, images: int, across: bool
+) -> Launch:
+    fine, missing = task.fine.layout, 3 - len(problem.axes)
+    axes, channels = [Axis(1, 1, 1)] * missing + list(problem.axes), fine.shape[1]
+    # The products as (image, channel, *taps, *pixels).
+    shape = (images, channels, *(a.kernel for a in axes), *(a.coarse for a in axes))
+    order = (0, 5, 6, 7, 2, 3, 4, 1) if across else None
+    layout = Layout.dense(shape, products.layout.dtype, order)
+    steps = layout.steps
+
+    terms = _terms(axes)
+    lanes = min(next_power_of_two(ceil_div(channels, CHANNELS)), WARP) if across else 1
+    own = min(ceil_div(channels, lanes), CHANNELS if prod(terms) <= 8 else 1)
+    tiling = tile(
+        images,
+        tuple(axis.fine for axis in axes),
+        points=1,
+        lanes=lanes,
+        width=4 * WARP,
+        chunks=ceil_div(channels, own * lanes),
+        may_be_flat=True,
+    )
+    index = index_type(
+        [fine, layout], largest=max(a.fine + a.low + a.kernel + a.stride for a in axes)
+    )
+    name = template("overlap_add", fine.dtype.name, layout.dtype.name, index, own, *terms)
+    of_axes: list[Any] = [
+        (divisor(axis.stride), axis.low, axis.coarse, axis.kernel, steps[5 + i], steps[2 + i])
+        for i, axis in enumerate(axes)
+    ]
+    return launch(
+        Kernel("overlap_add.cu", name),
+        tiling.blocks,
+        tiling.block,
+        (products, task.bias, task.fine),
+        tiling.words(),
+        (fine.steps[:2], [0] * missing, fine.steps[2:]),
+        of_axes,
+        (first, channels, steps[:2]),
+    )
