@@ -70,15 +70,22 @@ template <class S, class W> struct Columns {
     return multiply_add(fraction, parts[1], multiply(1 - fraction, parts[0]));
   }
 
-  // Samples one channel, and moves on to the next.
-  __device__ void advance(const ForwardParams<S>& p) {
-    const Value value = convert<Value>(interpolate(from[0], from[1], p.image));
+  // Samples COUNT channels, and moves on to the next.
+  template <int COUNT> __device__ void advance(const ForwardParams<S>& p) {
     const bool reads = right ? points[1].reads() : points[0].reads();
     const Value fixed = right ? constant(points[1], p)[0] : constant(points[0], p)[0];
-    if (live) store(to, reads ? value : fixed);
-    from[0].at += p.image.strides.inner;
-    from[1].at += p.image.strides.inner;
-    to += p.y_strides.inner;
+    Value values[COUNT];
+#pragma unroll
+    for (Value& value : values) {
+      value = convert<Value>(interpolate(from[0], from[1], p.image));
+      from[0].at += p.image.strides.inner;
+      from[1].at += p.image.strides.inner;
+    }
+#pragma unroll
+    for (const Value value : values) {
+      if (live) store(to, reads ? value : fixed);
+      to += p.y_strides.inner;
+    }
   }
 };
 
@@ -92,7 +99,7 @@ __device__ inline void sample_in_columns(const Sites<S, W>& own, int i, const Fo
   constexpr int UNROLL = W::UNIT_STEP ? 1 : W::UNROLL;  // channels that share a line go together
 #pragma unroll 1
   for (Index channel = first; channel < end; channel += UNROLL) {
-#pragma unroll
-    for (int u = 0; u < UNROLL; ++u) pair.advance(p);
+    pair.template advance<UNROLL>(p);
+    if (W::ONE_ROUND && UNROLL == W::UNROLL) break;
   }
 }

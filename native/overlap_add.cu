@@ -40,7 +40,7 @@ template <int TAPS, class Index> struct Terms {
 };
 
 template <class T, class Product, class Index, int CHANNELS, int DEEP, int TALL, int WIDE>
-__global__ void __launch_bounds__(MAX_THREADS, 1)
+__global__ void __launch_bounds__(MAX_THREADS)
     overlap_add(const OverlapParams<T, Product, Index> p) {
   if (is_spare_block<Index>(p.tiling.blocks)) return;
   const Tile<AXES, Index, 1, true> tile(p.tiling);

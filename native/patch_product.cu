@@ -180,7 +180,7 @@ __device__ inline void start_from(const float* biases, float (&sums)[STRIPS][STR
     memcpy(sums[i / STRIP<T>][i % STRIP<T>], own, sizeof own);
 }
 
-// HELD promises that DEPTH blocks are all of the input's.
+// HELD promises that DEPTH blocks are all of the input's. Without it, a span is WIDTH blocks.
 template <class T, class Index, Form FROM, Form TO, int STRIPS, int DEPTH, int WIDTH, bool HELD,
           int BLOCKS>
 __global__ void __launch_bounds__(MAX_THREADS / 2, BLOCKS)
@@ -228,5 +228,6 @@ __global__ void __launch_bounds__(MAX_THREADS / 2, BLOCKS)
     for (int i = 0; i < WIDTH * STRIPS; ++i)
       targets[i % STRIPS].write(sums[i / STRIPS][i % STRIPS], p.to,
                                 (output + i / STRIPS) * BLOCK<T> + own, p.output);
+    if (!HELD) break;
   }
 }

@@ -92,7 +92,11 @@ __device__ inline uint4 load_ahead(const uint4* from) {
 }
 
 __device__ inline unsigned round_to_tf32(unsigned bits) {
+#if __CUDA_ARCH__ >= 900 && !defined(OLDEST_GPU)
+  asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
+#else
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
+#endif
   return bits;
 }
 

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 import numpy as np
-from arrays import innermost, values
+from arrays import FLOATS, innermost, values
 
 
 def random_convolution(seed, dtype=np.float64, depthwise=False):
@@ -46,6 +46,27 @@ def random_convolution(seed, dtype=np.float64, depthwise=False):
             values(random, (batch, groups * outputs, *(fine if transposed else coarse)), dtype)
         ),
         options=options,
+    )
+
+
+def random_patches(seed, most_channels=40):
+    """The same for a layer whose kernel is its stride, and which tensor cores can run both ways."""
+    random = np.random.default_rng(seed)
+    dtype, last = FLOATS[seed % 3], seed % 2 == 1
+    rank, transposed, batch = int(random.integers(1, 4)), seed % 5 != 0, int(random.integers(1, 4))
+    stride = [*random.integers(1, 4, rank - 1).tolist(), 2]
+    coarse = [*random.integers(1, 5, rank - 1).tolist(), 4 * int(random.integers(1, 4))]
+    step = 8 if last else 1
+    inputs, outputs = (step * random.integers(1 + (not last), most_channels // step, 2)).tolist()
+    sizes = (coarse, np.multiply(coarse, stride))[:: 1 if transposed else -1]
+    order = innermost if last else np.asarray
+    return SimpleNamespace(
+        name="conv_transpose" if transposed else "conv",
+        x=order(values(random, (batch, inputs, *sizes[0]), dtype)),
+        w=values(random, (*(inputs, outputs)[:: 1 if transposed else -1], *stride), dtype),
+        bias=values(random, (outputs,), dtype),
+        dy=order(values(random, (batch, outputs, *sizes[1]), dtype)),
+        options={"stride": stride, "allow_tf32": True},
     )
 
 

@@ -118,7 +118,7 @@ def test_strict_float32_is_within_1e_5_of_float64_and_repeats(cupy, x, w, option
 
 def dense_call(cupy, size):
     x, w = cupy.ones((4, 64, size, size), np.float16), cupy.ones((64, 64, 2, 2), np.float16)
-    return lambda: ops.conv_transpose(x, w, stride=2), x
+    return lambda: ops.conv_transpose(x, w, stride=2, backend="cudnn"), x
 
 
 @pytest.mark.gpu

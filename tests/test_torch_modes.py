@@ -56,8 +56,14 @@ FAKED = BASIC | {
 }
 
 
+def planar(tensors):
+    """The last axis becomes the outermost but for the batch, as in a flow field."""
+    moved = [t.movedim(-1, 1).contiguous().movedim(1, -1) if t.dim() > 2 else t for t in tensors]
+    return [t.detach().requires_grad_() for t in moved]
+
+
 @pytest.mark.parametrize("name", FAKED)
-@pytest.mark.parametrize("arrange", [list, innermost])
+@pytest.mark.parametrize("arrange", [list, innermost, planar])
 def test_fakes_have_the_real_shapes_and_strides(device, name, arrange):
     calls = operators_of(FAKED[name].function, arrange(FAKED[name].tensors(device)))
     own = [(operator, args) for operator, args in calls if operator.namespace == "cudnn_ops"]

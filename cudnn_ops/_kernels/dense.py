@@ -1,8 +1,19 @@
 """Plans the dense layers that the native kernels can run, and says where they beat cuDNN."""
 
+from math import prod
+
+import numpy as np
+
 from .._problems.convolution import Convolution, Task
 from .._program import Program
 from . import convolution, overlap_add, patches
+
+MAX_FUSED_WEIGHTS = 2**16  # more leave the L1 cache, and make the layer's arithmetic its limit
+MAX_THIN_CHANNELS = 8
+MAX_THIN_COLUMNS = 128  # output channels times taps
+MIN_THIN_PIXELS = 2**14
+FEW_PIXELS = 2**11
+MAX_IMAGE_PRODUCTS = 2**29  # values of scratch, where one image is more than the usual share
 
 
 def plan(problem: Convolution) -> Program | str:
@@ -11,9 +22,7 @@ def plan(problem: Convolution) -> Program | str:
 
 def _objection(problem: Convolution) -> str | None:
     if problem.groups > 1:
-        return (
-            f"it runs dense and depthwise layers only: groups is not 1 or {problem.input_channels}"
-        )
+        return f"it needs groups to be 1 or {problem.input_channels}, got {problem.groups}"
     for task in problem.tasks:
         reasons = [path.objection(problem, task) for path in (patches, overlap_add)]
         if not task.is_empty and all(reasons):
@@ -21,10 +30,34 @@ def _objection(problem: Convolution) -> str | None:
     return None
 
 
+def _fuses(problem: Convolution, task: Task) -> bool:
+    return task.weight.layout.size <= MAX_FUSED_WEIGHTS and not patches.objection(problem, task)
+
+
 def _add_task(program: Program, problem: Convolution, task: Task) -> None:
-    is_fused = not patches.objection(problem, task)
+    is_fused = _fuses(problem, task) or overlap_add.objection(problem, task)
     (patches if is_fused else overlap_add).add_task(program, problem, task)
 
 
 def is_preferred(problem: Convolution) -> bool:
-    return False
+    """Whether to try it before cuDNN."""
+    return problem.groups == 1 and all(t.is_empty or _wins(problem, t) for t in problem.tasks)
+
+
+def _wins(problem: Convolution, task: Task) -> bool:
+    """cuDNN is at its best with channels last. It transposes planes, there and back."""
+    last, coarse = patches.is_channels_last(task), task.coarse.layout
+    if _fuses(problem, task):
+        return task.kind == "expand" or not last
+    columns, pixels = task.weight.layout.size // coarse.shape[1], coarse.size // coarse.shape[1]
+    is_huge = prod(coarse.shape[2:]) * columns > MAX_IMAGE_PRODUCTS
+    if task.kind != "expand" or is_huge or problem.dtype == np.float64:
+        return False
+    is_strided = any(axis.stride > 1 for axis in problem.axes)
+    is_thin = columns <= MAX_THIN_COLUMNS and task.fine.layout.shape[1] <= MAX_THIN_CHANNELS
+    is_strict = problem.dtype == np.float32 and not problem.allow_tf32
+    is_shuffle = all(axis.kernel == axis.stride for axis in problem.axes)
+    suits_cudnn = last and pixels > FEW_PIXELS and not patches.objection(problem, task)
+    return (is_thin and pixels >= MIN_THIN_PIXELS) or (
+        is_strided and (is_strict or (is_shuffle and not suits_cudnn))
+    )

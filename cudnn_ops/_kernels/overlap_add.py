@@ -27,7 +27,9 @@ from .tiling import tile
 MAX_TERMS = 64  # that meet at one fine pixel
 MAX_PRODUCT_BYTES = 2**29  # a larger batch goes a few images at a time
 MAX_IMAGES = 2**15  # at a time, well within cuBLAS's limit
-CHANNELS = 4  # per thread
+FEW_CHANNELS = 4
+MAX_CHANNELS = 8  # per thread
+LOADS_IN_FLIGHT = 32
 
 
 def objection(problem: Convolution, task: Task) -> str | None:
@@ -53,7 +55,7 @@ def add_task(program: Program, problem: Convolution, task: Task) -> None:
     cublas.library()  # so that another backend gets its turn if it is missing
     order = convolution.image_order(task.coarse, task.fine)
     # With many channels last, threads lie across them, so the products have them last too.
-    across = order is not None and task.fine.layout.shape[1] > CHANNELS
+    across = order is not None and task.fine.layout.shape[1] > FEW_CHANNELS
     orders = {"coarse": order, "weight": order if across else None}
     with (
         convolution.packed(program, task, orders, aligned=True) as task,
@@ -106,8 +108,9 @@ def _launch(
     steps = layout.steps
 
     terms = _terms(axes)
-    lanes = min(next_power_of_two(ceil_div(channels, CHANNELS)), WARP) if across else 1
-    own = min(ceil_div(channels, lanes), CHANNELS if prod(terms) <= 8 else 1)
+    lanes = min(next_power_of_two(ceil_div(channels, FEW_CHANNELS)), WARP // 2) if across else 1
+    most = min(max(LOADS_IN_FLIGHT // prod(terms), 1), MAX_CHANNELS)
+    own = min(ceil_div(channels, lanes), most)
     tiling = tile(
         images,
         tuple(axis.fine for axis in axes),

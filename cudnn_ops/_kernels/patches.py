@@ -105,10 +105,12 @@ def _even_share(count: int, most: int) -> int:
 
 def product_schedule(is_half: bool, inputs: int, outputs: int) -> Product:
     """For that many blocks of columns. A thread has registers for about 128 words and sums."""
+    strips = 1 if is_half else 2  # 32 pixels a warp, or reading the weights takes too long
     if inputs <= (4 if is_half else 8):
-        return Product(1, inputs, 1 if is_half else 2, 4)
+        return Product(strips, inputs, 1 if inputs <= 4 else 2, 3 if inputs <= 4 else 2)
     width = _even_share(outputs, 4 if is_half else 8)
-    return Product(1, 2 if is_half else 4, width, 2 if is_half else 3)
+    depth = _even_share(inputs, 2 if width > 4 else 4)
+    return Product(strips, depth, width, 3 if is_half and width <= 2 else 2)
 
 
 def _add_product(program: Program, problem: Convolution, task: Task, last: bool) -> None:
@@ -150,7 +152,8 @@ def _add_product(program: Program, problem: Convolution, task: Task, last: bool)
     pixels = _pixel_words(problem, task)
     tiles = ceil_div(pixels[0], schedule.warps * schedule.strips * GROUPS * pack // 2)
     rounds = outputs // schedule.width
-    span = ceil_div(rounds, ceil_div(schedule.busy, tiles * schedule.warps))
+    held = inputs == schedule.depth
+    span = ceil_div(rounds, ceil_div(schedule.busy, tiles * schedule.warps)) if held else 1
     spans = ceil_div(rounds, span)
     forms = (
         ["channels_last"] * 2 if last else ["coarse_planes", "fine_planes"][:: 1 if expands else -1]
@@ -159,7 +162,7 @@ def _add_product(program: Program, problem: Convolution, task: Task, last: bool)
         schedule.strips,
         schedule.depth,
         schedule.width,
-        inputs == schedule.depth,
+        held,
         schedule.blocks,
     )
     name = template("patch_product", dtype.name, index, *(f"Form::{f}" for f in forms), *counts)

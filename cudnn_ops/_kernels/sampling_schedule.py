@@ -80,7 +80,8 @@ def _over_planes(problem: Sampling) -> Schedule:
         # In 2-D, blocks of one round do best. Where finding the taps costs more, it is shared.
         rounds = 1 if count <= 4 and unroll >= FEW_CHANNELS else 8
         return Schedule(2 if 2 * unroll * count <= LOADS_IN_FLIGHT else 1, unroll, rounds=rounds)
-    if count > 8 or unroll > FEW_CHANNELS or (has_channels_innermost(x) and not problem.is_matrix):
+    is_interleaved_image = has_channels_innermost(x) and count <= 4 and not problem.is_matrix
+    if count > 8 or unroll > FEW_CHANNELS or is_interleaved_image:
         return Schedule(1, unroll)
     if not is_light(problem) or problem.channels > 3:
         return Schedule(2, unroll, blocks=1 if x.dtype.itemsize == 8 else 0)  # or doubles spill
@@ -89,7 +90,7 @@ def _over_planes(problem: Sampling) -> Schedule:
         return Schedule(
             points, unroll, width=WARP if problem.rank == 2 else 16, threads=128, blocks=4
         )
-    return Schedule(2, unroll, threads=128, blocks=6 if count <= 4 else 4)
+    return Schedule(2, unroll, threads=128, blocks=6 if count <= 4 else 5)
 
 
 def _over_lanes(problem: Sampling, pack: int) -> Schedule:

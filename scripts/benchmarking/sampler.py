@@ -198,9 +198,7 @@ def _is_near_whole(positions: torch.Tensor) -> torch.Tensor:
 
 def _random(workload: Workload, shape: Shape) -> torch.Tensor:
     values = torch.randn(shape, dtype=workload.dtype, device="cuda")
-    return (
-        values.contiguous(memory_format=torch.channels_last) if workload.channels_last else values
-    )
+    return values.movedim(1, -1).contiguous().movedim(-1, 1) if workload.channels_last else values
 
 
 def _inputs(workload: Workload) -> tuple[torch.Tensor, torch.Tensor, Shape]:

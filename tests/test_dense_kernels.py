@@ -1,0 +1,155 @@
+"""The native paths for dense layers: random geometries, and where "auto" takes them."""
+
+import re
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+from arrays import FLOATS, assert_close
+from backends import Emulated, Gpu, Reference
+from emulator import kernels_of
+from geometries import all_results, random_convolution, random_patches
+
+import cudnn_ops as ops
+from cudnn_ops import _stack
+from cudnn_ops._kernels import cublas, dense
+from cudnn_ops._layout import Layout, channels_last_order
+from cudnn_ops._problems import convolution as problems
+
+TF32 = 2e-3
+
+
+def tolerance(call):
+    return TF32 if call.x.dtype == np.float32 else None
+
+
+def overlapping(seed):
+    """The seed's first random layer that is transposed and undilated, with its groups made one."""
+    for attempt in range(1000 * seed, 1000 * seed + 1000):
+        call = random_convolution(attempt, FLOATS[seed % 4])
+        options = call.options
+        if call.name == "conv_transpose" and set(options["dilation"]) == {1} and len(call.w) > 1:
+            bias = call.bias[: call.w.shape[1]]
+            return (call.x, call.w, bias), options | {"groups": 1}
+    raise AssertionError("no such layer")
+
+
+def test_patches_on_the_cpu(emulator):
+    calls = [random_patches(seed) for seed in range(12)]
+    emulator.build(kernels_of(lambda: [all_results(Reference(), call) for call in calls]))
+    for call in calls:
+        got, want = all_results(Emulated(emulator), call), all_results(Reference(), call)
+        assert_close(got, want, tolerance(call))
+
+
+def test_overlap_add_on_the_cpu(emulator):
+    calls = [overlapping(seed) for seed in range(24)]
+    emulator.build(kernels_of(lambda: [ops.conv_transpose(*a, **k) for a, k in calls]))
+    for arrays, options in calls:
+        got = Emulated(emulator).conv_transpose(*arrays, **options)
+        assert_close(got, ops.conv_transpose(*arrays, **options))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(60))
+def test_patches_agree_with_cudnn_and_the_reference(seed):
+    call = random_patches(seed, most_channels=160)
+    got = all_results(Gpu("native"), call)
+    assert_close(got, all_results(Reference(), call), tolerance(call))
+    assert_close(got, all_results(Gpu("cudnn"), call, deterministic=True), tolerance(call))
+    assert_close(got, all_results(Gpu("native"), call), 0)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(100))
+def test_overlap_add_agrees_with_cudnn_and_the_reference(seed):
+    arrays, options = overlapping(seed)
+    got = Gpu("native").conv_transpose(*arrays, **options)
+    assert_close(got, ops.conv_transpose(*arrays, **options))
+    assert_close(got, Gpu("cudnn").conv_transpose(*arrays, **options, deterministic=True))
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:3])
+@pytest.mark.parametrize("kernel", [2, 3])
+def test_a_non_finite_pixel_reaches_its_own_patch_only(anywhere, dtype, kernel):
+    x, w = np.ones((1, 5, 3, 4), dtype), np.ones((5, 3, kernel, kernel), dtype)
+    x[0, 4, 1, 1], x[0, 0, 2, 3] = np.inf, np.nan
+    options = {"stride": 2, "allow_tf32": True}
+    if isinstance(anywhere, Gpu):
+        anywhere = Gpu("native")
+    assert_close(anywhere.conv_transpose(x, w, **options), ops.conv_transpose(x, w, **options))
+
+
+def layer(x, outputs, kernel, dtype="float16", last=False, tf32=True, wrt=None):
+    dtype, rank = np.dtype(dtype), len(x) - 2
+    order = channels_last_order(len(x)) if last else None
+    x, w = Layout.dense(x, dtype, order), Layout.dense((x[1], outputs, *[kernel] * rank), dtype)
+    options = (2, (kernel - 2) // 2, 0, None, 1, 1, tf32, False, False)
+    forward = problems.forward(True, x, w, None, None, *options)
+    return (
+        problems.backward(True, forward.results[0], x, w, None, *options, wrt) if wrt else forward
+    )
+
+
+U_NET = ((16, 128, 128, 128), 64, 2)
+
+
+@pytest.mark.parametrize(
+    ("problem", "capability", "kernel"),
+    [
+        (layer(*U_NET), 90, "patch_product"),
+        (layer(*U_NET, "float32", last=True), 80, "patch_product"),
+        (layer(*U_NET, wrt="x"), 90, "patch_product"),
+        (layer(*U_NET, wrt="w"), 90, "patch_correlate"),
+        (layer(*U_NET, last=True, wrt="x"), 90, None),
+        (layer(*U_NET), 75, "overlap_add"),
+        (layer(*U_NET, wrt=("x", "w")), 75, None),
+        (layer(*U_NET, "float32", tf32=False), 90, "overlap_add"),
+        (layer((2, 320, 4, 4, 4), 320, 2), 90, "overlap_add"),
+        (layer((8, 512, 64, 64), 256, 2, last=True), 90, None),
+        (layer((128, 64, 64, 64), 3, 4), 90, "overlap_add"),
+        (layer((128, 256, 16, 16), 128, 4), 90, None),
+    ],
+)
+def test_auto_takes_a_native_path_only_where_it_wins_and_can_run(problem, capability, kernel):
+    with (
+        mock.patch.object(_stack, "capability", lambda: capability),
+        mock.patch.object(cublas, "library"),
+    ):
+        program = dense.plan(problem) if dense.is_preferred(problem) else None
+    if kernel is None:
+        assert not program or isinstance(program, str)
+    else:
+        names = [step.kernel.name for step in program.steps if hasattr(step, "kernel")]
+        assert any(name.startswith(kernel) for name in names)
+
+
+def test_cublas_constants_match_its_headers(cupy):
+    include = Path(cublas.library()._name).parents[1] / "include"
+    if not (include / "cublas_api.h").exists():
+        pytest.skip("cuBLAS came without its headers")
+    text = (include / "cublas_api.h").read_text()
+    text += (Path(_stack.headers()) / "library_types.h").read_text()
+    values = {name: int(value) for name, value in re.findall(r"(\w+)\s*=\s*(-?\d+)\b", text)}
+    types = {"float32": "32F", "float64": "64F", "float16": "16F", "bfloat16": "16BF"}
+    assert {name: values[f"CUDA_R_{code}"] for name, code in types.items()} == cublas.DATA_TYPES
+    for name in ("COMPUTE_32F", "COMPUTE_64F", "COMPUTE_32F_FAST_TF32", "GEMM_DEFAULT"):
+        assert getattr(cublas, name) == values[f"CUBLAS_{name}"]
+    assert values["CUBLAS_STATUS_ALLOC_FAILED"] == cublas.STATUS_ALLOC_FAILED
+    mode = "DISALLOW_REDUCED_PRECISION_REDUCTION"
+    assert getattr(cublas, mode) == values[f"CUBLAS_MATH_{mode}"]
+
+
+@pytest.mark.gpu
+def test_a_matrix_product_follows_its_stream_and_can_be_captured(cupy):
+    x, w = cupy.ones((4, 64, 9, 9), np.float32), cupy.ones((64, 3, 2, 2), np.float32)
+    ops.conv_transpose(x, w, stride=2, backend="native")
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        y = ops.conv_transpose(x, w, stride=2, backend="native")
+        graph = stream.end_capture()
+        x *= 2
+        graph.launch(stream)
+        assert (y.get() == 128).all()
