@@ -54,7 +54,7 @@ template <class T, class Index> struct ProductParams {
   T* to;
   CoarsePixels<Index> pixels;
   PatchMatrix<Index> input, output;
-  Word<Index> blocks, input_blocks, output_blocks, span;  // the second and third with their padding
+  Word<Index> blocks, input_blocks, output_blocks, span;  // the third is a multiple of WIDTH
   Divisor<Index> spans;
 };
 
@@ -219,6 +219,8 @@ __global__ void __launch_bounds__(MAX_THREADS / 2, BLOCKS)
       if (!HELD) read(input);
 #pragma unroll
       for (int i = 0; i < DEPTH * WIDTH; ++i) {
+        // The branch also keeps the compiler from loading more weights ahead than it has room for.
+        if (i % WIDTH == 0 && input + i / WIDTH >= inputs) break;
         const Index block = (output + i % WIDTH) * inputs + input + i / WIDTH;
         add_block<T>(sums[i % WIDTH], words[i / WIDTH],
                      p.weights + (block * TILES<T> * WARP + threadIdx.x));

@@ -109,7 +109,7 @@ def product_schedule(is_half: bool, inputs: int, outputs: int) -> Product:
     if inputs <= (4 if is_half else 8):
         return Product(strips, inputs, 1 if inputs <= 4 else 2, 3 if inputs <= 4 else 2)
     width = _even_share(outputs, 4 if is_half else 8)
-    depth = _even_share(inputs, 2 if width > 4 else 4)
+    depth = _even_share(inputs, 4 if width <= 6 else 2)
     return Product(strips, depth, width, 3 if is_half and width <= 2 else 2)
 
 
@@ -123,18 +123,16 @@ def _add_product(program: Program, problem: Convolution, task: Task, last: bool)
     )
     inputs, outputs = (ceil_div(size, MEMBERS * pack) for size in sizes)
     schedule = product_schedule(dtype.itemsize == 2, inputs, outputs)
-    inputs = ceil_div(inputs, schedule.depth) * schedule.depth
     outputs = ceil_div(outputs, schedule.width) * schedule.width
     weights = program.allocate(Layout.dense((outputs, inputs, (MEMBERS * pack) ** 2), dtype))
     biases = program.allocate(Layout.dense((outputs, MEMBERS * pack), np.dtype(np.float32)))
-    # A padded column's offset is computed, though never used.
+    # The offsets of columns past the end are computed, though never used.
+    padded = (inputs + schedule.depth, outputs)
     reach = max(
-        image.size + image.size // image.shape[0] // max(size, 1) * (padded * MEMBERS * pack - size)
-        for image, size, padded in zip(
-            (source.layout, task.target.layout), sizes, (inputs, outputs), strict=True
-        )
+        image.layout.size * ceil_div(blocks * MEMBERS * pack, size)
+        for image, size, blocks in zip((source, task.target), sizes, padded, strict=True)
     )
-    index = index_type([weights.layout], largest=2 * reach)
+    index = index_type([weights.layout], largest=reach)
 
     packs = weights.layout.size // pack
     per_bias = taps if expands and not last else 1
