@@ -1,18 +1,32 @@
 #!/usr/bin/env bash
 # Usage: scripts/sanitize.sh [memcheck|racecheck|initcheck] [PYTEST OPTIONS]
-# Runs the kernels' GPU tests under compute-sanitizer, with CuPy's pool off so that overruns show.
+# Reruns the kernels' GPU tests under compute-sanitizer, with CuPy's pool off so that overruns show.
+# Without the name of a tool, it runs all three.
 set -euo pipefail
 source "$(dirname "$0")/environment.sh"
 prepare test
 cd "$ROOT"
 
-# A sanitizer for each share of the tests, side by side.
-shards=$(nproc) jobs=() status=0
-for shard in $(seq "$shards"); do
-  compute-sanitizer --tool "${1:-memcheck}" --report-api-errors no --error-exitcode 1 \
-    "$PYTHON" -m pytest -q -x -p no:cacheprovider -m "gpu and not huge" --require-gpu --no-pool \
-    --shard "$shard/$shards" tests/test_backends.py tests/test_*_edges.py tests/test_sampling_routes.py tests/test_dense_kernels.py "${@:2}" &
-  jobs+=($!)
+files=(tests/test_{backends,convolution,dense_kernels,hostile_arguments,rearranging,stress}.py
+  tests/test_*_edges.py tests/test_sampling_routes.py)
+tools=(memcheck racecheck initcheck) shards=$(nproc) status=0
+if [[ " ${tools[*]} " == *" ${1:-} "* ]]; then
+  tools=("$1")
+  shift
+fi
+
+for tool in "${tools[@]}"; do
+  # Races inside NVIDIA's libraries are not ours. Our kernels are templates in no namespace.
+  filter=() jobs=()
+  if [ "$tool" = racecheck ]; then filter=(--kernel-name 'regex=^_Z[0-9]+[a-z_]+I'); fi
+  for shard in $(seq "$shards"); do
+    compute-sanitizer --tool "$tool" "${filter[@]}" --report-api-errors no --error-exitcode 1 \
+      "$PYTHON" -m pytest -q -x -p no:cacheprovider -m "gpu and not huge and not unsanitized" \
+      --require-gpu --no-pool --shard "$shard/$shards" "$@" "${files[@]}" &
+    jobs+=($!)
+  done
+  result=passed
+  for job in "${jobs[@]}"; do wait "$job" || { result=FAILED status=1; }; done
+  echo "$tool $result"
 done
-for job in "${jobs[@]}"; do wait "$job" || status=1; done
 exit $status

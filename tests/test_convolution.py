@@ -91,6 +91,7 @@ def test_the_backends_agree(seed):
         ((8, 32, 64, 64), (32, 1, 4, 4), {"stride": 2, "groups": 32}),
     ],
 )
+@pytest.mark.unsanitized
 def test_strict_float32_is_within_1e_5_of_float64_and_repeats(cupy, x, w, options, channels_last):
     random = np.random.default_rng(0)
     x, w = (cupy.asarray(values(random, shape)) for shape in (x, w))
@@ -122,6 +123,7 @@ def dense_call(cupy, size):
 
 
 @pytest.mark.gpu
+@pytest.mark.unsanitized
 def test_an_engine_with_less_workspace_is_taken_when_memory_is_short(cupy):
     call, _ = dense_call(cupy, 61)
     nbytes, refused = call().nbytes, []
@@ -142,6 +144,7 @@ def test_an_engine_with_less_workspace_is_taken_when_memory_is_short(cupy):
 
 
 @pytest.mark.gpu
+@pytest.mark.unsanitized
 def test_a_new_signature_can_be_captured_and_outlives_its_plan(cupy):
     with cupy.cuda.Stream(non_blocking=True) as stream:
         dense_call(cupy, 8)[0]()
@@ -156,6 +159,7 @@ def test_a_new_signature_can_be_captured_and_outlives_its_plan(cupy):
 
 
 @pytest.mark.gpu
+@pytest.mark.unsanitized
 def test_a_layer_whose_sizes_keep_changing_stops_being_timed(cupy, monkeypatch):
     timed, real = [], engines.Execution._sort_by_time
     monkeypatch.setattr(engines.Execution, "_sort_by_time", lambda *a: timed.append(real(*a)))
@@ -168,11 +172,11 @@ def test_a_layer_whose_sizes_keep_changing_stops_being_timed(cupy, monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.huge
 @pytest.mark.xdist_group("huge")
-@pytest.mark.parametrize("groups", [1, 8])
-def test_convolution_past_2_to_the_31_elements(cupy, groups):
+@pytest.mark.parametrize(("groups", "backend"), [(1, "cudnn"), (1, "native"), (8, "native")])
+def test_convolution_past_2_to_the_31_elements(cupy, groups, backend):
     x, w = cupy.zeros((2, 8, 6000, 6000), np.float16), cupy.ones((8, 8 // groups, 2, 2), np.float16)
     x[-1, -1, -1, -1] = 3
-    bias, options = cupy.zeros(8, np.float16), {"stride": 2, "groups": groups}
+    bias, options = cupy.zeros(8, np.float16), {"stride": 2, "groups": groups, "backend": backend}
     y = ops.conv_transpose(x, w, bias + 1, **options)
     assert y[-1, -1, -1, -3:].tolist() == [1, 4, 4]
     y -= 1

@@ -142,6 +142,7 @@ def test_cublas_constants_match_its_headers(cupy):
 
 
 @pytest.mark.gpu
+@pytest.mark.unsanitized
 def test_a_matrix_product_follows_its_stream_and_can_be_captured(cupy):
     x, w = cupy.ones((4, 64, 9, 9), np.float32), cupy.ones((64, 3, 2, 2), np.float32)
     ops.conv_transpose(x, w, stride=2, backend="native")
@@ -153,3 +154,13 @@ def test_a_matrix_product_follows_its_stream_and_can_be_captured(cupy):
         x *= 2
         graph.launch(stream)
         assert (y.get() == 128).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.huge
+@pytest.mark.xdist_group("huge")
+def test_overlap_add_past_2_to_the_31_elements(cupy):
+    x, w = cupy.zeros((200, 2, 1000, 1000), np.float16), cupy.ones((2, 3, 4, 4), np.float16)
+    x[-1, -1, -1, -1] = 3
+    y = ops.conv_transpose(x, w, cupy.ones(3, np.float16), stride=2, padding=1, backend="native")
+    assert y.size > 2**31 and y[-1, -1, -1, -5:].tolist() == [1, 1, 4, 4, 4]

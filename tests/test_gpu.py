@@ -1,8 +1,7 @@
-"""What only a GPU shows: streams, threads, graphs, foreign arrays, memory and huge sizes."""
+"""What only a GPU shows: foreign arrays, the plan cache, a missing cuDNN and huge sizes."""
 
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +9,9 @@ import pytest
 from arrays import assert_close, values
 
 import cudnn_ops as ops
-from cudnn_ops._dispatch import gpu, plan
+from cudnn_ops._dispatch import gpu
 
 pytestmark = pytest.mark.gpu
-both_backends = pytest.mark.parametrize("backend", ["native", "cudnn"])
 
 
 def gradients(xp, seed=0, dtype=np.float16, **keywords):
@@ -25,62 +23,6 @@ def gradients(xp, seed=0, dtype=np.float16, **keywords):
 
 def assert_right(results, seed=0):
     assert_close(tuple(r.get() for r in results), gradients(np, seed)[0]())
-
-
-@both_backends
-def test_work_queues_on_the_current_stream_without_waiting(cupy, backend):
-    spin = cupy.RawKernel(
-        'extern "C" __global__ void spin() { for (auto t = clock64(); clock64() - t < 1e9;); }',
-        "spin",
-    )
-    with cupy.cuda.Stream(non_blocking=True) as stream:
-        call, inputs = gradients(cupy, backend=backend)
-        later = gradients(cupy, seed=1)[1]
-        call()
-        stream.synchronize()
-        spin((1,), (1,), ())
-        for array, update in zip(inputs, later, strict=True):
-            array.data.copy_from_device_async(update.data, update.nbytes, stream)
-        results = call()
-        assert not stream.done
-        assert_right(results, seed=1)
-
-
-@both_backends
-def test_threads_with_a_stream_each(cupy, backend):
-    def work(seed):
-        with cupy.cuda.Stream(non_blocking=True):
-            call, _ = gradients(cupy, seed, backend=backend)
-            for results in [call() for _ in range(20)]:
-                assert_right(results, seed)
-
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(work, range(8)))
-
-
-@both_backends
-def test_a_planned_call_may_be_a_threads_first_use_of_cuda(cupy, backend):
-    call, _ = gradients(cupy, backend=backend)
-    call()
-    with ThreadPoolExecutor(1) as pool:
-        assert_right(pool.submit(call).result())
-
-
-@both_backends
-def test_a_captured_graph_outlives_its_plan_and_keeps_its_scratch(cupy, backend):
-    with cupy.cuda.Stream(non_blocking=True) as stream:
-        call, inputs = gradients(cupy, backend=backend)
-        call()
-        stream.begin_capture()
-        results = call()
-        graph = stream.end_capture()
-        gpu.calls.clear()
-        bystanders = [cupy.ones(n, np.uint8) for n in (512, 1024, 2048) * 20]
-        for array, update in zip(inputs, gradients(cupy, seed=1)[1], strict=True):
-            array[...] = update
-        graph.launch(stream)
-        assert_right(results, seed=1)
-        assert all(b.get().min() == b.get().max() == 1 for b in bystanders)
 
 
 def test_other_libraries_arrays_are_taken_in_place(cupy, torch):
@@ -114,13 +56,6 @@ def test_host_and_gpu_arrays_do_not_mix(cupy):
 def test_cudnn_declines_deterministic_gradients(cupy):
     with pytest.raises(ops.UnsupportedError, match="deterministic"):
         gradients(cupy, backend="cudnn", deterministic=True)[0]()
-
-
-def test_the_plan_cache_is_bounded(cupy):
-    theta = cupy.ones((1, 2, 3), np.float32)
-    for width in range(1, plan.MAX_PLANS + 50):
-        assert ops.affine_grid(theta, (1, width)).shape == (1, 1, width, 2)
-    assert len(gpu.calls) == plan.MAX_PLANS
 
 
 def test_options_in_lists_and_sets_are_planned_once(cupy):

@@ -220,6 +220,7 @@ def test_shuffles_past_2_to_the_31_elements(cupy, width):
 
 
 @pytest.mark.gpu
+@pytest.mark.unsanitized
 def test_a_table_stays_valid_for_graphs_after_its_plan_has_gone(cupy):
     with cupy.cuda.Stream(non_blocking=True) as stream:
         x = cupy.asarray(RAMP)

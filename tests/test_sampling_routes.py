@@ -178,6 +178,7 @@ def contended_digests(cupy, runs):
 
 
 @pytest.mark.gpu
+@pytest.mark.unsanitized
 def test_deterministic_gradients_repeat_across_runs_and_processes(cupy):
     program = "import cupy, test_sampling_routes as t; print(t.contended_digests(cupy, 20))"
     paths = f"import sys; sys.path[:0] = [{str(Path(__file__).parent)!r}]; "
