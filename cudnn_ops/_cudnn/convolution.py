@@ -58,21 +58,27 @@ def _add_task(program: Program, problem: Convolution, task: Task) -> None:
     axes = tuple(map(evenly_padded, problem.axes))
     orders = {"coarse": order, "fine": order, "weight": order}
     with convolution.packed(program, task, orders, aligned=True) as task:
-        fine = task.fine.layout
-        shift = (0, 0, *(own.low - even.low for own, even in zip(problem.axes, axes, strict=True)))
-        shape = (*fine.shape[:2], *(axis.fine for axis in axes))
         if axes == problem.axes:
             _add_execution(program, problem, axes, task, order)
-        elif task.kind == "expand":
-            canvas = program.allocate(Layout.dense(shape, fine.dtype, order))
-            _add_execution(program, problem, axes, task._replace(fine=canvas), order)
-            _add_shifted_copy(program, canvas, task.fine, shift)
         else:
-            canvas = program.allocate(Layout.dense(shape, fine.dtype, order))
-            _add_shifted_copy(program, task.fine, canvas, tuple(-s for s in shift))
-            _add_execution(program, problem, axes, task._replace(fine=canvas), order)
+            _add_on_canvas(program, problem, axes, task, order)
         if task.bias:
             add_bias(program, task.target, task.bias)
+
+
+def _add_on_canvas(
+    program: Program, problem: Convolution, axes: Sequence[Axis], task: Task, order: Shape | None
+) -> None:
+    """Runs the task on a fine image of the size that `axes` give."""
+    fine = task.fine.layout
+    shift = (0, 0, *(own.low - even.low for own, even in zip(problem.axes, axes, strict=True)))
+    shape = (*fine.shape[:2], *(axis.fine for axis in axes))
+    canvas = program.allocate(Layout.dense(shape, fine.dtype, order))
+    if task.kind != "expand":
+        _add_shifted_copy(program, task.fine, canvas, tuple(-s for s in shift))
+    _add_execution(program, problem, axes, task._replace(fine=canvas), order)
+    if task.kind == "expand":
+        _add_shifted_copy(program, canvas, task.fine, shift)
 
 
 def _add_shifted_copy(program: Program, source: Buffer, target: Buffer, shift: Shape) -> None:

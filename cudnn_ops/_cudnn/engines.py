@@ -57,13 +57,13 @@ class Execution:
     def __init__(
         self, operation: Descriptor, refused: set[str], slots: Sequence[int], timed: bool
     ) -> None:
-        self._operation, self._slots, self._to_be_timed = operation, slots, timed
+        self._operation = operation  # the engines refer to it
+        self._slots, self._to_be_timed = slots, timed
         # Another engine gives other bits, so a deterministic call runs out of memory instead.
         self._may_vary = "NONDETERMINISTIC" not in refused
         self._source = usable_engines(operation, refused, handle())
-        self._engines: list[
-            Engine
-        ] = []  # the best first. None is dropped: a graph may have captured it.
+        # The best first. None is dropped: a graph may have captured it.
+        self._engines: list[Engine] = []
         self._bound: tuple[object, Descriptor | None] = (None, None)
         self._lock = threading.Lock()  # an execution plan serves one thread at a time
         self.has_engine = next(self._candidates(), None) is not None

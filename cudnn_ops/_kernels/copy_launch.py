@@ -1,13 +1,14 @@
 """Chooses the kernel for one strided copy. The shuffles are such copies."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import gcd, prod
 from typing import Any, NamedTuple
 
 from .._layout import MAX_ALIGNMENT, Shape
 from .._program import Buffer, Dim3, Kernel, Launch
 from .launches import MAX_THREADS, ceil_div, divisor, index_type, launch, span, template
+from .walk import Axis, in_words, merged
 
 TRANSPOSE_TILE = 32  # as in copy.cu
 MIN_TRANSPOSED_AXIS = 8  # a shorter axis leaves most of a tile idle
@@ -20,38 +21,6 @@ MAX_STREAMS = 64
 MAX_RUN_BYTES = 128  # of a thread's interleaved run, which passes through shared memory
 
 
-class Axis(NamedTuple):
-    size: int
-    source: int
-    target: int
-
-
-def merged(axes: Iterable[Axis]) -> list[Axis]:
-    """The fewest axes that walk the same way. They come the fastest first."""
-    result: list[Axis] = []
-    for axis in axes:
-        if axis.size == 1:
-            continue
-        if result and axis[1:] == tuple(step * result[-1].size for step in result[-1][1:]):
-            result[-1] = result[-1]._replace(size=result[-1].size * axis.size)
-        else:
-            result.append(axis)
-    return result
-
-
-def in_words(axes: Sequence[Axis], itemsize: int, alignment: int) -> tuple[int, list[Axis]]:
-    """From strides in bytes to the widest word that moves the same bytes, and strides in words.
-
-    The first axis that it gives is the run of words that is contiguous on both sides.
-    """
-    run, others = itemsize, list(axes)
-    if others and others[0][1:] == (run, run):
-        run *= others.pop(0).size
-    word = gcd(alignment, run, *(step for axis in others for step in axis[1:]))
-    scaled = [Axis(size, source // word, target // word) for size, source, target in others]
-    return word, [Axis(run // word, 1, 1), *scaled]
-
-
 def copy_launch(source: Buffer, target: Buffer, starts: Shape = (0, 0)) -> Launch:
     """`starts` are in bytes. Types may differ only between aligned float arrays."""
     a, b = source.layout, target.layout
@@ -62,7 +31,7 @@ def copy_launch(source: Buffer, target: Buffer, starts: Shape = (0, 0)) -> Launc
         types, sizes = [f"uint{8 * word}"] * 2, (word, word)
     else:
         types, sizes = [a.dtype.name, b.dtype.name], (a.dtype.itemsize, b.dtype.itemsize)
-        axes = [Axis(size, step // sizes[0], to // sizes[1]) for size, step, to in axes]
+        axes = [Axis(size, step // sizes[0], to // sizes[1]) for size, step, to, _ in axes]
     axes = merged(axes)
     reach = max(span(a, sizes[0]), span(b, sizes[1]))
     job = _Copy(
@@ -149,7 +118,10 @@ class _Copy(NamedTuple):
         along, *others = axes
         offsets = _offsets(woven, side=1 if name == "interleave" else 2)
         pack = gcd(
-            alignment // word, along.size, *offsets, *(step for axis in others for step in axis[1:])
+            alignment // word,
+            along.size,
+            *offsets,
+            *(step for axis in others for step in axis.steps),
         )
         while pack > 1 and len(offsets) * pack * word > MAX_RUN_BYTES:
             pack //= 2

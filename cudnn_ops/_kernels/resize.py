@@ -10,6 +10,7 @@ from .._problems.resize import Resize
 from .._program import Buffer, Kernel, Program
 from .copy import aligned
 from .launches import MAX_THREADS, ceil_div, divisor, index_type, launch, span, template
+from .walk import Axis, in_words, merged
 
 MAX_LOADS = 32  # in flight per thread
 BYTES_IN_FLIGHT = 32  # per thread
@@ -20,20 +21,13 @@ MAX_SUMMED_LOADS = 4
 MAX_FACTOR = 8  # that is unrolled
 
 
-class _Axis(NamedTuple):
-    size: int  # in the target
-    source: int  # strides
-    target: int
-    table: Array = None
-
-
 class _Walk(NamedTuple):
     """The axes of a launch, in elements of `word` bytes."""
 
     word: int
     alignment: int  # in elements
-    layers: _Axis
-    places: list[_Axis]  # the fastest first
+    layers: Axis
+    places: list[Axis]  # the fastest first
 
 
 def plan(problem: Resize) -> Program:
@@ -44,26 +38,19 @@ def plan(problem: Resize) -> Program:
     return program
 
 
-def _axes(source: Layout, target: Layout, tables: list[Array]) -> list[_Axis]:
-    """In bytes, the target's fastest first. Neighbours without tables merge where they can."""
-    axes: list[_Axis] = []
-    for i in reversed(target.order):
-        axis = _Axis(
-            target.shape[i], source.strides[i], target.strides[i], tables[i - 2] if i > 1 else None
-        )
-        last = axes[-1] if axes and axes[-1].table is None and axis.table is None else None
-        if last and axis[1:3] == (last.source * last.size, last.target * last.size):
-            axes[-1] = last._replace(size=last.size * axis.size)
-        elif axis.size > 1 or axis.table is not None:
-            axes.append(axis)
-    return axes
+def _axes(source: Layout, target: Layout, tables: list[Array]) -> list[Axis]:
+    """In bytes, the target's fastest first."""
+    tables = [None, None, *tables]
+    return merged(
+        Axis(target.shape[i], source.strides[i], target.strides[i], tables[i])
+        for i in reversed(target.order)
+    )
 
 
-def _walk(axes: list[_Axis], word: int, alignment: int) -> _Walk:
-    axes = [a._replace(source=a.source // word, target=a.target // word) for a in axes]
+def _walk(axes: list[Axis], word: int, alignment: int) -> _Walk:
     first_tabled = next(i for i, axis in enumerate(axes) if axis.table is not None)
     outer = [i for i in range(first_tabled, len(axes)) if axes[i].table is None]
-    layers = axes.pop(max(outer, key=lambda i: axes[i].size)) if outer else _Axis(1, 0, 0)
+    layers = axes.pop(max(outer, key=lambda i: axes[i].size)) if outer else Axis(1, 0, 0)
     return _Walk(word, alignment // word, layers, axes)
 
 
@@ -71,11 +58,8 @@ def _add_forward(program: Program, problem: Resize) -> None:
     x, y = problem.x.layout, problem.y.layout
     axes = _axes(x, y, list(map(problem.sources, range(x.ndim - 2))))
     # Bytes that stay together, such as a pixel's channels, move as the widest words that fit.
-    run = x.dtype.itemsize
-    if axes[0].table is None and axes[0][1:3] == (run, run):
-        run *= axes.pop(0).size
-    word = gcd(x.alignment, y.alignment, run, *(step for axis in axes for step in axis[1:3]))
-    walk = _walk([_Axis(run // word, word, word)] * (run > word) + axes, word, y.alignment)
+    word, axes = in_words(axes, x.dtype.itemsize, gcd(x.alignment, y.alignment))
+    walk = _walk(axes, word, y.alignment)
 
     dense, count = 0, 1
     while dense < len(walk.places) and walk.places[dense].target == count:
@@ -125,17 +109,17 @@ def _add_backward(program: Program, problem: Resize) -> None:
     dy, dx = aligned(program, problem.y), problem.x
     itemsize = dx.layout.dtype.itemsize
     axes = _axes(dy.layout, dx.layout, list(map(problem.bounds, range(dx.layout.ndim - 2))))
-    walk = _walk(axes, itemsize, dy.layout.alignment)
+    walk = _walk([axis.in_units(itemsize) for axis in axes], itemsize, dy.layout.alignment)
     first, *others = walk.places
     # A whole factor on the fastest axis needs no table, and lets a thread load whole packs.
     wide = 1 if first.table is None else int(first.table[1])
     regular = first.table is None or np.array_equal(first.table, wide * np.arange(first.size + 1))
-    steps = [step for axis in (walk.layers, *others) for step in axis[1:3]]
+    steps = [step for axis in (walk.layers, *others) for step in axis.steps]
     loaded = gcd(walk.alignment, first.size * wide, *steps[::2])
     pack = 1
-    if regular and first[1:3] == (1, 1) and wide <= MAX_FACTOR:
+    if regular and first.steps == (1, 1) and wide <= MAX_FACTOR:
         pack = gcd(loaded // wide, *steps[1::2]) if loaded % wide == 0 else 1
-        walk = walk._replace(places=[_Axis(first.size, wide, 1), *others])
+        walk = walk._replace(places=[Axis(first.size, wide, 1), *others])
     else:
         wide = 1
     loaded = gcd(loaded, pack * wide)

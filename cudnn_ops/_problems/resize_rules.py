@@ -33,14 +33,16 @@ def fractions(scale: Any) -> Ratio | tuple[Ratio, ...]:
     try:
         return tuple(map(_ratio, scale)) if isinstance(scale, (tuple, list)) else _ratio(scale)
     except TypeError:
-        raise TypeError(f"scale must consist of real numbers, got {scale!r}") from None
+        given = f"{scale!r} ({type(scale).__name__})"
+        raise TypeError(
+            f"scale must consist of real numbers, such as floats; got {given}"
+        ) from None
 
 
 def require_positive(name: str, number: Any) -> None:
-    is_real = isinstance(number, numbers.Real)
-    if not is_real:
+    if not isinstance(number, numbers.Real):
         raise TypeError(f"{name} must consist of real numbers, got {number!r}")
-    if not 0 < number < math.inf:
+    if number <= 0 or not number < math.inf:
         raise ValueError(f"{name} must be positive and finite, got {number!r}")
 
 
