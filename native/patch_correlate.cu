@@ -9,6 +9,8 @@
 // coarse width.
 #include "patches.cuh"
 
+constexpr int WIDE = 4, STEPS = 2;
+
 template <class T, class Index> struct CorrelateParams {
   const T *coarse, *fine;
   float* sums;  // (parts, coarse columns, fine columns)
@@ -27,7 +29,7 @@ __device__ inline void take_taps(uint32 (&words)[2], const Words<2 * STRIP<T>, T
                                 : same_halves(pairs.word(2 * w), pairs.word(2 * w + 1), tap);
 }
 
-template <class T, int TALL, int WIDE> struct Step {
+template <class T, int TALL> struct Step {
   Words<STRIP<T>, T> coarse[TALL];
   Words<2 * STRIP<T>, T> fine[WIDE];
 
@@ -46,7 +48,7 @@ template <class T, int TALL, int WIDE> struct Step {
   }
 };
 
-template <int TALL, int WIDE, class T, class Index>
+template <int TALL, class T, class Index>
 __device__ inline void write_part(const float (&sums)[WIDE][TALL][2][2], Index part,
                                   Index first_channel, Index first_row,
                                   const CorrelateParams<T, Index>& p) {
@@ -65,8 +67,8 @@ __device__ inline void write_part(const float (&sums)[WIDE][TALL][2][2], Index p
   }
 }
 
-template <class T, class Index, int TALL, int WIDE, int STEPS, int BLOCKS>
-__global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
+template <class T, class Index, int TALL>
+__global__ void __launch_bounds__(MAX_THREADS, 1)
     patch_correlate(const CorrelateParams<T, Index> p) {
   if (is_spare_block<Index>(p.blocks)) return;
   const int group = threadIdx.x / MEMBERS, member = threadIdx.x % MEMBERS;
@@ -89,7 +91,7 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
               end = start + lesser<Index>(p.part_pixels, p.pixels.count - start);
 #pragma unroll 1
   for (Index first = start; first < end; first += STEPS * MEMBERS * STRIP<T>) {
-    Step<T, TALL, WIDE> steps[STEPS];
+    Step<T, TALL> steps[STEPS];
 #pragma unroll
     for (int s = 0; s < STEPS; ++s) {
       const Index number = first + (s * MEMBERS + member) * STRIP<T>;
@@ -107,5 +109,5 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
 #pragma unroll
     for (const auto& step : steps) step.add_to(sums);
   }
-  write_part<TALL, WIDE>(sums, part, channel + 2 * member, row + group, p);
+  write_part<TALL>(sums, part, channel + 2 * member, row + group, p);
 }

@@ -3,7 +3,7 @@
 // Threads are laid out as Tile describes. A thread finds the taps of its sites once, then walks its
 // lane's share of the block's chunk of channels. Each round issues all of its loads before its
 // first store, which is what keeps enough bytes in flight. Most warps are away from the edges, and
-// take a path with no padding and no predicates.
+// take a path with no padding and no predicates. Those with scattered points read in columns.
 //
 // Blocks are whole warps. With UNROLL > 1, a round of
 // UNROLL * PACK * blockDim.x channels divides both the chunk and the channel count.

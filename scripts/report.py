@@ -124,7 +124,8 @@ def chart(results: Record) -> str:
     def place(ratio: float) -> float:
         return round(LABEL_WIDTH + PLOT_WIDTH * math.log(ratio) / math.log(TICKS[-1]), 1)
 
-    title = f"Speed-up over the fastest of PyTorch, torch.compile and cuDNN ({results['machine']['gpu']})"
+    gpu = results["machine"]["gpu"]
+    title = f"Speed-up over the fastest of PyTorch, torch.compile and cuDNN ({gpu})"
     shapes = [
         f'<rect width="{width}" height="{bottom + 10}" fill="white"/>',
         f'<text x="10" y="20" font-weight="bold">{title}</text>',

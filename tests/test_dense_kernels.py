@@ -81,6 +81,13 @@ def test_a_non_finite_pixel_reaches_its_own_patch_only(anywhere, dtype, kernel):
     assert_close(anywhere.conv_transpose(x, w, **options), ops.conv_transpose(x, w, **options))
 
 
+@pytest.mark.parametrize("stride", [2, 3])
+def test_the_bias_is_added_before_rounding(anywhere, stride):
+    x, w = np.full((1, 2, 4), 40000, np.float16), np.ones((2, 1, stride), np.float16)
+    anywhere = Gpu("native") if isinstance(anywhere, Gpu) else anywhere
+    assert (anywhere.conv_transpose(x, w, -x[0, 0, :1], stride=stride) == 40000).all()
+
+
 def layer(x, outputs, kernel, dtype="float16", last=False, tf32=True, wrt=None):
     dtype, rank = np.dtype(dtype), len(x) - 2
     order = channels_last_order(len(x)) if last else None
@@ -110,6 +117,7 @@ U_NET = ((16, 128, 128, 128), 64, 2)
         (layer((8, 512, 64, 64), 256, 2, last=True), 90, None),
         (layer((128, 64, 64, 64), 3, 4), 90, "overlap_add"),
         (layer((128, 256, 16, 16), 128, 4), 90, None),
+        (layer((1, 64, 64, 64, 64), 32, 4, "float32", tf32=False), 90, None),
     ],
 )
 def test_auto_takes_a_native_path_only_where_it_wins_and_can_run(problem, capability, kernel):

@@ -129,7 +129,8 @@ WORKLOADS = [
     ((2, 3, 160, 192, 224), (160, 192, 224), np.float16, False, Route.WINDOW),
     ((16, 64, 256, 256), (256, 256), np.float32, False, Route.GATHER),
     ((16, 64, 256, 256), (256, 256), np.float16, True, Route.GATHER),
-    ((16, 5, 512, 512), (512, 512), np.float16, False, Route.ATOMICS),
+    ((16, 5, 512, 512), (512, 512), np.float16, False, Route.GATHER),
+    ((16, 5, 512, 512), (512, 640), np.float16, False, Route.ATOMICS),
     ((16, 32, 100, 167), (22223, 4), np.float32, True, Route.GATHER),
     ((12, 32, 256, 256), (1, 393216), np.float32, False, Route.ATOMICS),
     ((28160, 1, 55, 128), (9, 9), np.float32, False, Route.ATOMICS),
@@ -148,6 +149,16 @@ def test_routes_and_their_memory(shape, points, dtype, last, route):
     assert sum(sampling.plan(forward).scratch) <= x.nbytes
     assert sum(sampling.plan(plain).scratch) <= 4 * x.size + x.nbytes
     assert sum(sampling.plan(repeatable).scratch) <= 4 * x.size + x.nbytes + 24 * y.size // shape[1]
+
+
+def test_a_sort_of_float64_positions_is_not_chosen_where_it_would_not_fit():
+    x, y = (Layout.dense((16, 8, n, n), np.dtype("f4"), channels_last_order(4)) for n in (256, 384))
+    options = (None, "linear", "zeros", False, "normalized", "xy", 0, False, False)
+    for dtype, route in (("f4", Route.GATHER), ("f8", Route.ATOMICS)):
+        grid = Layout.dense((16, 384, 384, 2), np.dtype(dtype))
+        problem = problems.backward("grid", y, x, grid, *options)
+        assert sampling_routes.route(problem) == route
+        assert sum(sampling.plan(problem).scratch) <= 2 * x.nbytes
 
 
 def contended_digests(cupy, runs):

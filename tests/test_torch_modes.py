@@ -238,3 +238,9 @@ def test_both_tf32_interfaces_are_followed(device):
             assert allows_tf32() == (precision == "tf32")
     finally:
         cudnn.allow_tf32 = False
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_jit_tracing_is_refused_since_it_would_freeze_sizes():
+    with pytest.raises(NotImplementedError, match="use torch.export"):
+        torch.jit.trace(lambda x: ours.interpolate(x, scale_factor=2), torch.ones(1, 1, 2, 2))

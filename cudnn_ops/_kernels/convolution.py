@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 from .._layout import MAX_ALIGNMENT, Layout, Shape, channels_last_order, has_channels_innermost
+from .._problems.conv_geometry import Axis
 from .._problems.convolution import Convolution, Task
 from .._program import Buffer, Program
 from .channels import add_bias, sum_channels
@@ -36,6 +37,10 @@ def plan(problem: Convolution, add_task: Callable[[Program, Convolution, Task], 
         else:
             program.zero([dbias])
     return program
+
+
+def three_axes(problem: Convolution) -> list[Axis]:
+    return [Axis(1, 1, 1)] * (3 - len(problem.axes)) + list(problem.axes)
 
 
 def image_order(*images: Buffer) -> Shape | None:

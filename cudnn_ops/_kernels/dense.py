@@ -1,19 +1,16 @@
 """Plans the dense layers that the native kernels can run, and says where they beat cuDNN."""
 
-from math import prod
-
 import numpy as np
 
 from .._problems.convolution import Convolution, Task
 from .._program import Program
-from . import convolution, overlap_add, patches
+from . import convolution, overlap_add, patch_correlate, patch_product, patches
 
 MAX_FUSED_WEIGHTS = 2**16  # more leave the L1 cache, and make the layer's arithmetic its limit
 MAX_THIN_CHANNELS = 8
 MAX_THIN_COLUMNS = 128  # output channels times taps
 MIN_THIN_PIXELS = 2**14
 FEW_PIXELS = 2**11
-MAX_IMAGE_PRODUCTS = 2**29  # values of scratch, where one image is more than the usual share
 
 
 def plan(problem: Convolution) -> Program | str:
@@ -35,8 +32,12 @@ def _fuses(problem: Convolution, task: Task) -> bool:
 
 
 def _add_task(program: Program, problem: Convolution, task: Task) -> None:
-    is_fused = _fuses(problem, task) or overlap_add.objection(problem, task)
-    (patches if is_fused else overlap_add).add_task(program, problem, task)
+    if not (_fuses(problem, task) or overlap_add.objection(problem, task)):
+        overlap_add.add_task(program, problem, task)
+    elif task.kind == "correlate":
+        patch_correlate.add_task(program, problem, task)
+    else:
+        patch_product.add_task(program, problem, task)
 
 
 def is_preferred(problem: Convolution) -> bool:
@@ -49,9 +50,12 @@ def _wins(problem: Convolution, task: Task) -> bool:
     last, coarse = patches.is_channels_last(task), task.coarse.layout
     if _fuses(problem, task):
         return task.kind == "expand" or not last
-    columns, pixels = task.weight.layout.size // coarse.shape[1], coarse.size // coarse.shape[1]
-    is_huge = prod(coarse.shape[2:]) * columns > MAX_IMAGE_PRODUCTS
-    if task.kind != "expand" or is_huge or problem.dtype == np.float64:
+    columns, pixels = task.weight.layout.size // coarse.shape[1], patches.coarse_pixels(task)
+    if (
+        task.kind != "expand"
+        or problem.dtype == np.float64
+        or not overlap_add.images_that_fit(problem, task)
+    ):
         return False
     is_strided = any(axis.stride > 1 for axis in problem.axes)
     is_thin = columns <= MAX_THIN_COLUMNS and task.fine.layout.shape[1] <= MAX_THIN_CHANNELS

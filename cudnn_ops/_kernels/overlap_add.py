@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _stack
-from .._layout import Layout
+from .._layout import DType, Layout
 from .._problems.conv_geometry import Axis
 from .._problems.convolution import Convolution, Task
 from .._program import Buffer, Kernel, Launch, MatrixProduct, Program
@@ -30,6 +30,7 @@ MAX_IMAGES = 2**15  # at a time, well within cuBLAS's limit
 FEW_CHANNELS = 4
 MAX_CHANNELS = 8  # per thread
 LOADS_IN_FLIGHT = 32
+TURNED = (0, 2, 1)  # the axes of a batch of matrices
 
 
 def objection(problem: Convolution, task: Task) -> str | None:
@@ -51,6 +52,18 @@ def _terms(axes: Sequence[Axis]) -> list[int]:
     return [ceil_div(axis.kernel, axis.stride) for axis in axes]
 
 
+def _product_type(problem: Convolution, task: Task) -> DType:
+    """Products that will be added to something keep their digits."""
+    is_summed = prod(_terms(problem.axes)) > 1 or task.bias
+    return np.promote_types(problem.dtype, np.float32) if is_summed else problem.dtype
+
+
+def images_that_fit(problem: Convolution, task: Task) -> int:
+    coarse = task.coarse.layout
+    products = prod(coarse.shape[2:]) * task.weight.layout.size // coarse.shape[1]
+    return MAX_PRODUCT_BYTES // (products * _product_type(problem, task).itemsize)
+
+
 def add_task(program: Program, problem: Convolution, task: Task) -> None:
     cublas.library()  # so that another backend gets its turn if it is missing
     order = convolution.image_order(task.coarse, task.fine)
@@ -61,46 +74,44 @@ def add_task(program: Program, problem: Convolution, task: Task) -> None:
         convolution.packed(program, task, orders, aligned=True) as task,
         convolution.packed(program, task, {"fine": order}) as task,
     ):
-        coarse, weight, dtype = task.coarse.layout, task.weight.layout, problem.dtype
-        images, channels, pixels = coarse.shape[0], coarse.shape[1], prod(coarse.shape[2:])
-        columns = weight.size // channels
-        # Terms that will be added keep their digits.
-        overlaps = prod(_terms(problem.axes)) > 1
-        kept = np.promote_types(dtype, np.float32) if overlaps else dtype
-        fitting = MAX_PRODUCT_BYTES // (pixels * columns * kept.itemsize)
-        at_once = max(min(images, fitting, MAX_IMAGES), 1)
-        products = program.allocate(Layout.dense((at_once, pixels, columns), kept))
-        workspace = program.allocate(Layout.dense((cublas.WORKSPACE_BYTES,), np.dtype(np.uint8)))
-        w = Buffer(task.weight.slot, Layout.dense((1, channels, columns), dtype))
-        tf32 = problem.allow_tf32 and dtype == np.float32
-        for first in range(0, images, at_once):
-            count, start = min(at_once, images - first), first * coarse.strides[0]
-            rows = (1, count * pixels) if across else (count, pixels)
-            x = Buffer(
-                task.coarse.slot,
-                Layout.dense((*rows, channels), dtype, None if order else (0, 2, 1)),
+        _add_steps(program, problem, task, order is not None, across)
+
+
+def _add_steps(
+    program: Program, problem: Convolution, task: Task, last: bool, across: bool
+) -> None:
+    coarse, dtype, kept = task.coarse.layout, problem.dtype, _product_type(problem, task)
+    images, channels, pixels = coarse.shape[0], coarse.shape[1], prod(coarse.shape[2:])
+    columns = task.weight.layout.size // channels
+    at_once = max(min(images, images_that_fit(problem, task), MAX_IMAGES), 1)
+    products = program.allocate(Layout.dense((at_once, pixels, columns), kept))
+    workspace = program.allocate(Layout.dense((cublas.WORKSPACE_BYTES,), np.dtype(np.uint8)))
+    w = Buffer(task.weight.slot, Layout.dense((1, channels, columns), dtype))
+    tf32 = problem.allow_tf32 and dtype == np.float32
+    x_order, product_order = (None if by_rows else TURNED for by_rows in (last, across))
+    for first in range(0, images, at_once):
+        count, start = min(at_once, images - first), first * coarse.strides[0]
+        rows = (1, count * pixels) if across else (count, pixels)
+        x = Buffer(task.coarse.slot, Layout.dense((*rows, channels), dtype, x_order))
+        result = Buffer(products.slot, Layout.dense((*rows, columns), kept, product_order))
+        if across:
+            step = MatrixProduct(x, w, result, workspace, (start, 0), tf32)
+        else:
+            step = MatrixProduct(
+                _turned(w), _turned(x), _turned(result), workspace, (0, start), tf32
             )
-            result = Buffer(
-                products.slot, Layout.dense((*rows, columns), kept, None if across else (0, 2, 1))
-            )
-            if across:
-                step = MatrixProduct(x, w, result, workspace, (start, 0), tf32)
-            else:
-                step = MatrixProduct(
-                    _turned(w), _turned(x), _turned(result), workspace, (0, start), tf32
-                )
-            program.steps += [step, _launch(problem, task, result, first, count, across)]
+        program.steps += [step, _launch(problem, task, result, first, count, across)]
 
 
 def _turned(matrices: Buffer) -> Buffer:
-    return matrices._replace(layout=matrices.layout.transpose((0, 2, 1)))
+    return matrices._replace(layout=matrices.layout.transpose(TURNED))
 
 
 def _launch(
     problem: Convolution, task: Task, products: Buffer, first: int, images: int, across: bool
 ) -> Launch:
     fine, missing = task.fine.layout, 3 - len(problem.axes)
-    axes, channels = [Axis(1, 1, 1)] * missing + list(problem.axes), fine.shape[1]
+    axes, channels = convolution.three_axes(problem), fine.shape[1]
     # The products as (image, channel, *taps, *pixels).
     shape = (images, channels, *(a.kernel for a in axes), *(a.coarse for a in axes))
     order = (0, 5, 6, 7, 2, 3, 4, 1) if across else None

@@ -32,10 +32,10 @@ def add_gather(
     sampler = template("Moving", sampler_type(problem)) if direction else sampler_type(problem)
     index = np.dtype(sampler_index(problem))
     cells = Layout.dense((dx.layout.shape[0], 1, *problem.pixels), index)
-    starts, entries = _sort(program, problem, sampler, cells, direction)
+    starts, entries, spent = _sort(program, problem, sampler, cells, direction)
     terms = problem.batch * prod(problem.points) * taps(problem)
     most_crowded = min(ceil_div(terms, MAX_SORTED), cells.size)
-    crowded = program.allocate(Layout.dense((most_crowded,), index))
+    crowded = program.reuse(spent, Layout.dense((most_crowded,), index))
 
     schedule = sampling_routes.gather(problem)
     tiling = tile(
@@ -72,18 +72,15 @@ def add_gather(
 
 def _sort(
     program: Program, problem: Sampling, sampler: str, cells: Layout, direction: Buffer | None
-) -> tuple[Buffer, Buffer]:
-    """Gives the cells' starts and the entries."""
+) -> tuple[Buffer, Buffer, Buffer]:
+    """Gives the cells' starts, the entries, and scratch that is spent."""
     index, pack = cells.dtype, MAX_ALIGNMENT // cells.dtype.itemsize
     sites = Layout.dense((problem.batch, 1, *problem.points), index)
-    entry_bytes = problem.rank * problem.position_type.itemsize + index.itemsize
-    if direction:
-        entry_bytes += problem.rank * problem.position_type.itemsize
-    entry_words = ceil_div(entry_bytes, MAX_ALIGNMENT) * pack
     # The cells' starts and the last one's end, in whole packs, then two counts of crowded pixels.
     starts = program.allocate(Layout.dense((ceil_div(cells.size + 1, pack) * pack + 2,), index))
     arrivals, listed = program.allocate(sites), program.allocate(sites)
-    entries = program.allocate(Layout.dense((sites.size, entry_words), index))
+    size = sampling_routes.entry_bytes(problem, moving=direction is not None)
+    entries = program.allocate(Layout.dense((sites.size, size), np.dtype(np.uint8)))
 
     schedule = Schedule(points=2, unroll=1)
     tiling = tile_points(problem, schedule)
@@ -108,7 +105,7 @@ def _sort(
         program.steps.append(step)
         if number == COUNT:
             _add_prefix_sums(program, starts, cells.size + 1)
-    return starts, entries
+    return starts, entries, listed
 
 
 def _add_prefix_sums(program: Program, counts: Buffer, length: int) -> None:

@@ -4,9 +4,12 @@ from dataclasses import replace
 from enum import Enum, auto
 from math import prod
 
-from .._layout import has_channels_innermost
+import numpy as np
+
+from .._layout import MAX_ALIGNMENT, has_channels_innermost
 from .._problems.sampling import Sampling
 from .launches import BUSY_THREADS, WARP, ceil_div, next_power_of_two
+from .sampler import sampler_index
 from .sampling_schedule import (
     FEW_CHANNELS,
     LINE_LANES,
@@ -15,7 +18,7 @@ from .sampling_schedule import (
     Schedule,
     channel_pack,
     channel_unroll,
-    is_light,
+    is_lightest,
     lanes_for,
     repacks,
     taps,
@@ -26,8 +29,6 @@ MIN_WINDOWED_POINTS = 2**17
 MAX_WINDOWED_AXIS = 2**24
 MIN_BRICK_OCCUPANCY = 0.5
 MIN_GATHERED_VALUES = 2**23  # fewer do not repay the sort's launches
-SORT_BYTES_PER_POINT = 24
-SORT_BYTES_PER_PIXEL = 8
 KIB = 1024
 
 
@@ -65,10 +66,18 @@ def _is_warp(problem: Sampling) -> bool:
     return prod(problem.points) >= MIN_BRICK_OCCUPANCY * bricks * prod(brick)
 
 
+def entry_bytes(problem: Sampling, moving: bool = False) -> int:
+    """The size of an Entry."""
+    positions = (1 + moving) * problem.rank * problem.position_type.itemsize
+    used = positions + np.dtype(sampler_index(problem)).itemsize
+    return ceil_div(used, MAX_ALIGNMENT) * MAX_ALIGNMENT
+
+
 def _sort_fits(problem: Sampling) -> bool:
     """A call may take a float32 dx's and an input's worth of memory."""
     x, y = problem.x.layout, problem.y.layout
-    needed = (SORT_BYTES_PER_POINT * y.size + SORT_BYTES_PER_PIXEL * x.size) // problem.channels
+    index = np.dtype(sampler_index(problem)).itemsize
+    needed = ((entry_bytes(problem) + 2 * index) * y.size + index * x.size) // problem.channels
     return needed <= 4 * x.size + (0 if repacks(replace(problem, dx=None)) else x.nbytes)
 
 
@@ -99,8 +108,7 @@ def backward(problem: Sampling) -> Schedule:
 def window(problem: Sampling) -> Schedule:
     """A window has about 3 cells for each of a brick's points, or 4 to 5 in 3-D."""
     full = problem.channels == FEW_CHANNELS
-    capped = is_light(problem) and problem.mode == "linear" and not full
-    capped &= set(problem.padding) <= {"zeros", "border"}
+    capped = is_lightest(problem) and problem.mode == "linear" and not full
     if problem.rank == 2:
         blocks = 0 if not capped else 5 if problem.is_matrix else 6
         return Schedule(2, 1, shared=(32 if full else 26) * KIB, blocks=blocks)

@@ -75,7 +75,7 @@ def _over_planes(problem: Sampling) -> Schedule:
     x, count = problem.x.layout, taps(problem)
     unroll = channel_unroll(problem, problem.channels)
     if unroll < problem.channels:
-        if count == 8 and unroll % 2 == 0 and is_light(problem):  # two slices share a slice of x
+        if count == 8 and unroll % 2 == 0 and is_lightest(problem):  # two slices share a slice of x
             return Schedule(2, 2, rounds=4, blocks=5)
         # In 2-D, blocks of one round do best. Where finding the taps costs more, it is shared.
         rounds = 1 if count <= 4 and unroll >= FEW_CHANNELS else 8
@@ -90,7 +90,8 @@ def _over_planes(problem: Sampling) -> Schedule:
         return Schedule(
             points, unroll, width=WARP if problem.rank == 2 else 16, threads=128, blocks=4
         )
-    return Schedule(2, unroll, threads=128, blocks=6 if count <= 4 else 5)
+    is_tight = is_lightest(problem) and not has_channels_innermost(x)
+    return Schedule(2, unroll, threads=128, blocks=4 if not is_tight else 6 if count <= 4 else 5)
 
 
 def _over_lanes(problem: Sampling, pack: int) -> Schedule:
@@ -115,6 +116,11 @@ def is_light(problem: Sampling) -> bool:
         and index_type(arrays, [problem.x.layout]) == "int32"
         and not problem.is_perspective
     )
+
+
+def is_lightest(problem: Sampling) -> bool:
+    """The same, where a point's taps are always neighbours."""
+    return is_light(problem) and set(problem.padding) <= {"zeros", "border"}
 
 
 def channel_unroll(problem: Sampling, channels: int) -> int:

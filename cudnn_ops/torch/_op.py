@@ -18,6 +18,7 @@ from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from .._dispatch.plan import ALIGNMENT_BITS
+from ..errors import UnsupportedError
 from . import _autograd, _front
 from ._autograd import Gradient, Options, Tensors
 from ._request import Request, check_traced, fake_gradients, fake_result
@@ -67,6 +68,8 @@ class Op:
     def __call__(self, tensors: Tensors, options: Options) -> Any:
         if is_dynamo_compiling():
             return self.registered(*tensors, *options)
+        if _is_tracing():  # the trace would keep this call's sizes, and be wrong for others
+            raise UnsupportedError("torch.jit.trace cannot record this call; use torch.export")
         if _are_functorch_transforms_active() or forward_ad._current_level >= 0:
             return self._transformable(tensors, options)
         if _needs_dispatcher(tensors):
@@ -124,7 +127,7 @@ class Op:
 
 def _needs_dispatcher(tensors: Tensors) -> bool:
     """Whether something watches the calls, or a tensor is more than the memory at its address."""
-    if _len_torch_dispatch_stack() or _is_torch_function_mode_enabled() or _is_tracing():
+    if _len_torch_dispatch_stack() or _is_torch_function_mode_enabled():
         return True
     try:
         for t in tensors:
