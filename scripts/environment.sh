@@ -21,12 +21,13 @@ if "cupy" in sys.argv:
 PY
 }
 
+# Creates the environment of $VENV_PYTHON, unless it is there.
 make_venv() {
   has_modules "$VENV_PYTHON" pip && return
   local candidate
   for candidate in "$PYTHON" python3.14 python3.13 python3.12 python3.11; do
     if has_modules "$candidate" venv ensurepip; then
-      "$candidate" -m venv "$ROOT/.venv"
+      "$candidate" -m venv "${VENV_PYTHON%/bin/python}"
       return
     fi
   done
