@@ -2,38 +2,16 @@
 
 import ctypes
 import functools
-import importlib.metadata
+import os
 import re
+import sys
+from pathlib import Path
 from typing import Any
 
+from . import _wheels
 from .errors import SetupError
 
-MIN_CUPY = "14.2"
-MIN_PATHFINDER = "1.8.1"  # older ones do not find cuDNN
-
-WHEELS = {
-    12: {
-        "CuPy": "cupy-cuda12x",
-        "cuDNN": "nvidia-cudnn-cu12",
-        "cuBLAS": "nvidia-cublas-cu12",
-        "NVRTC": "nvidia-cuda-nvrtc-cu12",
-        "headers": "nvidia-cuda-runtime-cu12",
-    },
-    13: {
-        "CuPy": "cupy-cuda13x",
-        "cuDNN": "nvidia-cudnn-cu13",
-        "cuBLAS": "'nvidia-cublas==13.*'",
-        "NVRTC": "'nvidia-cuda-nvrtc==13.*'",
-        "headers": "'nvidia-cuda-runtime==13.*'",
-    },
-}
-
-
-def installed_version(distribution: str) -> str | None:
-    try:
-        return importlib.metadata.version(distribution)
-    except importlib.metadata.PackageNotFoundError:
-        return None
+INSTALL_DRIVER = "install NVIDIA's driver (on Ubuntu: sudo ubuntu-drivers install)"
 
 
 def driver_version() -> int | None:
@@ -46,41 +24,93 @@ def driver_version() -> int | None:
     return version.value if driver.cuDriverGetVersion(ctypes.byref(version)) == 0 else None
 
 
-def cuda_major() -> int:
-    """The CUDA release to install parts for: CuPy's if it is there, else the driver's."""
-    for major, wheels in WHEELS.items():
-        if installed_version(wheels["CuPy"]):
-            return major
-    return 13 if (driver_version() or 0) >= 13000 else 12
+def dotted(cuda_version: int) -> str:
+    return f"{cuda_version // 1000}.{cuda_version % 1000 // 10}"
 
 
-def missing(part: str, problem: object) -> SetupError:
-    wheel = WHEELS[cuda_major()][part]
-    return SetupError(f"{problem}. To mend it: pip install --force-reinstall {wheel}")
+def _cupy_major() -> int | None:
+    """The CUDA release of the CuPy that has been imported, if one has."""
+    try:
+        return int(sys.modules["cupy"].cuda.runtime.runtimeGetVersion()) // 1000
+    except (KeyError, AttributeError, RuntimeError):
+        return None
 
 
-def mismatched(part: str, found: int) -> SetupError:
-    major = cuda_major()
-    remove = f"pip uninstall -y {WHEELS[found][part]} && " if found in WHEELS else ""
-    return SetupError(
-        f"{part} is for CUDA {found}, but CuPy is for CUDA {major}. "
-        f"To mend it: {remove}pip install --force-reinstall {WHEELS[major][part]}"
-    )
+def broken(part: str, problem: str) -> SetupError:
+    """The error for a part that is absent, damaged or mismatched. It ends with the command."""
+    version = driver_version()
+    major = _wheels.release_to_keep(version and version // 1000, _cupy_major())
+    sentences = [problem]
+    if all(map(_wheels.installed, _wheels.SETS)):
+        sentences.append("Wheels for CUDA 12 and 13 are mixed")
+    if (pin := _wheels.pytorch_pin()) and pin[0] != major:
+        sentences.append(f"PyTorch will need a build for CUDA {major} too")
+    elif pin and major != _cupy_major():
+        sentences.append(f"PyTorch needs CUDA {major}")
+    return SetupError(". ".join([*sentences, f"To mend it: {_wheels.command(major, part)}"]))
+
+
+def require_match(part: str, major: int, path: str) -> None:
+    """Raises unless the part at `path` is for the same CUDA release as CuPy."""
+    expected = cupy().cuda.runtime.runtimeGetVersion() // 1000
+    if major != expected:
+        raise broken(part, f"CuPy is for CUDA {expected}, but found {part} for {major} at {path}")
+
+
+def driver() -> str:
+    """The newest CUDA that the driver runs, if that is enough for CuPy."""
+    version = driver_version()
+    if version is None:
+        raise SetupError(
+            f"No NVIDIA driver was found. To mend it: {INSTALL_DRIVER}, "
+            "or start the container with docker run --gpus all"
+        )
+    major, oldest = version // 1000, min(_wheels.SETS)
+    found = f"The driver runs CUDA up to {dotted(version)}"
+    if major < oldest:
+        raise SetupError(f"{found}, and {oldest} is needed. To mend it: {INSTALL_DRIVER}")
+    needed = _cupy_major() or min(_wheels.cupy_builds(), default=oldest)
+    if major < needed:
+        raise broken("CuPy", f"{found}, but CuPy is for CUDA {needed}, which needs a newer driver")
+    return dotted(version)
 
 
 @functools.cache
 def cupy() -> Any:
     try:
         import cupy
-    except ImportError as error:
-        raise missing("CuPy", f"CuPy cannot be imported ({str(error).strip()})") from error
-    if _is_older(cupy.__version__, MIN_CUPY):
-        wheel = WHEELS[cuda_major()]["CuPy"]
-        raise SetupError(
-            f"CuPy {cupy.__version__} is too old. "
-            f"To mend it: pip install --upgrade '{wheel}>={MIN_CUPY}'"
-        )
+
+        version = cupy.__version__  # a half-removed CuPy imports as an empty package
+    except Exception as error:
+        reason = " ".join(str(error.__cause__ or error).split())
+        raise broken("CuPy", f"CuPy cannot be imported ({reason})") from error
+    if _wheels.is_older(version, _wheels.MIN_CUPY):
+        raise broken("CuPy", f"CuPy {version} is older than {_wheels.MIN_CUPY}")
     return cupy
+
+
+@functools.cache
+def gpu_count() -> int:
+    """How many GPUs CuPy can use. Where that is none, it raises with the cause."""
+    try:
+        runtime = cupy().cuda.runtime
+    except SetupError as error:
+        if driver_version() is None:  # said first, since CuPy alone would not help
+            raise SetupError(f"No NVIDIA driver was found, and {error}") from error
+        raise
+    try:
+        return int(runtime.getDeviceCount())
+    except runtime.CUDARuntimeError as error:
+        driver()
+        if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+            raise SetupError(
+                f"No usable GPU ({error}), with CUDA_VISIBLE_DEVICES={visible!r}. "
+                "To mend it: unset CUDA_VISIBLE_DEVICES"
+            ) from error
+        raise SetupError(
+            f"No usable GPU ({error}). To mend it: see that nvidia-smi lists one. "
+            "After a driver upgrade, reboot"
+        ) from error
 
 
 def capability() -> int:
@@ -92,11 +122,6 @@ def is_capturing(stream: int) -> bool:
     return bool(stream and cupy().cuda.runtime.streamIsCapturing(stream))
 
 
-def _is_older(version: str, least: str) -> bool:
-    own, needed = ([int(n) for n in re.findall(r"\d+", v)[:3]] for v in (version, least))
-    return own < needed
-
-
 def load_library(name: str, part: str) -> tuple[ctypes.CDLL, str]:
     """An NVIDIA library and its path. A copy that the process has loaded already is reused."""
     cupy()  # brings cuda.pathfinder
@@ -105,14 +130,22 @@ def load_library(name: str, part: str) -> tuple[ctypes.CDLL, str]:
     try:
         path = str(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
         return ctypes.CDLL(path), path
-    except (RuntimeError, OSError, LookupError) as error:
-        if _is_older(pathfinder.__version__, MIN_PATHFINDER):
+    except (RuntimeError, OSError, LookupError, ValueError) as error:
+        if not _wheels.PATHFINDER.accepts(pathfinder.__version__):
             raise SetupError(
                 f"cuda-pathfinder {pathfinder.__version__} cannot find {part}. "
-                f"To mend it: pip install --upgrade 'cuda-pathfinder>={MIN_PATHFINDER}'"
+                f"To mend it: {_wheels.pip([], [_wheels.PATHFINDER.requirement])}"
             ) from error
-        reason = str(error).splitlines()[0]
-        raise missing(part, f"{part} cannot be loaded ({reason})") from error
+        reason = str(error).partition("\n")[0].partition(": No such file")[0]
+        raise broken(part, f"{part} cannot be loaded ({reason})") from error
+
+
+def library_version(get_property: Any) -> tuple[int, ...]:
+    """Major, minor and patch, from a function such as cublasGetProperty."""
+    numbers = [ctypes.c_int() for _ in range(3)]
+    for kind, number in enumerate(numbers):
+        get_property(kind, ctypes.byref(number))
+    return tuple(number.value for number in numbers)
 
 
 @functools.cache
@@ -121,8 +154,7 @@ def nvrtc() -> tuple[str, str]:
     library, path = load_library("nvrtc", "NVRTC")
     major, minor = ctypes.c_int(), ctypes.c_int()
     library.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
-    if major.value != cupy().cuda.runtime.runtimeGetVersion() // 1000:
-        raise mismatched("NVRTC", major.value)
+    require_match("NVRTC", major.value, path)
     return f"{major.value}.{minor.value}", path
 
 
@@ -133,5 +165,14 @@ def headers() -> str:
 
     folder = pathfinder.find_nvidia_header_directory("cudart")
     if folder is None:
-        raise missing("headers", "The CUDA headers were not found")
+        raise broken("headers", "The CUDA headers were not found")
     return str(folder)
+
+
+def headers_version(folder: str) -> int:
+    """As 1000 * major + 10 * minor."""
+    header = Path(folder, "cuda_runtime_api.h")
+    text = header.read_text(errors="replace") if header.is_file() else ""
+    if not (match := re.search(r"#define\s+CUDART_VERSION\s+(\d+)", text)):
+        raise broken("headers", f"The CUDA headers in {folder} are incomplete")
+    return int(match[1])

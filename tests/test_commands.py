@@ -1,6 +1,5 @@
 """The commands that a user runs, and the examples in the docs."""
 
-import json
 import os
 import re
 import subprocess
@@ -57,28 +56,14 @@ def test_the_demo_says_when_it_cannot_work(tmp_path):
         assert "Traceback" not in done.stderr
 
 
-def test_the_environment_check(cupy, tmp_path):
-    done = run(sys.executable, ROOT / "scripts/check_env.py", "--json", cwd=tmp_path)
-    report = json.loads(done.stdout)
-    parts = {part["name"]: part for part in report["parts"]}
-    assert all(parts[name]["ok"] for name in ("CuPy", "CUDA", "cuDNN", "NVRTC", "headers"))
-    assert report["ok"] == parts["GPUs"]["ok"] == bool(report["calls"]) == (not why_no_gpu())
-    assert done.returncode == (not report["ok"])
-
-
-def test_the_environment_check_without_cupy_says_what_to_install(tmp_path):
-    (tmp_path / "cupy.py").write_text("raise ImportError('absent')")
-    done = run(sys.executable, "-m", "cudnn_ops", PYTHONPATH=str(tmp_path))
-    assert done.returncode == 1
-    assert re.search(r"FAIL +CuPy .*pip install .*cupy-cuda1[23]x", done.stdout)
-
-
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
-def test_the_examples_run_and_the_links_lead_somewhere(xp, page):
+def test_the_examples_run_and_the_links_lead_somewhere(xp, page, request):
     """Without a GPU, NumPy stands in for CuPy."""
     text, namespace = page.read_text(), {}
+    if "\nimport torch\n" in text:
+        request.getfixturevalue("torch")
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(block.replace("import cupy as cp", f"import {xp.__name__} as cp"), namespace)
     for link in re.findall(r"\]\((?!http|#)([^)#]+)", text):

@@ -17,17 +17,18 @@ MESSAGE_BYTES = 2048
 
 class Library:
     def __init__(self) -> None:
+        cublas, cublas_path = _stack.load_library("cublasLt", "cuBLAS")  # cuDNN aborts without it
         self._dll, self.path = _stack.load_library("cudnn", "cuDNN")
         for name in SUB_LIBRARIES:
             if not any(Path(self.path).parent.glob(f"libcudnn_{name}.so*")):
-                raise _stack.missing("cuDNN", f"libcudnn_{name} is not beside {self.path}")
+                raise _stack.broken("cuDNN", f"libcudnn_{name} is not beside {self.path}")
         self._dll.cudnnGetVersion.restype = self._dll.cudnnGetCudartVersion.restype = c_size_t
         self._dll.cudnnGetErrorString.restype = c_char_p
         self._dll.cudnnGetLastErrorString.argtypes = [c_char_p, c_size_t]
         self.version: int = self._dll.cudnnGetVersion()  # 10000 * major + 100 * minor + patch
-        cuda_major = self._dll.cudnnGetCudartVersion() // 1000
-        if cuda_major != _stack.cupy().cuda.runtime.runtimeGetVersion() // 1000:
-            raise _stack.mismatched("cuDNN", cuda_major)
+        _stack.require_match("cuDNN", self._dll.cudnnGetCudartVersion() // 1000, self.path)
+        cublas_major, *_ = _stack.library_version(cublas.cublasLtGetProperty)
+        _stack.require_match("cuBLAS", cublas_major, cublas_path)
         self.functions = {name: self._dll[name] for name in SIGNATURES}
         for name, function in self.functions.items():
             function.argtypes = SIGNATURES[name]
@@ -43,7 +44,7 @@ class Library:
         if detail.value:
             message += f": {detail.value.decode(errors='replace').strip()}"
         if status in BROKEN_INSTALL.values():
-            return _stack.missing("cuDNN", message)
+            return _stack.broken("cuDNN", message)
         return CudnnError(message, status)
 
 

@@ -65,7 +65,7 @@ def as_array(name: str, value: Any, writable: bool = False) -> Array:
     """A NumPy or CuPy array over the same memory."""
     if isinstance(value, np.ndarray):
         array, read_only = np.asarray(value), not value.flags.writeable
-    elif (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
+    elif isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):
         return value
     else:
         array, read_only = _from_other_library(name, value), writable and _is_read_only(value)
@@ -79,13 +79,18 @@ def _from_other_library(name: str, value: Any) -> Array:
     try:
         if hasattr(value, "__dlpack_device__"):
             if value.__dlpack_device__()[0] in DLPACK_GPU_DEVICES:
-                return _stack.cupy().from_dlpack(value)
+                return _working_cupy().from_dlpack(value)
         elif hasattr(value, "__cuda_array_interface__"):
-            return _stack.cupy().asarray(value)
+            return _working_cupy().asarray(value)
     except BufferError as error:
         raise TypeError(f"{name} cannot be shared by its library: {error}") from error
     kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
     raise TypeError(f"{name} must be a NumPy array or an array on a CUDA GPU, got {kind}")
+
+
+def _working_cupy() -> Any:
+    _stack.gpu_count()  # names the cause, where CuPy would only give CUDA's status
+    return _stack.cupy()
 
 
 def _is_read_only(value: Any) -> bool:

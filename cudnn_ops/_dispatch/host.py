@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import _stack
 from .._layout import Array, Layout
-from ..errors import UnsupportedError
+from ..errors import SetupError, UnsupportedError
 from . import overlap
 from .operator import Operator
 
@@ -33,10 +34,14 @@ def run(
 
 
 def require_reference(backend: str) -> None:
-    if backend != "auto":
-        raise UnsupportedError(
-            f"backend {backend!r} needs GPU arrays; those on the CPU run with backend='auto'"
-        )
+    if backend == "auto":
+        return
+    message = f"backend {backend!r} needs GPU arrays; those on the CPU run with backend='auto'"
+    try:
+        _stack.gpu_count()
+    except SetupError as error:  # the likely reason why the arrays are on the CPU
+        message += f". {error}"
+    raise UnsupportedError(message)
 
 
 def compute(operator: Operator, problem: Any, operands: list[Array]) -> None:

@@ -41,7 +41,8 @@ SIGNATURES = {
 @functools.cache
 def library() -> Any:
     """cuDNN's wheels bring it."""
-    dll, _ = _stack.load_library("cublas", "cuBLAS")
+    dll, path = _stack.load_library("cublas", "cuBLAS")
+    _stack.require_match("cuBLAS", _stack.library_version(dll.cublasGetProperty)[0], path)
     dll.cublasGetStatusString.restype = c_char_p
     for name, types in SIGNATURES.items():
         getattr(dll, name).argtypes = types

@@ -4,6 +4,7 @@ import functools
 import re
 from pathlib import Path
 
+from .. import _wheels
 from ..errors import SetupError
 
 # 177 is "declared but never referenced", which is true of most constants in any one instantiation.
@@ -20,7 +21,8 @@ def folder() -> Path:
             return candidate
     raise SetupError(
         f"The CUDA sources (native/) are not in or beside {package}. "
-        "To mend it, run in the project's checkout: pip install --force-reinstall --no-deps ."
+        "To mend it: in the project's checkout, run "
+        + _wheels.pip([], ["--force-reinstall", "--no-deps", "."])
     )
 
 

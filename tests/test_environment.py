@@ -1,0 +1,349 @@
+"""A broken GPU stack: the check and the first failing call name the cause and the remedy."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import PathDistribution
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from backends import Emulated
+from conftest import why_no_gpu
+from emulator import kernels_of
+
+import cudnn_ops as ops
+from cudnn_ops import _environment, _stack, _wheels
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(*arguments, cwd=ROOT, **environment):
+    return subprocess.run(
+        [sys.executable, *arguments],
+        capture_output=True,
+        text=True,
+        cwd=cwd,
+        env=os.environ | environment,
+    )
+
+
+def test_the_check_on_this_stack(cupy, tmp_path):
+    done = python(ROOT / "scripts/check_env.py", "--json", cwd=tmp_path)
+    report = json.loads(done.stdout)
+    failed = {f["name"]: f["detail"] for f in report["parts"] + report["calls"] if not f["ok"]}
+    assert failed.keys() <= ({"driver", "GPUs"} if why_no_gpu() else set()), failed
+    assert all("To mend it: " in detail for detail in failed.values())
+    assert report["ok"] == ("GPUs" not in failed) == bool(report["calls"]) == (not why_no_gpu())
+    assert done.returncode == (not report["ok"])
+
+
+@pytest.mark.gpu
+def test_the_check_on_a_gpu_runs_every_small_call():
+    report = _environment.report()
+    assert not [f for f in report["parts"] + report["calls"] if not f["ok"]]
+    assert len(report["calls"]) == sum(len(call.backends) for call in _environment.small_calls())
+
+
+def test_the_small_calls_reach_every_function_and_each_dense_path():
+    calls = {call.name: call for call in _environment.small_calls()}
+    assert {name for name in ops.__all__ if name.islower()} - calls.keys() == {"compat"}
+
+    def files(name):
+        function, arguments, keywords, *_ = calls[name]
+        return {kernel.file for kernel in kernels_of(lambda: function(*arguments, **keywords))}
+
+    assert "overlap_add.cu" in files("conv_transpose (dense)")
+    assert "patch_product.cu" in files("conv_transpose (dense, float16)")
+    assert files("grid_sample_backward (deterministic)") - files("grid_sample_backward")
+
+
+@pytest.mark.parametrize("variant", ["dense", "dense, float16", "deterministic"])
+def test_the_kernels_meet_the_tolerance_of_the_check(emulator, variant):
+    (call,) = [call for call in _environment.small_calls() if call.variant == variant]
+    got = Emulated(emulator).call(call.function.__name__, *call.arguments, **call.keywords)
+    assert "of the CPU" in _environment.agreement(call, got)
+    wrong = tuple(1.01 * g for g in got) if isinstance(got, tuple) else 1.01 * got
+    with pytest.raises(RuntimeError, match="differs from the CPU"):
+        _environment.agreement(call, wrong)
+
+
+# A part is taken away in a process of its own, since a library cannot be unloaded.
+
+SABOTAGE = """
+import json, sys
+import cupy, numpy as np
+from cuda import pathfinder
+import cudnn_ops as ops
+from cudnn_ops import _environment
+
+fault, *calls = sys.argv[1:]
+if calls:
+    x, w = (cupy.asarray(np.ones(shape, "f")) for shape in ((1, 2, 2, 2), (2, 2, 2, 2)))
+load, release = pathfinder.load_nvidia_dynamic_lib, cupy.cuda.runtime.runtimeGetVersion()
+
+def load_the_others(name):
+    if name.startswith(fault):
+        raise pathfinder.DynamicLibNotFoundError(f"no lib{name}")
+    return load(name)
+
+if fault == "mixed":
+    cupy.cuda.runtime.runtimeGetVersion = lambda: 12000 if release >= 13000 else 13000
+elif fault == "headers":
+    pathfinder.find_nvidia_header_directory = lambda name: None
+else:
+    pathfinder.load_nvidia_dynamic_lib = load_the_others
+
+def outcome(call):
+    try:
+        eval(call)
+    except ops.SetupError as error:
+        return str(error)
+
+failed = {name: part["detail"] for name, part in _environment.parts().items() if not part["ok"]}
+print(json.dumps([failed, list(map(outcome, calls))]))
+"""
+SHUFFLE = "ops.space_to_depth(x, 2)"
+ON_CUDNN = "ops.conv(x, w, backend='cudnn')"
+ON_CUBLAS = "ops.conv_transpose(x, w, stride=2, backend='native')"
+MIXED = "CuPy is for CUDA 1[23], but found {} for 1[23] at /.* -m pip "
+# For each fault, the parts that fail, with the message and a call that needs the part.
+FAULTS = {
+    "cudnn": {"cuDNN": ("cuDNN cannot be loaded .* install .*nvidia-cudnn-cu1", ON_CUDNN)},
+    "cublas": {
+        "cuBLAS": ("cuBLAS cannot be loaded .* install .*nvidia-cublas", ON_CUBLAS),
+        "cuDNN": ("cuBLAS cannot be loaded .* install .*nvidia-cublas", ON_CUDNN),
+    },
+    "nvrtc": {"NVRTC": ("NVRTC cannot be loaded .* install .*nvidia-cuda-nvrtc", SHUFFLE)},
+    "headers": {"headers": ("headers were not found.* install .*nvidia-cuda-runtime", SHUFFLE)},
+    "mixed": {
+        "cuBLAS": (MIXED.format("cuBLAS"), ON_CUBLAS),
+        "cuDNN": (MIXED.format("cuDNN"), ON_CUDNN),
+        "NVRTC": (MIXED.format("NVRTC"), SHUFFLE),
+        "headers": (MIXED.format("headers"), None),
+    },
+}
+
+
+def sabotaged(fault, *calls):
+    done = python("-c", SABOTAGE, fault, *calls)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_check_names_the_faulty_parts_and_no_others(cupy, fault):
+    failed, _ = sabotaged(fault)
+    assert failed.keys() - {"driver", "GPUs"} == FAULTS[fault].keys()
+    for part, (message, _) in FAULTS[fault].items():
+        assert re.search(message, failed[part])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_first_call_that_needs_a_faulty_part_names_it(fault):
+    expected = {call: message for message, call in FAULTS[fault].values() if call}
+    _, outcomes = sabotaged(fault, *expected)
+    for message, outcome in zip(expected.values(), outcomes, strict=True):
+        assert re.search(message, str(outcome))
+
+
+FIRST_CALLS = """
+import numpy as np, cudnn_ops as ops
+
+class Interface:
+    __cuda_array_interface__ = dict(shape=(1, 1, 2), typestr="<f4", data=(256, False), version=3)
+
+class DlPack:
+    def __dlpack_device__(self):
+        return 2, 0
+
+assert ops.space_to_depth(np.ones((1, 1, 2)), 2).shape == (1, 2, 1)
+for x in (Interface(), DlPack(), np.ones((1, 1, 2))):
+    try:
+        ops.space_to_depth(x, 2, backend="native")
+    except (ops.SetupError, ops.UnsupportedError) as error:
+        print(type(error).__name__, error)
+"""
+
+
+def assert_first_calls_say(message, **environment):
+    done = python("-c", FIRST_CALLS, **environment)
+    lines = done.stdout.splitlines()
+    kinds = [line.split()[0] for line in lines]
+    assert kinds == ["SetupError", "SetupError", "UnsupportedError"], done.stderr
+    assert all(re.search(message, line) for line in lines), lines
+
+
+@pytest.mark.parametrize("remains", ["raise ImportError('absent')", ""], ids=["absent", "emptied"])
+def test_without_cupy(tmp_path, remains):
+    (tmp_path / "cupy.py").write_text(remains)
+    done = python("-m", "cudnn_ops", PYTHONPATH=str(tmp_path))
+    assert done.returncode == 1
+    assert re.search(r"FAIL +CuPy +CuPy cannot be imported", done.stdout)
+    assert len(re.findall(r"-m pip install .*cupy-cuda1[23]x", done.stdout)) == 1
+    message = "CuPy cannot be imported .* -m pip install .*cupy-cuda1[23]x"
+    assert_first_calls_say(message, PYTHONPATH=str(tmp_path))
+
+
+def test_without_a_gpu(cupy):
+    message = (
+        "No usable GPU .* To mend it: unset CUDA_VISIBLE_DEVICES"
+        if _stack.driver_version()
+        else "No NVIDIA driver was found. To mend it: install"
+    )
+    assert_first_calls_say(message, CUDA_VISIBLE_DEVICES="")
+    done = python("-m", "cudnn_ops", "--json", CUDA_VISIBLE_DEVICES="")
+    (gpus,) = [part for part in json.loads(done.stdout)["parts"] if part["name"] == "GPUs"]
+    assert done.returncode == 1 and re.search(message, gpus["detail"])
+
+
+@pytest.mark.gpu
+def test_a_gpu_tensor_without_cupy(torch):
+    if not torch.cuda.is_available():
+        pytest.skip("this PyTorch is for the CPU")
+    program = (
+        "import sys; sys.modules['cupy'] = None\n"
+        "import torch, cudnn_ops.torch as ops\n"
+        "ops.pixel_shuffle(torch.ones(1, 4, 1, 1, device='cuda'), 2)"
+    )
+    message = "SetupError: CuPy cannot be imported .* -m pip install .*cupy-cuda1[23]x"
+    assert re.search(message, python("-c", program).stderr)
+
+
+# The command, for environments that are described by their wheels' metadata.
+
+CU12 = {
+    "cupy-cuda12x": "14.2.0",
+    "nvidia-cudnn-cu12": "9.10.2.21",
+    "nvidia-cublas-cu12": "12.8.4.1",
+    "nvidia-cuda-nvrtc-cu12": "12.8.93",
+    "nvidia-cuda-runtime-cu12": "12.8.90",
+}
+LIBRARIES_13 = {
+    "nvidia-cudnn-cu13": "9.19.0.56",
+    "nvidia-cublas": "13.1.0.3",
+    "nvidia-cuda-nvrtc": "13.0.88",
+    "nvidia-cuda-runtime": "13.0.96",
+}
+CUPY_13, TORCH_13 = {"cupy-cuda13x": "14.2.0"}, {"torch": "2.11.0"}
+FINDER = "cuda-pathfinder>=1.8.1"
+ALL_OF_12 = ["cupy-cuda12x>=14.2", "nvidia-cudnn-cu12>=9.1", *list(CU12)[2:], FINDER]
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    def install(wheels, driver=13000):
+        for name, version in wheels.items():
+            pin = 'Requires-Dist: nvidia-cudnn-cu13==9.19.0.56; platform_system == "Linux"\n'
+            (tmp_path / name).mkdir()
+            (tmp_path / name / "METADATA").write_text(
+                f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+                + pin * (name == "torch")
+            )
+        found = {name: PathDistribution(tmp_path / name) for name in wheels}
+        monkeypatch.setattr(_wheels, "_distribution", found.get)
+        monkeypatch.setattr(_stack, "driver_version", lambda: driver)
+        monkeypatch.delitem(sys.modules, "cupy", raising=False)
+
+    return install
+
+
+def changes(error):
+    """What the error's command removes, and what it installs."""
+    steps = {"uninstall": [], "install": []}
+    for step in str(error).partition("To mend it: ")[2].split(" && "):
+        interpreter, _, module, *words = shlex.split(step)
+        assert interpreter == sys.executable
+        if module == "pip":
+            steps[words[0]] = [word for word in words[1:] if word != "-y"]
+    return set(steps["uninstall"]), set(steps["install"])
+
+
+@pytest.mark.parametrize(
+    ("wheels", "part", "removed", "added"),
+    [
+        pytest.param(LIBRARIES_13, "CuPy", [], ["cupy-cuda13x>=14.2", FINDER], id="no CuPy"),
+        pytest.param(
+            CU12 | {"cupy-cuda12x": "13.6.0"},
+            "CuPy",
+            ["cupy-cuda12x"],
+            ["cupy-cuda12x>=14.2", FINDER],
+            id="old CuPy",
+        ),
+        pytest.param(CUPY_13, "headers", [], ["nvidia-cuda-runtime==13.*"], id="no headers"),
+        pytest.param(
+            CUPY_13 | TORCH_13, "cuDNN", [], ["nvidia-cudnn-cu13==9.19.0.56"], id="PyTorch's pin"
+        ),
+        pytest.param(
+            CU12, "cuDNN", ["nvidia-cudnn-cu12"], ["nvidia-cudnn-cu12==9.10.2.21"], id="damaged"
+        ),
+        pytest.param(
+            CU12 | {"nvidia-cuda-nvrtc": "13.0.88"}, "NVRTC", ["nvidia-cuda-nvrtc"], [], id="stray"
+        ),
+        pytest.param(
+            CU12 | LIBRARIES_13,
+            "NVRTC",
+            [*LIBRARIES_13, "nvidia-cudnn-cu12"],
+            ["nvidia-cudnn-cu12==9.10.2.21"],
+            id="both sets",
+        ),
+        pytest.param(
+            CU12 | CUPY_13,
+            "CuPy",
+            ["cupy-cuda12x", "cupy-cuda13x"],
+            ["cupy-cuda12x==14.2.0", FINDER],
+            id="both CuPy builds",
+        ),
+        pytest.param(
+            CU12 | LIBRARIES_13 | TORCH_13,
+            "NVRTC",
+            [*CU12, "nvidia-cudnn-cu13"],
+            ["cupy-cuda13x>=14.2", "nvidia-cudnn-cu13==9.19.0.56", FINDER],
+            id="PyTorch's set stays",
+        ),
+    ],
+)
+def test_the_command_leaves_one_whole_set(machine, wheels, part, removed, added):
+    machine(wheels)
+    assert changes(_stack.broken(part, "It is broken")) == (set(removed), set(added))
+
+
+@pytest.mark.parametrize(("driver", "major"), [(None, 12), (12080, 12), (13000, 13)])
+def test_a_bare_install_is_told_the_whole_extra_for_its_driver(machine, driver, major):
+    machine({}, driver)
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    cublas = _wheels.SETS[major]["cuBLAS"].requirement  # which the extra gets through cuDNN
+    assert changes(_stack.broken("CuPy", "Absent")) == (set(), {*extras[f"cu{major}"], cublas})
+
+
+def test_an_old_driver_is_offered_the_older_wheels(machine):
+    machine(CUPY_13 | LIBRARIES_13 | TORCH_13, driver=12080)
+    with pytest.raises(ops.SetupError, match="up to 12.8, but .* PyTorch will need") as caught:
+        _stack.driver()
+    assert changes(caught.value) == ({*CUPY_13, *LIBRARIES_13}, set(ALL_OF_12))
+
+
+def test_a_driver_too_old_for_any_wheels(machine):
+    machine(CU12, driver=11080)
+    with pytest.raises(ops.SetupError, match="up to 11.8, and 12 is needed.* install NVIDIA's"):
+        _stack.driver()
+
+
+def test_two_builds_of_cupy_fail_the_check(machine):
+    machine(CU12 | CUPY_13)
+    with pytest.raises(ops.SetupError, match="Two builds of CuPy .* 12 and 13 are mixed"):
+        _environment.PARTS["CuPy"]()
+
+
+def test_an_old_cupy_is_refused(machine, monkeypatch):
+    machine(CU12 | {"cupy-cuda12x": "13.6.0"})
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(__version__="13.6.0"))
+    with pytest.raises(ops.SetupError, match="CuPy 13.6.0 is older than 14.2"):
+        _stack.cupy.__wrapped__()
