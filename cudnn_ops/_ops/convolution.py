@@ -126,6 +126,8 @@ def conv_transpose_backward(
 ) -> Gradients:
     """The gradients ``(dx, dw, dbias)``, given ``dy``, that of `conv_transpose`'s result.
 
+    ``dy`` is ``(N, C_out, *out)``, and each gradient has its argument's shape.
+
     ``wrt`` names those to compute; the others are None. ``dx`` needs the values of ``w``, and
     ``dw`` those of ``x``. For anything else, a shape may stand in.
 
@@ -159,7 +161,7 @@ def conv(
 
     ``x`` is ``(N, C_in, *spatial)`` and ``w`` is ``(C_out, C_in / groups, *kernel)``. The keywords
     are `conv_transpose`'s, except that ``padding`` adds zeros to ``x``, and that ``"same"`` and
-    ``"same_lower"`` give ``ceil(in / stride)``.
+    ``"same_lower"`` give ``ceil(in / stride)``. The result is ``(N, C_out, *out)``.
 
     >>> import numpy as np
     >>> conv(np.array([[[1.0, 2.0, 4.0]]]), np.array([[[-1.0, 1.0]]])).tolist()
@@ -188,6 +190,8 @@ def conv_backward(
     wrt: str | Collection[str] | None = None,
 ) -> Gradients:
     """The gradients ``(dx, dw, dbias)`` of `conv`. See `conv_transpose_backward`.
+
+    ``dy`` is ``(N, C_out, *out)``, and each gradient has its argument's shape.
 
     >>> import numpy as np
     >>> x = np.array([[[1.0, 2.0, 4.0]]])

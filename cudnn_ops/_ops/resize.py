@@ -54,6 +54,9 @@ def resize_nearest(
             ``floor((i + 1/2) / scale)`` under ``"center"``.
         channels_last, backend, deterministic, out: As for `grid_sample`.
 
+    Returns:
+        ``(N, C, *size)`` in ``x``'s type.
+
     >>> import numpy as np
     >>> resize_nearest(np.array([[[1, 2, 3]]]), scale=1.5).tolist()
     [[[1, 1, 2, 3]]]
@@ -76,7 +79,7 @@ def resize_nearest_backward(
 ) -> Array:
     """The gradient of ``x``: the exact adjoint of `resize_nearest`, and always deterministic.
 
-    The shape of ``x`` may stand in for it.
+    ``dy`` is ``(N, C, *size)``. The result has the shape of ``x``, which may stand in for it.
 
     >>> import numpy as np
     >>> resize_nearest_backward(np.ones((1, 1, 4)), (1, 1, 3), scale=1.5).tolist()

@@ -100,6 +100,8 @@ def grid_sample_backward(
 ) -> Gradients:
     """The gradients ``(dx, dgrid)``, given ``dy``, that of `grid_sample`'s result.
 
+    ``dy`` is ``(N, C, *points)``, and each gradient has its argument's shape.
+
     ``wrt`` names those to compute, ``"x"`` or ``"grid"``; the other is None. With ``wrt="x"``,
     the shape of ``x`` may stand in for it. The other arguments are `grid_sample`'s.
 
@@ -192,6 +194,8 @@ def spatial_transformer_backward(
     wrt: str | Collection[str] | None = None,
 ) -> Gradients:
     """The gradients ``(dx, dtheta)``, given ``dy``, that of `spatial_transformer`'s result.
+
+    ``dy`` is ``(N, C, *size)``, and each gradient has its argument's shape.
 
     ``wrt`` names those to compute, ``"x"`` or ``"theta"``; the other is None. With ``wrt="x"``,
     the shape of ``x`` may stand in for it. The other arguments are `spatial_transformer`'s.

@@ -79,7 +79,15 @@ def resize_nearest_3d_backward(
     backend: str = "auto",
     deterministic: bool = False,
 ) -> Array:
-    """The gradient of `resize_nearest_3d`. The shape of ``x`` may stand in for it."""
+    """The gradient of `resize_nearest_3d`. The shape of ``x`` may stand in for it.
+
+    ``dy`` is ``(N, C, T_out, H_out, W_out)`` and the result is ``(N, C, T, H, W)``, both with their
+    channels last under ``order="NHWC"``.
+
+    >>> dy = np.array([[[[[1.0, 2.0, 3.0, 4.0]]]]])
+    >>> resize_nearest_3d_backward(dy, (1, 1, 1, 1, 2), width_scale=2).tolist()
+    [[[[[3.0, 7.0]]]]]
+    """
     return call(
         _BACKWARD,
         backend,

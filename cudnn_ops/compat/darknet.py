@@ -29,5 +29,13 @@ def reorg(
 def reorg_backward(
     dy: Array, x: Array, stride: int, *, backend: str = "auto", deterministic: bool = False
 ) -> Array:
-    """The gradient of `reorg`. The shape of ``x`` may stand in for it."""
+    """The gradient of `reorg`, which is its inverse. The shape of ``x`` may stand in.
+
+    ``dy`` is ``(N, C * b * b, H / b, W / b)``, and the result is ``(N, C, H, W)``.
+
+    >>> import numpy as np
+    >>> x = np.arange(16.0).reshape(1, 4, 2, 2)
+    >>> np.array_equal(reorg_backward(reorg(x, 2), x.shape, 2), x)
+    True
+    """
     return _reorg.DARKNET.backward(dy, x, stride, backend, deterministic)

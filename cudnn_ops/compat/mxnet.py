@@ -30,6 +30,8 @@ def spatial_transformer(
 ) -> Array:
     """``SpatialTransformer``: warps ``(N, C, H, W)`` images by ``loc``, which is ``(N, 6)``.
 
+    The result is ``(N, C, *target_shape)``.
+
     >>> import numpy as np
     >>> spatial_transformer(np.array([[[[1.0, 3.0]]]]), [[1, 0, 0, 0, 1, 0]], (1, 3)).tolist()
     [[[[1.0, 2.0, 3.0]]]]
@@ -46,7 +48,15 @@ def spatial_transformer_backward(
     target_shape: Sequence[int],
     **keywords: Unpack[BackwardKeywords],
 ) -> sampling.Gradients:
-    """The gradients ``(dx, dloc)`` of `spatial_transformer`. In ``wrt``, "loc" is "theta"."""
+    """The gradients ``(dx, dloc)`` of `spatial_transformer`: ``(N, C, H, W)`` and ``(N, 6)``.
+
+    ``dy`` is ``(N, C, *target_shape)``. In ``wrt``, "loc" and "theta" mean the same.
+
+    >>> import numpy as np
+    >>> dy, x = np.ones((1, 1, 1, 1)), np.array([[[[0.0, 10.0], [0.0, 10.0]]]])
+    >>> spatial_transformer_backward(dy, x, [[1, 0, 0, 0, 1, 0]], (1, 1), wrt="loc")[1].tolist()
+    [[0.0, 0.0, 5.0, 0.0, 0.0, 0.0]]
+    """
     wrt = keywords.get("wrt")
     if wrt is not None:
         names = wrt if isinstance(wrt, Collection) and not isinstance(wrt, str) else (wrt,)
@@ -60,6 +70,8 @@ def spatial_transformer_backward(
 def bilinear_sampler(x: Array, grid: Array, **keywords: Unpack[ForwardKeywords]) -> Array:
     """``BilinearSampler``: samples ``(N, C, H, W)`` images at a ``(N, 2, H_out, W_out)`` grid.
 
+    The result is ``(N, C, H_out, W_out)``.
+
     >>> import numpy as np
     >>> bilinear_sampler(np.array([[[[1.0, 3.0]]]]), np.zeros((1, 2, 1, 1))).tolist()
     [[[[2.0]]]]
@@ -72,7 +84,16 @@ def bilinear_sampler(x: Array, grid: Array, **keywords: Unpack[ForwardKeywords])
 def bilinear_sampler_backward(
     dy: Array, x: Array, grid: Array, **keywords: Unpack[BackwardKeywords]
 ) -> sampling.Gradients:
-    """The gradients ``(dx, dgrid)`` of `bilinear_sampler`."""
+    """The gradients ``(dx, dgrid)`` of `bilinear_sampler`, in the shapes of ``x`` and ``grid``.
+
+    ``dy`` is ``(N, C, H_out, W_out)``.
+
+    >>> import numpy as np
+    >>> x, centre = np.array([[[[1.0, 3.0]]]]), np.zeros((1, 2, 1, 1))
+    >>> dx, dgrid = bilinear_sampler_backward(np.ones((1, 1, 1, 1)), x, centre)
+    >>> dx.tolist(), dgrid[:, 0].tolist()
+    ([[[[0.5, 0.5]]]], [[[1.0]]])
+    """
     grid = _grid("grid", grid).transpose(_PAIRS_LAST)
     _check_image(x, "grid", len(grid))
     dx, dgrid = sampling.grid_sample_backward(dy, x, grid, **SAMPLER, **keywords)
@@ -119,7 +140,14 @@ def grid_generator_backward(
     backend: str = "auto",
     deterministic: bool = False,
 ) -> Array:
-    """The gradient of `grid_generator`'s ``data``, whose shape may stand in for it."""
+    """The gradient of `grid_generator`'s ``data``, whose shape may stand in for it.
+
+    ``dy`` is ``(N, 2, H, W)``. The result is too under ``"warp"``, and else ``(N, 6)``.
+
+    >>> import numpy as np
+    >>> grid_generator_backward(np.ones((1, 2, 2, 2)), (1, 6), "affine", (2, 2)).tolist()
+    [[0.0, 0.0, 4.0, 0.0, 0.0, 4.0]]
+    """
     dy = _grid("dy", dy)
     if checks.choice("transform_type", transform_type, ("affine", "warp")) == "warp":
         flow = tuple(data) if is_shape(data) else _grid("data", data)
