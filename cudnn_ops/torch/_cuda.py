@@ -21,6 +21,7 @@ class OutOfMemoryError(torch.OutOfMemoryError, MemoryError):
 
 class Gpu:
     def __init__(self, device: torch.device) -> None:
+        _stack.gpu_count()  # names the cause if CuPy cannot use this driver
         cuda = _stack.cupy().cuda
         self.device, self.index = device, device.index
         self.current_device = cuda.runtime.getDevice
