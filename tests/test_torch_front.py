@@ -102,6 +102,7 @@ def stand_in(monkeypatch):
         return storage(nbytes, device=device)
 
     monkeypatch.setattr(_stack, "cupy", gpu.cupy)
+    monkeypatch.setattr(_stack, "gpu_count", lambda: 1)
     monkeypatch.setattr(_cuda, "_driver", lambda: gpu)
     monkeypatch.setattr(tables, "_own_stream", lambda device: gpu.using(5))
     monkeypatch.setattr(tables, "captured", [])
