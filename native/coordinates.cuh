@@ -87,7 +87,7 @@ struct Grid {
 #pragma unroll
       for (int a = 0; a < RANK; ++a)
         atomicAdd(static_cast<Position*>(dgrid) + g.layout.offset(site, a), values[a]);
-    } else if constexpr (PAIRED) {  // a gradient is dense, so its pairs are aligned too
+    } else if (PAIRED && g.layout.strides.inner == -1) {  // dense, so its pairs are aligned
       Pack<Stored, 2>::of({convert<Stored>(values[1]), convert<Stored>(values[0])})
           .store(to + g.layout.offset(site, 1));
     } else {

@@ -83,6 +83,8 @@ def test_a_result_or_a_clear_error(xp, seed):
         except MemoryError:
             pass
         except Exception as error:
+            if "cudaErrorMemoryAllocation" in str(error):  # what CuPy raises without its pool
+                continue
             if not (
                 isinstance(error, ValueError | TypeError | ops.UnsupportedError) and is_clear(error)
             ):

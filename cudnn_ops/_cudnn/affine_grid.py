@@ -13,7 +13,7 @@ def plan(problem: AffineGrid) -> Program | str:
     theta, grid = problem.theta, problem.grid
     reason = (
         limits.common_reason(len(problem.size), problem.align_corners, theta.layout.dtype)
-        or limits.generator_reason(problem.size)
+        or limits.generator_reason(grid.layout.shape[0], problem.size)
         or limits.size_reason(grid.layout.shape[0], grid.layout.size)
     )
     if problem.backward and problem.deterministic:

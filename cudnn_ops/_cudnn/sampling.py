@@ -52,7 +52,7 @@ def _reason(problem: Sampling) -> str | None:
         limits.common_reason(problem.rank, problem.align_corners, x.dtype)
         or next((f"cuDNN needs {need}" for need, met in needs.items() if not met), None)
         or (limits.NOT_DETERMINISTIC if problem.backward and problem.deterministic else None)
-        or (limits.generator_reason(problem.points) if problem.is_matrix else None)
+        or (limits.generator_reason(problem.batch, problem.points) if problem.is_matrix else None)
         or limits.size_reason(problem.batch, max(x.size, y.size, grid_elements))
     )
 

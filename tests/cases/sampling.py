@@ -174,6 +174,10 @@ for rank in (2, 3):
     transform(f"{rank}-D wide", rank, limits=WIDE)
     generate(f"{rank}-D wide", (3, 9, 40)[-rank:], limits=WIDE)
     generate(f"{rank}-D with a flat axis", (4, 1, 5)[-rank:], align_corners=True)
+sample(
+    "misaligned planar grid",
+    grid_view=lambda g: np.moveaxis(VIEWS[-1](np.moveaxis(g, -1, 1).copy()), 1, -1),
+)
 sample("one float16 grid", batch=1, dtype=np.float16)
 sample("one pixel", x=(2, 3, 1, 1), padding_mode="reflection", align_corners=True)
 sample("many tiny images", x=(70, 1, 3, 3), points=(3, 3), align_corners=True, backends=BOTH)
