@@ -29,7 +29,8 @@ template <class Value_, class Source_, Mode MODE_, Padding... PADDINGS> struct S
 template <int POINTS_, int UNROLL_, int PACK_, bool PACKED_Y_, bool UNIT_STEP_, bool ONE_ROUND_,
           int BLOCKS_>
 struct Work {
-  static constexpr int POINTS = POINTS_, UNROLL = UNROLL_, PACK = PACK_, BLOCKS = BLOCKS_;
+  static constexpr int POINTS = POINTS_, UNROLL = UNROLL_, PACK = PACK_;
+  static constexpr int BLOCKS = lesser(BLOCKS_, MAX_RESIDENT_BLOCKS);
   static constexpr bool PACKED_Y = PACKED_Y_, UNIT_STEP = UNIT_STEP_, ONE_ROUND = ONE_ROUND_;
 };
 

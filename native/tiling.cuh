@@ -4,6 +4,13 @@
 
 constexpr int MAX_THREADS = 256;
 
+// Blocks of that size that a multiprocessor is sure to hold.
+#if __CUDA_ARCH__ == 750
+constexpr int MAX_RESIDENT_BLOCKS = 4;
+#else
+constexpr int MAX_RESIDENT_BLOCKS = 6;
+#endif
+
 // NVRTC 12.9 and 13.0 can drop the remainder of a loop of unknown length that is unrolled 3 or 5
 // times, so that it runs past its end. The CPU run cannot show that; hence this check.
 template <int UNROLL> constexpr bool IS_SAFE_UNROLL = UNROLL == 1 || UNROLL % 2 == 0;
