@@ -1,5 +1,4 @@
-// What the kernels that gather dx from the sorted points share. Both give the same bits on every
-// run.
+// Shared by the kernels that gather dx from the sorted points. Their bits repeat on every run.
 //
 // Here PACK > 1 promises adjacent, aligned channels in dy, and PACKED_Y promises them in dx.
 #pragma once
@@ -21,8 +20,7 @@ template <class S> struct GatherParams {
   Image<S> image;
   Strides<S::RANK, Index> cells, dx_strides;
   Word<Index> dy_channel_stride;
-  Word<Index>
-      counters;  // the two places in `starts`, past the cells and zeroed, that count `crowded`
+  Word<Index> counters;  // where `starts` has two zeroed counts of `crowded`, past the cells
   Word<Index> most_crowded;
 
   __device__ Index* crowded_count(Team team) const { return starts + counters + team; }

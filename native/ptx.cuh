@@ -45,7 +45,6 @@ __device__ inline unsigned short float_to_bfloat_bits(float value) {
 #endif
 
 #if __CUDA_ARCH__ >= 900 && !defined(OLDEST_GPU)
-#define HAS_VECTOR_ATOMICS
 // `to` is in global memory and aligned to the whole vector.
 __device__ inline void atomic_add(float* to, const float (&v)[2]) {
   asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(to), "f"(v[0]), "f"(v[1]));

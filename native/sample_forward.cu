@@ -5,8 +5,8 @@
 // first store, which is what keeps enough bytes in flight. Most warps are away from the edges, and
 // take a path with no padding and no predicates. Those with scattered points read in columns.
 //
-// Blocks are whole warps. With UNROLL > 1, a round of
-// UNROLL * PACK * blockDim.x channels divides both the chunk and the channel count.
+// Blocks are whole warps. With UNROLL > 1, a round of UNROLL * PACK * blockDim.x channels divides
+// both the chunk and the channel count.
 #include "columns.cuh"
 
 template <class W, class Value, class Index>

@@ -16,13 +16,14 @@ if [[ " ${tools[*]} " == *" ${1:-} "* ]]; then
 fi
 
 for tool in "${tools[@]}"; do
-  # Races inside NVIDIA's libraries are not ours. Our kernels are templates in no namespace.
-  filter=() jobs=()
-  if [ "$tool" = racecheck ]; then filter=(--kernel-name 'regex=^_Z[0-9]+[a-z_]+I'); fi
+  # Only memcheck can follow cuDNN's convolution engines. On sm_90, racecheck crashes in them, and
+  # initcheck misses some of their writes.
+  engines=--no-engines jobs=()
+  if [ "$tool" = memcheck ]; then engines=; fi
   for shard in $(seq "$shards"); do
-    compute-sanitizer --tool "$tool" "${filter[@]}" --report-api-errors no --error-exitcode 1 \
+    compute-sanitizer --tool "$tool" --report-api-errors no --error-exitcode 1 \
       "$PYTHON" -m pytest -q -x -p no:cacheprovider -m "gpu and not huge and not unsanitized" \
-      --require-gpu --no-pool --shard "$shard/$shards" "$@" "${files[@]}" &
+      --require-gpu --no-pool $engines --shard "$shard/$shards" "$@" "${files[@]}" &
     jobs+=($!)
   done
   result=passed

@@ -7,6 +7,8 @@ from backends import Emulated, Gpu, Reference
 from emulator import Emulator
 from hypothesis import HealthCheck, settings
 
+from cudnn_ops._cudnn import engines
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -28,6 +30,9 @@ def pytest_addoption(parser):
         "--shard", default="1/1", metavar="I/N", help="run every Nth test, from the Ith"
     )
     parser.addoption("--no-pool", action="store_true", help="turn CuPy's memory pool off")
+    parser.addoption(
+        "--no-engines", action="store_true", help="skip a test once it reaches a cuDNN convolution"
+    )
 
 
 @pytest.hookimpl(trylast=True)
@@ -41,6 +46,8 @@ def pytest_configure(config):
         import cupy
 
         cupy.cuda.set_allocator(None)
+    if config.getoption("--no-engines"):
+        engines.Execution.__call__ = lambda *_: pytest.skip("reached a cuDNN convolution")
 
 
 @functools.cache

@@ -1,5 +1,7 @@
 """The convolutions on seeded random geometries: against PyTorch, and backend against backend."""
 
+import itertools
+
 import numpy as np
 import pytest
 from arrays import FLOATS, assert_close, values
@@ -69,15 +71,10 @@ def test_the_kernels_on_the_cpu(emulator):
 def test_the_backends_agree(seed):
     depthwise, deterministic = seed % 2 == 0, seed % 3 == 0
     call = random_convolution(seed, FLOATS[seed // 2 % 4], depthwise)
-    expected, results = (
-        all_results(Reference(), call),
-        all_results(Gpu("cudnn"), call, deterministic=deterministic),
-    )
-    assert_close(results, expected)
-    if depthwise:
-        native = all_results(Gpu("native"), call, deterministic=deterministic)
-        assert_close(native, expected)
-        assert_close(native, results)
+    backends = ("native", "cudnn") if depthwise else ("cudnn",)
+    results = [all_results(Gpu(name), call, deterministic=deterministic) for name in backends]
+    for one, other in itertools.combinations([*results, all_results(Reference(), call)], 2):
+        assert_close(one, other)
 
 
 @pytest.mark.gpu

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 from arrays import assert_close, bfloat16, innermost, values
 from backends import Gpu
+from cases import ALL
 from cases.case import limited
-from cases.sampling import CASES, REPACKED, ROUTES
+from cases.sampling import REPACKED, ROUTES
 from numpy.testing import assert_array_equal
 
 import cudnn_ops as ops
@@ -202,9 +203,9 @@ def test_deterministic_gradients_repeat_across_runs_and_processes(cupy):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("word", ["windowed", "repacked", "bfloat16"])
+@pytest.mark.parametrize("word", ["windowed 2-D", "windowed 3-D", "repacked", "bfloat16", "TF32"])
 def test_the_paths_for_older_gpus(word):
-    cases = [case for case in CASES if word in case.name]
+    cases = [case for case in ALL if word in case.name and "native" in case.backends]
     assert cases
     compiled = functools.cache(loader.compiled.__wrapped__)
     with ExitStack() as patches:

@@ -16,7 +16,7 @@ from .sampling_schedule import Schedule, taps
 from .tiling import tile
 
 MAX_SORTED = 64  # as in cells.cuh
-PASSES = COUNT, LIST, ENTER = range(3)  # as in sort_points.cu
+PASSES = ("count", "list", "enter")  # as in sort_points.cu
 MAX_PREFIX_BLOCKS = 1024  # each adds up the totals of those before it
 CROWD_CHANNELS = 4  # that a warp sums at a time
 
@@ -86,8 +86,10 @@ def _sort(
     tiling = tile_points(problem, schedule)
     work = work_type(problem, schedule)
     kernel = Kernel("sort_points.cu", template("sort_points", sampler, work))
+    unused = (0,) * (problem.rank + 3)
+    addressing = grid_addressing(direction.layout, problem.components) if direction else unused
     program.zero([starts])
-    for number in PASSES:
+    for number, name in enumerate(PASSES):
         step = launch(
             kernel,
             tiling.blocks,
@@ -97,13 +99,11 @@ def _sort(
             source_words(problem),
             image_words(problem),
             (cells.steps, sites.steps, problem.y.layout.steps),
-            grid_addressing(direction.layout, problem.components)
-            if direction
-            else [0] * (problem.rank + 3),
+            addressing,
             number,
         )
         program.steps.append(step)
-        if number == COUNT:
+        if name == "count":
             _add_prefix_sums(program, starts, cells.size + 1)
     return starts, entries, listed
 
