@@ -112,8 +112,8 @@ def tables(results: Record) -> dict[str, str]:
 def page(text: str, results: Record) -> str:
     """`text` with the table under each `<!-- table: NAME -->` replaced."""
     made = tables(results)
-    pattern = r"(<!-- table: (.+) -->\n\n)(\|.*\n)*"
-    return re.sub(pattern, lambda match: match[1] + made[match[2]], text)
+    pattern = r"(<!-- table: (.+) -->\n\n)((\|.*\n)+\n?)?"
+    return re.sub(pattern, lambda match: match[1] + made[match[2]] + "\n", text)
 
 
 def chart(results: Record) -> str:

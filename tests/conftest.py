@@ -8,6 +8,7 @@ from emulator import Emulator
 from hypothesis import HealthCheck, settings
 
 from cudnn_ops._cudnn import engines
+from cudnn_ops._kernels import cublas
 
 settings.register_profile(
     "seeded",
@@ -31,7 +32,9 @@ def pytest_addoption(parser):
     )
     parser.addoption("--no-pool", action="store_true", help="turn CuPy's memory pool off")
     parser.addoption(
-        "--no-engines", action="store_true", help="skip a test once it reaches a cuDNN convolution"
+        "--no-engines",
+        action="store_true",
+        help="skip a test once it reaches a cuDNN convolution, and poison cuBLAS's results",
     )
 
 
@@ -48,6 +51,20 @@ def pytest_configure(config):
         cupy.cuda.set_allocator(None)
     if config.getoption("--no-engines"):
         engines.Execution.__call__ = lambda *_: pytest.skip("reached a cuDNN convolution")
+        cublas.bind = functools.partial(bind_after_nan, cublas.bind)
+
+
+def bind_after_nan(bind, step, device):
+    """initcheck misses some of cuBLAS's writes. One that is really missing still shows, as NaN."""
+    import cupy
+
+    product, result = bind(step, device), step.result
+
+    def run(addresses, stream, allocate):
+        cupy.cuda.runtime.memsetAsync(addresses[result.slot], 0xFF, result.layout.nbytes, stream)
+        product(addresses, stream, allocate)
+
+    return run
 
 
 @functools.cache

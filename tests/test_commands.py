@@ -1,7 +1,9 @@
 """The commands that a user runs, and the examples in the docs."""
 
+import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -68,3 +70,12 @@ def test_the_examples_run_and_the_links_lead_somewhere(xp, page, request):
         exec(block.replace("import cupy as cp", f"import {xp.__name__} as cp"), namespace)
     for link in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / link).exists()
+
+
+def test_the_published_tables_and_chart_are_those_of_the_published_run():
+    report, docs = runpy.run_path(str(ROOT / "scripts/report.py")), ROOT / "docs"
+    results = json.loads((docs / "benchmark.json").read_text())
+    text = (docs / "performance.md").read_text()
+    assert report["page"](text, results) == text
+    assert all(table in text for table in report["tables"](results).values())
+    assert report["chart"](results) == (docs / "speed.svg").read_text(encoding="utf-8")
