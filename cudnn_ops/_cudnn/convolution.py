@@ -7,7 +7,7 @@ from .._kernels import convolution
 from .._kernels.channels import add_bias
 from .._kernels.copy import copy_box
 from .._layout import Layout, Shape, channels_last_order
-from .._problems.conv_geometry import Axis
+from .._problems.conv_geometry import UNIT_AXIS, Axis
 from .._problems.convolution import Convolution, Task
 from .._program import Buffer, Program
 from ..errors import CudnnError
@@ -96,7 +96,7 @@ def _add_execution(
     buffers = (task.coarse, task.fine, task.weight)
     shapes = [buffer.layout.shape for buffer in buffers]
     if len(axes) == 1:  # cuDNN has no 1-D engines
-        axes, shapes = (Axis(1, 1, 1), *axes), [(*shape[:2], 1, shape[2]) for shape in shapes]
+        axes, shapes = (UNIT_AXIS, *axes), [(*shape[:2], 1, shape[2]) for shape in shapes]
     layouts = [
         Layout.dense(shape, problem.dtype, order and channels_last_order(len(shape)))
         for shape in shapes

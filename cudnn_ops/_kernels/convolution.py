@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 from .._layout import MAX_ALIGNMENT, Layout, Shape, channels_last_order, has_channels_innermost
-from .._problems.conv_geometry import Axis
+from .._problems.conv_geometry import UNIT_AXIS, Axis
 from .._problems.convolution import Convolution, Task
 from .._program import Buffer, Program
 from .channels import add_bias, sum_channels
@@ -40,7 +40,12 @@ def plan(problem: Convolution, add_task: Callable[[Program, Convolution, Task], 
 
 
 def three_axes(problem: Convolution) -> list[Axis]:
-    return [Axis(1, 1, 1)] * (3 - len(problem.axes)) + list(problem.axes)
+    return [UNIT_AXIS] * (3 - len(problem.axes)) + list(problem.axes)
+
+
+def fine_columns(task: Task) -> int:
+    """The fine values that one coarse pixel meets in a dense layer: channels times taps."""
+    return task.weight.layout.size // task.coarse.layout.shape[1]
 
 
 def image_order(*images: Buffer) -> Shape | None:

@@ -47,10 +47,10 @@ def is_preferred(problem: Convolution) -> bool:
 
 def _wins(problem: Convolution, task: Task) -> bool:
     """cuDNN is at its best with channels last. It transposes planes, there and back."""
-    last, coarse = patches.is_channels_last(task), task.coarse.layout
+    last = patches.is_channels_last(task)
     if _fuses(problem, task):
         return task.kind == "expand" or not last
-    columns, pixels = task.weight.layout.size // coarse.shape[1], patches.coarse_pixels(task)
+    columns, pixels = convolution.fine_columns(task), patches.coarse_pixels(task)
     if (
         task.kind != "expand"
         or problem.dtype == np.float64

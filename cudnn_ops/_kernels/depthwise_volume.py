@@ -4,14 +4,13 @@ from math import gcd, prod
 from typing import Any, NamedTuple
 
 from .._layout import Layout, channels_last_order
-from .._problems.conv_geometry import Axis
+from .._problems.conv_geometry import UNIT_AXIS, Axis
 from .._problems.convolution import Convolution, Task
 from .._program import Buffer, Kernel, Program
 from .copy import staged
 from .launches import ceil_div, divisor, index_type, launch, widest_pack
 
 THREADS = 128
-UNIT_AXIS = Axis(1, 1, 1)
 ROW_OVERHANG = 16  # coarse rows past the end whose offsets a thread may compute, though never use
 MAX_FOLDED_PACK = 4
 MAX_COPIED_SHARE = 8  # a repeated coarse image is at most one in this many of the fine one

@@ -59,8 +59,7 @@ def _product_type(problem: Convolution, task: Task) -> DType:
 
 
 def images_that_fit(problem: Convolution, task: Task) -> int:
-    coarse = task.coarse.layout
-    products = prod(coarse.shape[2:]) * task.weight.layout.size // coarse.shape[1]
+    products = prod(task.coarse.layout.shape[2:]) * convolution.fine_columns(task)
     return MAX_PRODUCT_BYTES // (products * _product_type(problem, task).itemsize)
 
 
@@ -82,7 +81,7 @@ def _add_steps(
 ) -> None:
     coarse, dtype, kept = task.coarse.layout, problem.dtype, _product_type(problem, task)
     images, channels, pixels = coarse.shape[0], coarse.shape[1], prod(coarse.shape[2:])
-    columns = task.weight.layout.size // channels
+    columns = convolution.fine_columns(task)
     at_once = max(min(images, images_that_fit(problem, task), MAX_IMAGES), 1)
     products = program.allocate(Layout.dense((at_once, pixels, columns), kept))
     workspace = program.allocate(Layout.dense((cublas.WORKSPACE_BYTES,), np.dtype(np.uint8)))

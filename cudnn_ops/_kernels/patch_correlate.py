@@ -30,7 +30,7 @@ def _add_steps(program: Program, problem: Convolution, task: Task) -> None:
     channels, pixels = coarse.shape[1], coarse_pixels(task)
     tall = MAX_TALL if channels > GROUPS * MAX_TALL // 2 else MAX_TALL // 2
     warps_down = ceil_div(channels, GROUPS * tall)
-    warps_across = ceil_div(weights // channels // 2, GROUPS * WIDE)
+    warps_across = ceil_div(convolution.fine_columns(task) // 2, GROUPS * WIDE)
     block_width = even_share(warps_across, WARPS // 2)
     block_height = even_share(warps_down, WARPS // block_width)
     across, down = ceil_div(warps_across, block_width), ceil_div(warps_down, block_height)

@@ -44,10 +44,10 @@ class _Product:
         self.problem, self.task, self.last = problem, task, last
         self.expands, self.block = task.kind == "expand", MEMBERS * pack_of(problem)
         self.source = task.coarse if self.expands else task.fine
-        channels = task.coarse.layout.shape[1]
+        channels, columns = task.coarse.layout.shape[1], convolution.fine_columns(task)
         order = 1 if self.expands else -1
-        self.columns = (channels, task.weight.layout.size // channels)[::order]
-        self.weight_steps = (task.weight.layout.size // channels, 1)[::order]
+        self.columns = (channels, columns)[::order]
+        self.weight_steps = (columns, 1)[::order]
         self.forms = ["channels_last"] * 2 if last else ["coarse_planes", "fine_planes"][::order]
         self.inputs, outputs = (ceil_div(count, self.block) for count in self.columns)
         self.schedule = choose(problem.dtype.itemsize == 2, self.inputs, outputs)

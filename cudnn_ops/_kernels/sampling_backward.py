@@ -35,11 +35,11 @@ def add_backward(program: Program, problem: Sampling) -> None:
     source, dy = ready_source(program, problem), ready_points(program, problem.y, 2, problem.rank)
     problem = replace(problem, source=source, y=dy)
     route, spent = sampling_routes.route(problem), None
-    if problem.dx and route in (Route.GATHER, Route.TURNS):
-        if route == Route.GATHER:
-            spent = add_gather(program, problem, problem.dx)
-        else:
-            _add_turns(program, problem, problem.dx)
+    if problem.dx and route == Route.GATHER:
+        spent = add_gather(program, problem, problem.dx)
+        problem = replace(problem, dx=None)
+    elif problem.dx and route == Route.TURNS:
+        _add_turns(program, problem, problem.dx)
         problem = replace(problem, dx=None)
     if problem.dx or problem.dsource:
         _add_pass_over_points(program, problem, route == Route.WINDOW, spent)
@@ -115,9 +115,8 @@ def _source_gradient(
     else:
         layout = Layout.dense((problem.batch, *target.layout.shape[1:]), position)
         each = program.reuse(spent, layout) if spent else program.allocate(layout)
-        dgrid, (addressing, _) = of_grid(each, False)
         program.zero([each])
-        yield dgrid, (addressing, True)  # every sum has one term
+        yield of_grid(each, True)  # every sum has one term
         rows = Layout.dense((problem.batch, target.layout.size), position)
         sum_channels(program, Buffer(each.slot, rows), target)
 

@@ -31,6 +31,9 @@ class Axis(NamedTuple):
         return (self.coarse - 1) * self.stride + self.span - self.low - self.fine
 
 
+UNIT_AXIS = Axis(1, 1, 1)  # stands in for an axis that a layer lacks
+
+
 def _pairs(padding: Any, rank: int) -> list[Shape]:
     if padding in NAMED_PADDINGS:
         return [(0, 0)] * rank

@@ -39,7 +39,7 @@ class Points:
 
     def read(self, x: Array, corner: Corner) -> Array:
         pixels = x[self.index(x, corner)]
-        pixels[~is_inside(corner)] = 0
+        pixels[~_inside(corner)] = 0
         pixels[reduce(np.logical_or, (tap.filled for tap in corner))] = self.problem.fill
         return pixels
 
@@ -55,11 +55,15 @@ class Points:
         values[self.undefined] = np.nan if is_float(x.dtype) else self.problem.fill
         return values
 
+    def add(self, dx: Array, corner: Corner, values: Array) -> None:
+        """The adjoint of `read`."""
+        live = _inside(corner) & ~self.undefined
+        rows: Array = np.ravel_multi_index(self.index(dx, corner), dx.shape[:-1])
+        add_rows(dx.reshape(-1, dx.shape[-1]), rows[live], values[live])
+
     def splat(self, dy: Array, dx: Array) -> None:
         for corner in self.corners():
-            live = is_inside(corner) & ~self.undefined
-            rows: Array = np.ravel_multi_index(self.index(dx, corner), dx.shape[:-1])
-            add_rows(dx.reshape(-1, dx.shape[-1]), rows[live], (_weight(corner) * dy)[live])
+            self.add(dx, corner, _weight(corner) * dy)
 
     def differentiate(self, dy: Array, x: Array | None) -> Array:
         """The gradient of each position."""
@@ -79,7 +83,7 @@ class Points:
         return dposition
 
 
-def is_inside(corner: Corner) -> Array:
+def _inside(corner: Corner) -> Array:
     return reduce(np.logical_and, (tap.inside for tap in corner))
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from .._layout import Array
 from .._problems.sampling_second import SecondDerivative
-from .chunks import add_rows, own_batch
+from .chunks import own_batch
 from .coordinates import Grid
-from .sampling import Points, channels_last, is_inside, point_chunks
+from .sampling import Points, channels_last, point_chunks
 from .taps import KEYS_A, AxisTaps
 
 
@@ -68,9 +68,7 @@ def _visit(
         for a, b in itertools.product(range(rank), repeat=2):
             dposition[:, b] += motion[:, a] * _mixed(factors, a, b) * dots
         if dx is not None:
-            live = is_inside(corner) & ~points.undefined
-            rows: Array = np.ravel_multi_index(points.index(dx, corner), dx.shape[:-1])
-            add_rows(dx.reshape(-1, dx.shape[-1]), rows[live], (rate * dy)[live])
+            points.add(dx, corner, rate * dy)
     tangent[points.outside] = dposition[still] = 0
     tangent[points.undefined] = dposition[points.undefined] = np.nan
     return tangent, dposition

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._ops.convolution import Padding, PerAxis
 from ._arguments import (
     channels_first,
     integer,
@@ -16,9 +17,6 @@ from ._arguments import (
 )
 from ._autograd import Options
 from ._convolution_ops import TRANSPOSE
-
-PerAxis = int | Sequence[int]
-Padding = int | str | Sequence[int | Sequence[int]]
 
 
 def conv_transpose1d(
