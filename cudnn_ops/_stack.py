@@ -118,8 +118,10 @@ def capability() -> int:
     return int(cupy().cuda.Device().compute_capability)
 
 
-def is_capturing(stream: int) -> bool:
-    return bool(stream and cupy().cuda.runtime.streamIsCapturing(stream))
+def is_capturing() -> bool:
+    """Whether CuPy's current stream is. The PyTorch front makes a capturing stream current."""
+    stream = cupy().cuda.get_current_stream()
+    return bool(stream.ptr and stream.is_capturing())
 
 
 def load_library(name: str, part: str) -> tuple[ctypes.CDLL, str]:

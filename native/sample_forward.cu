@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS) sample_forward(const F
   if (is_spare_block<typename S::Index>(p.tiling.blocks)) return;
   const Sites<S, W> own(p);
   if constexpr (S::MODE == Mode::linear && W::PACK == 1 && S::Source::ANY_TILING) {
-    if (__builtin_expect(blockDim.x == 1 && is_scattered(own), 0)) {
+    if (blockDim.x == 1 && is_scattered(own)) {
 #pragma unroll
       for (int i = 0; i < W::POINTS; ++i) sample_in_columns(own, i, p);
       return;

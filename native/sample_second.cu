@@ -155,14 +155,12 @@ __global__ void __launch_bounds__(MAX_THREADS, OneValue::BLOCKS)
 
   if constexpr (DGRID) {
 #pragma unroll
-    for (int a = 0; a < S::RANK; ++a) {
-      const Real gain = moving.point.taps[a].gain, sum = sum_over_lanes(dposition[a], blockDim.x);
-      const Position slope = moving.point.undefined ? not_a_number<Real>()
-                             : gain == 0            ? 0
-                                                    : gain * sum;
-      if (site.live && threadIdx.x == 0)
-        p.dgrid[p.dgrid_layout.offset(site, a)] =
-            convert<typename S::Source::Stored>(slope * p.scale[a]);
-    }
+    for (Real& sum : dposition) sum = sum_over_lanes(sum, blockDim.x);
+    moving.point.apply_gains(dposition);
+    if (!site.live || threadIdx.x != 0) return;
+#pragma unroll
+    for (int a = 0; a < S::RANK; ++a)
+      p.dgrid[p.dgrid_layout.offset(site, a)] =
+          convert<typename S::Source::Stored>(Position(dposition[a]) * p.scale[a]);
   }
 }

@@ -54,11 +54,11 @@ def pytest_configure(config):
         cublas.bind = functools.partial(bind_after_nan, cublas.bind)
 
 
-def bind_after_nan(bind, step, device):
+def bind_after_nan(bind, step):
     """initcheck misses some of cuBLAS's writes. One that is really missing still shows, as NaN."""
     import cupy
 
-    product, result = bind(step, device), step.result
+    product, result = bind(step), step.result
 
     def run(addresses, stream, allocate):
         cupy.cuda.runtime.memsetAsync(addresses[result.slot], 0xFF, result.layout.nbytes, stream)

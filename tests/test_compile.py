@@ -7,7 +7,7 @@ from backends import Reference
 from cases import ALL
 from emulator import kernels_of
 
-from cudnn_ops._kernels import sources
+from cudnn_ops._kernels import sources, timing
 
 SHARDS = 8
 
@@ -15,7 +15,7 @@ SHARDS = 8
 @pytest.fixture(scope="module")
 def kernels():
     native = [case for case in ALL if "native" in case.backends and case.inputs]
-    return sorted(kernels_of(lambda: [case.run(Reference()) for case in native]))
+    return sorted({timing.DELAY, *kernels_of(lambda: [case.run(Reference()) for case in native])})
 
 
 def compiler_log(cupy, kernel, architecture):

@@ -2,13 +2,11 @@
 
 import functools
 import hashlib
-import subprocess
-import sys
 from contextlib import ExitStack
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import processes
 import pytest
 from arrays import assert_close, bfloat16, innermost, values
 from backends import Gpu
@@ -152,6 +150,31 @@ def test_routes_and_their_memory(shape, points, dtype, last, route):
     assert sum(sampling.plan(repeatable).scratch) <= 4 * x.size + x.nbytes + 24 * y.size // shape[1]
 
 
+@pytest.mark.gpu
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(("shape", "points", "dtype", "last"), [w[:4] for w in WORKLOADS])
+def test_the_memory_that_a_call_takes_from_its_allocator(cupy, shape, points, dtype, last):
+    def image(size):
+        if last:
+            return cupy.moveaxis(cupy.ones((shape[0], *size, shape[1]), dtype), -1, 1)
+        return cupy.ones((*shape[:2], *size), dtype)
+
+    def taken(function, *arrays, **options):
+        pool = cupy.cuda.MemoryPool()
+        with cupy.cuda.using_allocator(pool.malloc):
+            function(*arrays, **options)
+        return pool.total_bytes()
+
+    x, dy = image(shape[2:]), image(points)
+    grid = cupy.random.default_rng(0).random((shape[0], *points, len(points)), np.float32)
+    rounding = 2**13  # the pool's, over all of a call's blocks
+    assert 0 <= taken(ops.grid_sample, x, grid) - dy.nbytes <= x.nbytes + rounding
+    for deterministic in (False, True):
+        total = taken(ops.grid_sample_backward, dy, x, grid, deterministic=deterministic)
+        limit = 4 * x.size + x.nbytes + deterministic * 24 * dy.size // shape[1]
+        assert 0 <= total - x.nbytes - grid.nbytes <= limit + rounding
+
+
 def test_a_sort_of_float64_positions_is_not_chosen_where_it_would_not_fit():
     x, y = (Layout.dense((16, 8, n, n), np.dtype("f4"), channels_last_order(4)) for n in (256, 384))
     options = (None, "linear", "zeros", False, "normalized", "xy", 0, False, False)
@@ -193,12 +216,9 @@ def contended_digests(cupy, runs):
 @pytest.mark.unsanitized
 def test_deterministic_gradients_repeat_across_runs_and_processes(cupy):
     program = "import cupy, test_sampling_routes as t; print(t.contended_digests(cupy, 20))"
-    paths = f"import sys; sys.path[:0] = [{str(Path(__file__).parent)!r}]; "
-    root = Path(ops.__file__).parents[1]
-    command = [sys.executable, "-c", paths + program]
-    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as rival:
+    with processes.start(program) as rival:
         digests = contended_digests(cupy, 20)
-        assert rival.communicate()[0].strip() == str(digests)
+        assert processes.output(rival) == str(digests)
     assert all(len(own) == 1 for own in digests)
 
 

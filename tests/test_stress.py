@@ -3,12 +3,11 @@
 import gc
 import itertools
 import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import processes
 import pytest
 from arrays import assert_close, broadcast, misaligned, reversed_, shifted
 from backends import to_gpu
@@ -211,11 +210,8 @@ def memory_growth(cupy):
 
 @pytest.mark.unsanitized
 def test_memory_stays_level():
-    paths = f"import sys; sys.path[:0] = [{str(Path(__file__).parent)!r}]; "
     program = "import cupy, test_stress; print(*sum(test_stress.memory_growth(cupy), []))"
-    output = subprocess.check_output(
-        [sys.executable, "-c", paths + program], cwd=Path(ops.__file__).parents[1]
-    )
+    output = processes.output(processes.start(program))
     growth = np.array(output.split(), int).reshape(2, 3)
     print(f"growth of the host, the pool and the GPU, in MiB: {(growth / MIB).round(2).tolist()}")
     # A new shape may be the first to load one of cuDNN's kernels.

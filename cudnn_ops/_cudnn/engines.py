@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
 from .. import _stack
+from .._kernels import timing
 from .._program import Allocate
 from ..errors import CudnnError
 from . import graph
@@ -79,7 +81,7 @@ class Execution:
         with self._lock:
             if self._to_be_timed:
                 self._to_be_timed = False
-                if not _stack.is_capturing(stream):
+                if not _stack.is_capturing():
                     self._sort_by_time(tensors, stream, allocate)
             engine = self._engines[0]
             try:
@@ -120,19 +122,10 @@ class Execution:
             with suppress(MemoryError, CudnnError):
                 if engine.workspace > size:
                     workspace, size = allocate(engine.workspace), engine.workspace
-                taken = self._time(engine, tensors, workspace, stream)
+                run = partial(self._execute, engine, tensors, workspace, stream)
+                taken = timing.milliseconds(run, TIMED_RUNS, stream)
                 times[engine] = min(taken, times.get(engine, taken))
                 spent += taken * (TIMED_RUNS + 1)
             if spent > TIMING_MILLISECONDS:
                 break
         self._engines.sort(key=lambda engine: times.get(engine, float("inf")))
-
-    def _time(self, engine: Engine, tensors: tuple[int, ...], workspace: int, stream: int) -> float:
-        """Milliseconds. The runs are queued together, which hides the host's time."""
-        runtime = _stack.cupy().cuda.runtime
-        events = [_stack.cupy().cuda.Event() for _ in range(TIMED_RUNS + 1)]
-        for event in events:
-            self._execute(engine, tensors, workspace, stream)
-            runtime.eventRecord(event.ptr, stream)
-        events[-1].synchronize()
-        return float(runtime.eventElapsedTime(events[0].ptr, events[-1].ptr)) / TIMED_RUNS

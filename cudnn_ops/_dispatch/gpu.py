@@ -22,7 +22,7 @@ class _Call:
     def __init__(self, operator: Operator, backend: str, problem: Any, device: int) -> None:
         cupy = _stack.cupy()
         self.operator, self.device = operator, device
-        upload = partial(tables.upload, self, _is_capturing)
+        upload = partial(tables.upload, self, _stack.is_capturing)
         self.plan = Plan(*operator.choose(backend, problem), device, upload)
         self.recipes = [layout and _recipe(layout) for layout in problem.results]
         only, *others = self.recipes  # one contiguous result is the case worth a short cut
@@ -86,11 +86,6 @@ class _Call:
 
 calls: PlanCache[_Call] = PlanCache()
 _ndarray: Any = ()  # cupy.ndarray, from the first GPU call on
-
-
-def _is_capturing() -> bool:
-    stream = _stack.cupy().cuda.get_current_stream()
-    return bool(stream.ptr and stream.is_capturing())
 
 
 @contextmanager

@@ -2,16 +2,15 @@
 
 import ctypes
 import functools
-import threading
 import weakref
 from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_double, c_float, c_int, c_longlong, c_size_t, c_void_p
 from typing import Any
 
 from .. import _stack
+from .._handles import Handles
 from .._layout import Layout
 from .._program import Allocate, MatrixProduct, Run
-from ..errors import UnsupportedError
 
 WORKSPACE_BYTES = 4 * 2**20
 
@@ -57,35 +56,19 @@ def _call(name: str, *arguments: Any) -> None:
 
 class _Handle:
     def __init__(self) -> None:
-        self.pointer, self.stream = c_void_p(), 0
-        _call("cublasCreate_v2", ctypes.byref(self.pointer))
-        weakref.finalize(self, library().cublasDestroy_v2, self.pointer).atexit = False
-        _call("cublasSetMathMode", self.pointer, DISALLOW_REDUCED_PRECISION_REDUCTION)
+        self._pointer, self._stream = c_void_p(), 0
+        _call("cublasCreate_v2", ctypes.byref(self._pointer))
+        weakref.finalize(self, library().cublasDestroy_v2, self._pointer).atexit = False
+        _call("cublasSetMathMode", self._pointer, DISALLOW_REDUCED_PRECISION_REDUCTION)
+
+    def on(self, stream: int) -> c_void_p:
+        if stream != self._stream:
+            _call("cublasSetStream_v2", self._pointer, stream)
+            self._stream = stream
+        return self._pointer
 
 
-class _OfThread(threading.local):
-    def __init__(self) -> None:
-        self.handles: dict[int, _Handle] = {}
-
-
-_of_thread = _OfThread()
-
-
-def _handle(device: int, stream: int) -> c_void_p:
-    """This thread's handle, set to the stream."""
-    handles = _of_thread.handles
-    if device not in handles:
-        if _stack.is_capturing(stream):
-            raise UnsupportedError(
-                "cuBLAS cannot create its handle during stream capture; "
-                "make this call once in this thread before the capture"
-            )
-        handles[device] = _Handle()
-    handle = handles[device]
-    if stream != handle.stream:
-        _call("cublasSetStream_v2", handle.pointer, stream)
-        handle.stream = stream
-    return handle.pointer
+_handles = Handles("cuBLAS", _Handle)
 
 
 def _operand(matrices: Layout) -> tuple[bool, tuple[int, int, int]]:
@@ -99,7 +82,7 @@ def _operand(matrices: Layout) -> tuple[bool, tuple[int, int, int]]:
     return by_columns, (DATA_TYPES[matrices.dtype.name], leading, batch)
 
 
-def bind(step: MatrixProduct, device: int) -> Run:
+def bind(step: MatrixProduct) -> Run:
     (batch, rows, columns), depth = step.result.layout.shape, step.left.layout.shape[2]
     is_double = step.result.layout.dtype.itemsize == 8
     one, zero = (ctypes.byref((c_double if is_double else c_float)(value)) for value in (1, 0))
@@ -110,7 +93,7 @@ def bind(step: MatrixProduct, device: int) -> Run:
     head, tail = (turns_a, turns_b, columns, rows, depth, one), (batch, compute, GEMM_DEFAULT)
 
     def run(addresses: Sequence[int], stream: int, allocate: Allocate) -> None:
-        handle = _handle(device, stream)
+        handle = _handles.current().on(stream)
         _call("cublasSetWorkspace_v2", handle, addresses[step.workspace.slot], WORKSPACE_BYTES)
         _call(
             "cublasGemmStridedBatchedEx",

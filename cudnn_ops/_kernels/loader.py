@@ -27,7 +27,7 @@ def bind(step: Step, device: int) -> Run:
     if isinstance(step, Launch):
         return _bind_launch(step, device)
     if isinstance(step, MatrixProduct):
-        return cublas.bind(step, device)
+        return cublas.bind(step)
     return _bind_zero(step) if isinstance(step, Zero) else step
 
 
