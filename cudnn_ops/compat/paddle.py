@@ -3,8 +3,7 @@
 from typing import Unpack
 
 from .._layout import Array
-from .._ops import convolution
-from .._ops.sampling import Gradients, grid_sample, grid_sample_backward
+from .._ops import convolution, sampling
 from . import _reorg
 from ._common import SAMPLER, BackwardKeywords, ForwardKeywords
 from ._paddle_convolution import BackwardOptions, ForwardOptions, translated
@@ -33,12 +32,12 @@ def grid_sampler(x: Array, grid: Array, **keywords: Unpack[ForwardKeywords]) -> 
     >>> grid_sampler(np.array([[[[1.0, 3.0]]]]), np.zeros((1, 1, 1, 2))).tolist()
     [[[[2.0]]]]
     """
-    return grid_sample(x, grid, **SAMPLER, **keywords)
+    return sampling.grid_sample(x, grid, **SAMPLER, **keywords)
 
 
 def grid_sampler_backward(
     dy: Array, x: Array, grid: Array, **keywords: Unpack[BackwardKeywords]
-) -> Gradients:
+) -> sampling.Gradients:
     """The gradients ``(dx, dgrid)`` of `grid_sampler`, in the shapes of ``x`` and ``grid``.
 
     ``dy`` is ``(N, C, H_out, W_out)``.
@@ -49,7 +48,7 @@ def grid_sampler_backward(
     >>> dx.tolist(), dgrid[..., 0].tolist()
     ([[[[0.5, 0.5]]]], [[[1.0]]])
     """
-    return grid_sample_backward(dy, x, grid, **SAMPLER, **keywords)
+    return sampling.grid_sample_backward(dy, x, grid, **SAMPLER, **keywords)
 
 
 def conv2d_transpose(

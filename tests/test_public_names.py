@@ -1,0 +1,46 @@
+"""The public names are a contract: none comes or goes by accident."""
+
+import importlib
+
+import pytest
+
+import cudnn_ops as ops
+
+
+def with_gradients(*names):
+    return {*names, *(f"{name}_backward" for name in names)}
+
+
+COMPAT = {
+    "caffe2": with_gradients("resize_nearest_3d"),
+    "darknet": with_gradients("reorg"),
+    "mxnet": with_gradients("bilinear_sampler", "grid_generator", "spatial_transformer"),
+    "paddle": with_gradients(
+        "conv2d_transpose",
+        "conv3d_transpose",
+        "depthwise_conv2d_transpose",
+        "grid_sampler",
+        "space_to_depth",
+    ),
+}
+OPERATORS = {"depth_to_space", "space_to_depth"} | with_gradients(
+    "affine_grid", "conv", "conv_transpose", "grid_sample", "resize_nearest", "spatial_transformer"
+)
+
+
+def test_the_package_exports_its_operators_and_errors():
+    assert set(ops.__all__) == OPERATORS | {
+        "compat",
+        "CudnnError",
+        "SetupError",
+        "UnsupportedError",
+    }
+    assert set(ops.compat.__all__) == COMPAT.keys()
+
+
+@pytest.mark.parametrize("framework", COMPAT)
+def test_a_frameworks_module_has_its_own_operators_only(framework):
+    """Paddle has a `grid_sample` too, for one, and ours has other defaults."""
+    module = importlib.import_module(f"cudnn_ops.compat.{framework}")
+    assert set(module.__all__) == COMPAT[framework]
+    assert not [name for name in OPERATORS if getattr(module, name, None) is getattr(ops, name)]
