@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from arrays import FLOATS, assert_close, values
+from arrays import FLOATS, assert_close, innermost, values
 from backends import Emulated, Gpu, Reference
 from emulator import kernels_of
 from hypothesis import given
@@ -48,6 +48,15 @@ def test_paddles_and_darknets_permutations(anywhere):
     assert_array_equal(darknet.ravel(), np.argsort(paddle.ravel()))
     for name, y in (("paddle.space_to_depth", paddle), ("darknet.reorg", darknet)):
         assert_array_equal(anywhere.call(f"compat.{name}_backward", y, RAMP.shape, 2), RAMP)
+
+
+@pytest.mark.parametrize("name", ["paddle.space_to_depth", "darknet.reorg"])
+def test_a_permutations_gradient_is_laid_out_like_dy_where_x_is_a_shape(anywhere, name):
+    x = values(np.random.default_rng(0), (2, 4, 4, 6))
+    dy = innermost(Reference().call(f"compat.{name}", x, 2))
+    dx = anywhere.call(f"compat.{name}_backward", dy, x.shape, 2)
+    assert_array_equal(dx, x)
+    assert dx.strides == innermost(x).strides
 
 
 def test_any_fixed_size_type_moves_bit_for_bit(anywhere):

@@ -106,17 +106,11 @@ def backward(
     bias = None if bias is None else checks.stand_in("bias", bias, dy.dtype)
     problem, image, y = _describe(transposed, x_layout, w_layout, bias, options)
     axes = ImageAxes(problem.channels_last)
-    checks.require_like("dy", dy, axes.outward(y).shape, y.dtype)
+    upstream, dx = Buffer(0, axes.matched("dy", dy, y)), axes.gradient(x, dy)
 
-    upstream = Buffer(0, axes.inward(dy))
-    dx = axes.result(
-        image.shape, dy.dtype, like=image if isinstance(x, Layout) else upstream.layout
-    )
     w_order = channels_last_order(w_layout.ndim) if has_channels_innermost(w_layout) else None
-    dw, dbias = (
-        Layout.dense(w_layout.shape, dy.dtype, w_order),
-        Layout.dense(y.shape[1:2], dy.dtype),
-    )
+    dw = Layout.dense(w_layout.shape, dy.dtype, w_order)
+    dbias = Layout.dense(y.shape[1:2], dy.dtype)
     tasks = []
     if "x" in wanted:
         tasks.append(_apply(not transposed, upstream, Buffer(4, dx), Buffer(2, w_layout)))

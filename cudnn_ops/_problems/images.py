@@ -36,9 +36,23 @@ class ImageAxes:
         innermost = self.channels_last or has_channels_innermost(like)
         return Layout.dense(shape, dtype, channels_last_order(len(shape)) if innermost else None)
 
+    def gradient(self, x: checks.Operand, dy: Layout) -> Layout:
+        """A dense (N, C, *spatial) dx, from the caller's arrays. It is like dy if x is a shape."""
+        image = self.inward(checks.stand_in("x", x, dy.dtype))
+        like = image if isinstance(x, Layout) else self.inward(dy)
+        return self.result(image.shape, dy.dtype, like)
+
+    def matched(self, name: str, image: Layout, result: Layout) -> Layout:
+        """The caller's image as (N, C, *spatial), if it has the shape and type of `result`."""
+        checks.require_like(name, image, self.outward(result).shape, result.dtype)
+        return self.inward(image)
+
     def target(self, fresh: Layout, out: Layout | None) -> Layout:
-        """`out` as (N, C, *spatial), if there is one and it can take the place of `fresh`."""
-        if out is None:
-            return fresh
-        checks.require_like("out", out, self.outward(fresh).shape, fresh.dtype)
-        return self.inward(out)
+        """Where a result goes: to `out`, if there is one."""
+        return fresh if out is None else self.matched("out", out, fresh)
+
+
+def require_pixels(x: Layout, result: Layout) -> None:
+    """For an operator that reads each element of its result from some pixel."""
+    if result.size and not x.size:
+        raise ValueError(f"x must have a pixel on every spatial axis, got shape {x.shape}")

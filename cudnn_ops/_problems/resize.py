@@ -1,7 +1,7 @@
 """Nearest resize and its gradient, for any rule that gives a table per axis."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from .._layout import Array, Layout, Shape
 from .._program import Buffer
 from . import checks
-from .images import ImageAxes
+from .images import ImageAxes, require_pixels
 from .resize_rules import AxisRule
 
 MAX_ELEMENTS = 2**40  # more than any memory holds; refused before a table is built for it
@@ -56,8 +56,7 @@ def forward(
     per_axis = rules(image.shape[2:], *options)
     shape = _output_shape(image.shape, per_axis)
     y = axes.target(axes.result(shape, x.dtype, like=image), out)
-    if y.size and not image.size:
-        raise ValueError(f"x must have a pixel on every spatial axis, got shape {x.shape}")
+    require_pixels(x, y)
     return Resize(
         Buffer(0, image), Buffer(1, y), per_axis, axes.channels_last, False, (axes.outward(y),)
     )
@@ -66,13 +65,9 @@ def forward(
 def backward(rules: Rules, dy: Layout, x: checks.Operand, *options: Any) -> Resize:
     checks.require_float("dy", dy)
     problem = forward(rules, checks.stand_in("x", x, dy.dtype), None, *options)
-    axes, image = ImageAxes(problem.channels_last), problem.x.layout
-    checks.require_like("dy", dy, problem.results[0].shape, image.dtype)
-    dy = axes.inward(dy)
-    dx = axes.result(image.shape, dy.dtype, like=image if isinstance(x, Layout) else dy)
-    return Resize(
-        Buffer(2, dx), Buffer(0, dy), problem.rules, axes.channels_last, True, (axes.outward(dx),)
-    )
+    axes = ImageAxes(problem.channels_last)
+    upstream, dx = Buffer(0, axes.matched("dy", dy, problem.y.layout)), axes.gradient(x, dy)
+    return replace(problem, x=Buffer(2, dx), y=upstream, backward=True, results=(axes.outward(dx),))
 
 
 def _output_shape(x: Shape, rules: list[AxisRule]) -> Shape:

@@ -9,7 +9,7 @@ from .._layout import DType, Layout, Shape, channels_first_order
 from .._program import NULL, Buffer
 from . import checks
 from .coordinates import centre, half_extent, position_type
-from .images import ImageAxes
+from .images import ImageAxes, require_pixels
 
 MODES = {
     "nearest": "nearest",
@@ -145,16 +145,14 @@ def backward(
     if source_name in wanted and problem.mode != "nearest":
         checks.require_values("x", x, f'for the gradient of {source_name} (wrt="x" needs none)')
     axes = ImageAxes(problem.channels_last)
-    checks.require_like("dy", dy, axes.outward(problem.y.layout).shape, image.dtype)
-    image, dy = problem.x.layout, axes.inward(dy)
-    dx = axes.result(image.shape, image.dtype, like=dy if x_slot == NULL else image)
+    upstream, dx = Buffer(0, axes.matched("dy", dy, problem.y.layout)), axes.gradient(x, dy)
     order = None if problem.is_matrix else grid_gradient_order(source, problem.batch)
     dsource = Layout.dense(problem.source.layout.shape, source.dtype, order)
     return replace(
         problem,
         backward=True,
-        y=Buffer(0, dy),
-        x=Buffer(x_slot, image),
+        y=upstream,
+        x=problem.x._replace(slot=x_slot),
         source=problem.source._replace(slot=2),
         dx=Buffer(3, dx) if "x" in wanted else None,
         dsource=Buffer(4, dsource) if source_name in wanted else None,
@@ -195,8 +193,7 @@ def _describe(source_name: str, x: Layout, source: Layout, options: Options) -> 
     points = _output_size(options.size, leading, image, axes) if is_matrix else source.shape[1:-1]
     shape = checks.addressable("size" if is_matrix else "grid", leading + points, x.dtype)
     y = axes.result(shape, x.dtype, like=image)
-    if y.size and not image.size:
-        raise ValueError(f"x must have a pixel on every spatial axis, got shape {x.shape}")
+    require_pixels(x, y)
     return Sampling(
         x=Buffer(0, image),
         source=Buffer(1, source),

@@ -105,7 +105,7 @@ class Reorg:
     ) -> _Problem:
         image = checks.stand_in("x", x, dy.dtype)
         checks.require_like("dy", dy, self._output_shape(image, block), image.dtype)
-        dx = ImageAxes(channels_last=False).result(image.shape, dy.dtype, like=image)
+        dx = ImageAxes(channels_last=False).gradient(x, dy)
         return _Problem(
             Buffer(0, dy), Buffer(2, dx), _views(image, block, not self._to_depth, deterministic)
         )
