@@ -152,6 +152,11 @@ BAD = [
         "loc must have x's batch size",
         (mxnet.spatial_transformer, (a(X), a((3, 6)), (2, 2)), {}),
     ),
+    (
+        ValueError,
+        "wrt must be one of 'x', 'loc', 'theta', got 'data'",
+        (mxnet.spatial_transformer_backward, (a(DY), a(X), a((2, 6)), DY[2:]), {"wrt": "data"}),
+    ),
     (TypeError, "coords", (paddle.grid_sampler, (a(X), a(GRID)), {"coords": "pixel"})),
     (ValueError, r"x must have shape \(N, C, H, W\).*got \(4, 5\)", sample(x=(4, 5))),
     (ValueError, r"x must have shape \(N, H, W, C\)", sample(x=(4, 5, 3), channels_last=True)),

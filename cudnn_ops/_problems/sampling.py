@@ -189,7 +189,7 @@ def _describe(source_name: str, x: Layout, source: Layout, options: Options) -> 
         source = _batched_matrix(source, rank)
     else:
         _check_grid(source.shape, rank, coords)
-    leading = (_batch(image.shape[0], source_name, source.shape[0]), image.shape[1])
+    leading = (broadcast_batch(image.shape[0], source_name, source.shape[0]), image.shape[1])
     points = _output_size(options.size, leading, image, axes) if is_matrix else source.shape[1:-1]
     shape = checks.addressable("size" if is_matrix else "grid", leading + points, x.dtype)
     y = axes.result(shape, x.dtype, like=image)
@@ -238,7 +238,7 @@ def _batched_matrix(theta: Layout, rank: int) -> Layout:
     return theta if theta.ndim == 3 else theta.insert_axis(0)
 
 
-def _batch(images: int, source_name: str, sources: int) -> int:
+def broadcast_batch(images: int, source_name: str, sources: int) -> int:
     if images != sources and 1 not in (images, sources):
         raise ValueError(f"{source_name} must have x's batch size {images}, or 1; got {sources}")
     return sources if images == 1 else images

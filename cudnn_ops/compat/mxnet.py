@@ -3,13 +3,14 @@
 Its grids are ``(N, 2, H, W)``, x first. Those returned here may be transposed views.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Unpack
 
 from .._dispatch.arguments import as_array, as_matrix, is_shape, shape_of
 from .._layout import Array, Layout, Shape
 from .._ops import affine_grid, sampling
 from .._problems import checks
+from .._problems.sampling import broadcast_batch
 from . import _flow_grid
 from ._common import SAMPLER, BackwardKeywords, ForwardKeywords
 
@@ -57,9 +58,8 @@ def spatial_transformer_backward(
     >>> spatial_transformer_backward(dy, x, [[1, 0, 0, 0, 1, 0]], (1, 1), wrt="loc")[1].tolist()
     [[0.0, 0.0, 5.0, 0.0, 0.0, 0.0]]
     """
-    wrt = keywords.get("wrt")
-    if wrt is not None:
-        names = wrt if isinstance(wrt, Collection) and not isinstance(wrt, str) else (wrt,)
+    if (wrt := keywords.get("wrt")) is not None:
+        names = sorted(checks.wanted_gradients(wrt, ("x", "loc", "theta")))
         keywords["wrt"] = tuple("theta" if name == "loc" else name for name in names)
     theta, size = _theta("loc", loc), _size(target_shape)
     _check_image(x, "loc", len(theta))
@@ -172,8 +172,7 @@ def _check_image(x: Array, other: str, batch: int) -> None:
     shape = shape_of("x", x)
     if len(shape) != 4:
         raise ValueError(f"x must have 4 axes, got shape {shape}")
-    if batch != shape[0] and 1 not in (batch, shape[0]):
-        raise ValueError(f"{other} must have x's batch size {shape[0]}, or 1; got {batch}")
+    broadcast_batch(shape[0], other, batch)
 
 
 def _theta_shape(name: str, shape: Shape) -> Shape:
