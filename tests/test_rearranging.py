@@ -99,6 +99,12 @@ def test_scales_whose_fractions_are_huge():
     assert sources(3, scale=5e-324) == []
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [float, np.float16, np.float32, np.int8, Fraction])
+def test_caffe2_takes_any_kind_of_real_scale(kind):
+    assert caffe2.resize_nearest_3d(np.ones((1, 1, 3, 1, 1)), kind(2)).shape == (1, 1, 6, 1, 1)
+
+
 def test_caffe2_rounds_in_float32():
     x = np.arange(10.0).reshape(1, 1, 1, 1, 10)
     assert caffe2.resize_nearest_3d(x, width_scale=1.1).shape[-1] == 11

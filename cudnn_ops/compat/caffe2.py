@@ -1,5 +1,6 @@
 """Caffe2's operators."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -35,7 +36,7 @@ _FORWARD, _BACKWARD = operators("resize_nearest_3d", _rules)
 def _options(order: str, deterministic: bool, *scales: float) -> tuple[Any, ...]:
     for name, scale in zip(_SCALES, scales, strict=True):
         require_positive(name, scale)
-        if scale > checks.MAX_STEP:
+        if math.ceil(scale) > checks.MAX_STEP:  # in float16, the limit itself would overflow
             raise ValueError(f"{name} must be at most {checks.MAX_STEP}, got a larger one")
     channels_last = checks.choice("order", order, ("NCHW", "NHWC")) == "NHWC"
     return (channels_last, deterministic, *map(float, scales))
