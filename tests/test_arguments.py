@@ -133,6 +133,16 @@ BAD = [
         (ops.conv_backward, (a(X), a(X), a((3, 3, 1, 1))), {"wrt": "bias"}),
     ),
     (
+        TypeError,
+        "dy must have the result's type float16, got float32",
+        (ops.conv_backward, (a(X), a(X, "float16"), (3, 3, 1, 1), (3,)), {"wrt": "w"}),
+    ),
+    (
+        ValueError,
+        "groups must be x's 3 channels, got array",
+        convolve(paddle.depthwise_conv2d_transpose, groups=np.array([3, 3])),
+    ),
+    (
         ValueError,
         "data_format must be one of",
         convolve(paddle.conv2d_transpose, data_format="NCDHW"),

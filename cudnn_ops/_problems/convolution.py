@@ -102,8 +102,9 @@ def backward(
         checks.require_values("w", w, "for the gradient of x")
     if "w" in wanted:
         checks.require_values("x", x, "for the gradient of w")
-    x_layout, w_layout = checks.stand_in("x", x, dy.dtype), checks.stand_in("w", w, dy.dtype)
-    bias = None if bias is None else checks.stand_in("bias", bias, dy.dtype)
+    x_layout = checks.stand_in("x", x, dy.dtype)
+    w_layout = checks.stand_in("w", w, x_layout.dtype)
+    bias = None if bias is None else checks.stand_in("bias", bias, x_layout.dtype)
     problem, image, y = _describe(transposed, x_layout, w_layout, bias, options)
     axes = ImageAxes(problem.channels_last)
     upstream, dx = Buffer(0, axes.matched("dy", dy, y)), axes.gradient(x, dy)

@@ -49,7 +49,7 @@ def translated(
 
     if options.get("groups") is None:
         options["groups"] = channels if depthwise else 1
-    elif depthwise and options["groups"] != channels:
+    elif depthwise and checks.integers("groups", options["groups"]) != channels:
         raise ValueError(f"groups must be x's {channels} channels, got {options['groups']!r}")
     padding = options.get("padding", 0)
     if not isinstance(padding, str):
