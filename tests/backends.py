@@ -15,7 +15,8 @@ class Reference:
         return functools.partial(self.call, name)
 
     def call(self, name, *args, **kwargs):
-        return operator.attrgetter(name)(cudnn_ops)(*args, **kwargs)
+        function = name if callable(name) else operator.attrgetter(name)(cudnn_ops)
+        return function(*args, **kwargs)
 
 
 class Emulated(Reference):

@@ -23,7 +23,7 @@ WIDE = {
 @dataclass(frozen=True, eq=False)
 class Case:
     name: str
-    function: str
+    function: str | Callable  # a name within the package, or a function for one that has none
     arguments: Callable  # from a random generator
     keywords: dict = field(default_factory=dict)
     view: Callable | None = None  # of dy, and of `out` in a further forward call

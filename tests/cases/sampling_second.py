@@ -5,7 +5,8 @@ import zlib
 import numpy as np
 from arrays import VIEWS, bfloat16, innermost, values
 
-import cudnn_ops._ops.sampling_second  # noqa: F401 (the backends look it up by name)
+from cudnn_ops._dispatch import call
+from cudnn_ops._ops.sampling_second import SECOND
 from cudnn_ops._problems.sampling import Options
 
 from .case import WIDE, Case, limited, same
@@ -13,6 +14,10 @@ from .sampling import IMAGE, PADDINGS, grid_for
 
 DEFAULTS = Options(None, "linear", "zeros", False, "normalized", "xy", 0, False, False)
 CASES = []
+
+
+def grid_sample_second(*arrays, options, backend="auto"):
+    return call(SECOND, backend, arrays, None, options)
 
 
 class SecondCase(Case):
@@ -56,7 +61,7 @@ def second(
     CASES.append(
         SecondCase(
             f"second {name}",
-            "_ops.sampling_second.grid_sample_second",
+            grid_sample_second,
             arguments,
             {"options": DEFAULTS._replace(**options)},
             limits=limits or {},
