@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from arrays import FLOATS, assert_close, values
+from arrays import FLOATS, assert_close, innermost, values
 from backends import Emulated, Gpu, Reference
 from emulator import kernels_of
 from hypothesis import given
@@ -50,6 +50,15 @@ def test_paddles_and_darknets_permutations(anywhere):
         assert_array_equal(anywhere.call(f"compat.{name}_backward", y, RAMP.shape, 2), RAMP)
 
 
+@pytest.mark.parametrize("name", ["paddle.space_to_depth", "darknet.reorg"])
+def test_a_permutations_gradient_is_laid_out_like_dy_where_x_is_a_shape(anywhere, name):
+    x = values(np.random.default_rng(0), (2, 4, 4, 6))
+    dy = innermost(Reference().call(f"compat.{name}", x, 2))
+    dx = anywhere.call(f"compat.{name}_backward", dy, x.shape, 2)
+    assert_array_equal(dx, x)
+    assert dx.strides == innermost(x).strides
+
+
 def test_any_fixed_size_type_moves_bit_for_bit(anywhere):
     signalling_nans = (
         np.arange(0x7F800001, 0x7F800011, dtype=np.uint32).view(np.float32).reshape(RAMP.shape)
@@ -88,6 +97,12 @@ def test_scales_whose_fractions_are_huge():
     assert sources(3, scale=np.nextafter(2, 3)) == [0, 0, 0, 1, 1, 2]
     assert sources(3, scale=Fraction(2 * 10**30 - 1, 10**30)) == [0, 0, 1, 1, 2]
     assert sources(3, scale=5e-324) == []
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [float, np.float16, np.float32, np.int8, Fraction])
+def test_caffe2_takes_any_kind_of_real_scale(kind):
+    assert caffe2.resize_nearest_3d(np.ones((1, 1, 3, 1, 1)), kind(2)).shape == (1, 1, 6, 1, 1)
 
 
 def test_caffe2_rounds_in_float32():
