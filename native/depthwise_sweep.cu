@@ -54,12 +54,13 @@ struct PlanarStrip {
 
   __device__ bool exists(const SweepParams<T, Index>&, int) const { return true; }
 
+  template <bool AHEAD>
   __device__ void load_row(const SweepParams<T, Index>& p, const T* row, bool exists,
                            Sum<T>* slots) const {
 #pragma unroll
     for (int i = 0; i < SLOTS; ++i)
-      load_or_zero<1>(slots + i, row + first_column + i,
-                      exists && is_index(first_column + i, p.conv.axes[WIDTH].coarse.value));
+      load_or_zero<1, AHEAD>(slots + i, row + first_column + i,
+                             exists && is_index(first_column + i, p.conv.axes[WIDTH].coarse.value));
   }
 };
 
@@ -105,14 +106,16 @@ template <class T_, class Index_, int SIZE_, int GROUP, int TAPS_> struct Interl
     return tap(p, i) < p.conv.axes[WIDTH].kernel;
   }
 
+  template <bool AHEAD>
   __device__ void load_row(const SweepParams<T, Index>& p, const T* row, bool exists,
                            Sum<T>* slots) const {
 #pragma unroll
     for (int j = 0; j < TAPS; ++j) {
 #pragma unroll
       for (int g = 0; g < GROUPS; ++g)
-        load_or_zero<GROUP>(slots + slot(g * GROUP, j),
-                            row + (offsets[g] - j * p.row_channels.value), exists && inside[g][j]);
+        load_or_zero<GROUP, AHEAD>(slots + slot(g * GROUP, j),
+                                   row + (offsets[g] - j * p.row_channels.value),
+                                   exists && inside[g][j]);
     }
   }
 };
@@ -210,7 +213,8 @@ template <class Strip, class DepthTaps, class HeightTaps> struct Sweep {
                           is_index(coarse_row, c.axes[HEIGHT].coarse.value);
       const Index offset = (coarse_depth - d) * c.coarse_strides.axis[DEPTH] +
                            coarse_row * c.coarse_strides.axis[HEIGHT];
-      strip.load_row(p, image + offset, exists, window[d][0]);
+      constexpr bool AHEAD = DEPTH_TAPS > 1;  // which pays in volumes only
+      strip.template load_row<AHEAD>(p, image + offset, exists, window[d][0]);
     }
   }
 

@@ -100,6 +100,8 @@ template <> struct BitsOf<16> {
   using type = uint4;
 };
 
+constexpr int LINE_BYTES = 128;
+
 // N neighbouring elements, held as raw bits. Every address is aligned to the whole pack.
 template <class T, int N> struct Pack {
   using Bits = typename BitsOf<sizeof(T) * N>::type;
@@ -118,9 +120,12 @@ template <class T, int N> struct Pack {
     return of(items);
   }
 
-  // The memory must not be written during the launch.
-  __device__ static Pack load(const T* from) {
-    return {__ldg(reinterpret_cast<const Bits*>(from))};
+  // The memory must not be written during the launch. AHEAD fetches the rest of its cache line.
+  template <bool AHEAD = false> __device__ static Pack load(const T* from) {
+    if constexpr (AHEAD)
+      return {load_ahead<LINE_BYTES, Bits>(from)};
+    else
+      return {__ldg(reinterpret_cast<const Bits*>(from))};
   }
 
   // A streaming store: results are not read again, so they should not push inputs out of cache.
@@ -139,10 +144,10 @@ template <class T> __device__ inline void store(T* to, T item) {
 }
 
 // N neighbouring values as sums, or zeros where they do not exist.
-template <int N, class T>
+template <int N, bool AHEAD = false, class T>
 __device__ inline void load_or_zero(Sum<T>* to, const T* from, bool exists) {
   Pack<T, N> pack = {};
-  if (exists) pack = Pack<T, N>::load(from);
+  if (exists) pack = Pack<T, N>::template load<AHEAD>(from);
 #pragma unroll
   for (int i = 0; i < N; ++i) to[i] = convert<Sum<T>>(pack[i]);
 }

@@ -36,7 +36,7 @@ template <int COUNT, class T> struct Words {
   template <bool SHARED> __device__ void fetch(const T* from, bool exists) {
     typename Pack<T, COUNT>::Bits bits = {};
     const auto* place = reinterpret_cast<const decltype(bits)*>(from);
-    if (exists) bits = SHARED ? load_ahead(place) : load_once(place);
+    if (exists) bits = SHARED ? load_ahead<256, decltype(bits)>(place) : load_once(place);
     memcpy(at, &bits, sizeof bits);
   }
 

@@ -27,6 +27,31 @@ __device__ inline float multiply_add(float a, float b, float c) {
   return sum;
 }
 
+// A load that brings its aligned BYTES (128, or 256 from sm_80 on) into the L2 cache. Memory serves
+// those faster at once than a sector at a time, so this pays where all of them will be read.
+// `from` keeps its type, since a cast makes NVRTC work out each 16-bit address from scratch.
+template <int BYTES, class Bits, class T> __device__ inline Bits load_ahead(const T* from) {
+  Bits v;
+  if constexpr (sizeof(Bits) == 1) {
+    unsigned word;
+    asm volatile("ld.global.nc.L2::%2B.u8 %0, [%1];" : "=r"(word) : "l"(from), "n"(BYTES));
+    v = word;
+  } else if constexpr (sizeof(Bits) == 2) {
+    asm volatile("ld.global.nc.L2::%2B.u16 %0, [%1];" : "=h"(v) : "l"(from), "n"(BYTES));
+  } else if constexpr (sizeof(Bits) == 4) {
+    asm volatile("ld.global.nc.L2::%2B.u32 %0, [%1];" : "=r"(v) : "l"(from), "n"(BYTES));
+  } else if constexpr (sizeof(Bits) == 8) {
+    asm volatile("ld.global.nc.L2::%3B.v2.u32 {%0, %1}, [%2];"
+                 : "=r"(v.x), "=r"(v.y)
+                 : "l"(from), "n"(BYTES));
+  } else {
+    asm volatile("ld.global.nc.L2::%5B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(from), "n"(BYTES));
+  }
+  return v;
+}
+
 // The shared memory that the launch asked for.
 template <class T> __device__ inline T& dynamic_shared() {
   extern __shared__ uint4 shared_words[];
@@ -70,21 +95,6 @@ __device__ inline uint2 load_once(const uint2* from) {
 __device__ inline uint4 load_once(const uint4* from) {
   uint4 v;
   asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
-               : "l"(from));
-  return v;
-}
-
-// A load that brings its neighbours into the L2 cache.
-__device__ inline uint2 load_ahead(const uint2* from) {
-  uint2 v;
-  asm volatile("ld.global.nc.L2::256B.v2.u32 {%0, %1}, [%2];" : "=r"(v.x), "=r"(v.y) : "l"(from));
-  return v;
-}
-
-__device__ inline uint4 load_ahead(const uint4* from) {
-  uint4 v;
-  asm volatile("ld.global.nc.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                : "l"(from));
   return v;

@@ -6,7 +6,7 @@
 // beforehand and has the type of the sums. The mode is linear or cubic, and no array is empty.
 #include "sampler.cuh"
 
-using OneValue = Work<1, 1, 1, false, false, false, 1>;
+using OneValue = Work<1, 1, 1, false, false, false, 1, false>;
 
 template <class S> struct SecondParams {
   using Stored = typename S::Source::Stored;

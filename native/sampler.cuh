@@ -26,12 +26,14 @@ template <class Value_, class Source_, Mode MODE_, Padding... PADDINGS> struct S
 // y or dy are too. UNIT_STEP promises that the last axis of x has stride 1, and ONE_ROUND
 // that each thread has exactly UNROLL packs to do. The compiler spends registers on loads in flight
 // for as long as BLOCKS blocks still fit a multiprocessor; with 0 it weighs occupancy by itself.
+// With AHEAD, a read of x fetches its whole cache line.
 template <int POINTS_, int UNROLL_, int PACK_, bool PACKED_Y_, bool UNIT_STEP_, bool ONE_ROUND_,
-          int BLOCKS_>
+          int BLOCKS_, bool AHEAD_>
 struct Work {
   static constexpr int POINTS = POINTS_, UNROLL = UNROLL_, PACK = PACK_;
   static constexpr int BLOCKS = lesser(BLOCKS_, MAX_RESIDENT_BLOCKS);
   static constexpr bool PACKED_Y = PACKED_Y_, UNIT_STEP = UNIT_STEP_, ONE_ROUND = ONE_ROUND_;
+  static constexpr bool AHEAD = AHEAD_;
 };
 
 template <class S> struct Image {
@@ -107,7 +109,7 @@ template <class S, class W> struct Point {
 
   __device__ static Pixel read(Cursor<const Value> tap, const Image<S>& image) {
     Pixel pixel = Pixel::repeat(tap.filled ? image.fill.value : Value{});
-    if (tap.inside) pixel = Pixel::load(tap.at);
+    if (tap.inside) pixel = Pixel::template load<W::AHEAD>(tap.at);
     return pixel;
   }
 
@@ -236,7 +238,7 @@ template <class S, class W> struct Point {
 // The sites of a thread, and their positions in the image.
 template <class S, class W> struct Sites {
   using Source = typename S::Source;
-  Tile<S::RANK, typename S::Index, W::POINTS, Source::ANY_TILING> tile;
+  Tile<S::RANK, typename S::Index, W::POINTS, Source::ANY_TILING, W::PACK == 1> tile;
   Source source;
   typename S::Position positions[W::POINTS][S::RANK];
 

@@ -73,13 +73,15 @@ template <int RANK, class Index> struct Tiling {
 // axes, and each thread has POINTS neighbouring sites along the first. Planes too small or narrow
 // for that are tiled `flat`: a block takes consecutive sites, through as many images as they span.
 // Without MAY_BE_FLAT the planner never asks for it, and a block stays in one image.
-template <int RANK, class Index, int POINTS, bool MAY_BE_FLAT> struct Tile {
+//
+// Consecutive blocks should be neighbours in memory. So they take the chunks of one tile, or, with
+// BY_PLANES, all of an image's tiles before its next chunk.
+template <int RANK, class Index, int POINTS, bool MAY_BE_FLAT, bool BY_PLANES = false> struct Tile {
   Index chunk;
   Site<RANK, Index> sites[POINTS];
 
   __device__ explicit Tile(const Tiling<RANK, Index>& tiling) {
-    Index tile = block_index<Index>();
-    chunk = tiling.chunks.split(tile);
+    const Index tile = block_index<Index>();
     if (MAY_BE_FLAT && tiling.flat)
       take_run(tiling, tile);
     else
@@ -87,6 +89,7 @@ template <int RANK, class Index, int POINTS, bool MAY_BE_FLAT> struct Tile {
   }
 
   __device__ void take_run(const Tiling<RANK, Index>& tiling, Index tile) {
+    chunk = tiling.chunks.split(tile);
 #pragma unroll
     for (int i = 0; i < POINTS; ++i) {
       const Index index = (tile * POINTS + i) * blockDim.y + threadIdx.y;
@@ -99,9 +102,11 @@ template <int RANK, class Index, int POINTS, bool MAY_BE_FLAT> struct Tile {
   }
 
   __device__ void take_box(const Tiling<RANK, Index>& tiling, Index tile) {
+    if (!BY_PLANES) chunk = tiling.chunks.split(tile);
     Index first[RANK];
 #pragma unroll
     for (int a = RANK - 1; a >= 0; --a) first[a] = tiling.tiles[a].split(tile);
+    if (BY_PLANES) chunk = tiling.chunks.split(tile);
     first[RANK - 1] = first[RANK - 1] * blockDim.y + threadIdx.y;
     first[RANK - 2] = first[RANK - 2] * blockDim.z + threadIdx.z;
     first[0] *= POINTS;

@@ -203,6 +203,11 @@ BAD = [
     (ValueError, "coords must be one of .* got 'flow'", transform(coords="flow")),
     (ValueError, r"theta must be a \(2, 3\) or \(3, 3\) matrix", transform(theta=(2, 3, 4))),
     (
+        TypeError,
+        "theta must .* got StringDType",
+        (ops.affine_grid, (np.zeros((2, 3), np.dtypes.StringDType()), (2, 2)), {}),
+    ),
+    (
         ValueError,
         "theta must be an array or evenly nested",
         (ops.affine_grid, ([[1], [2, 3]], (2, 2)), {}),

@@ -1,6 +1,7 @@
 """The convolutions on seeded random geometries: against PyTorch, and backend against backend."""
 
 import itertools
+import time
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import cudnn_ops as ops
 from cudnn_ops._cudnn import engines
 from cudnn_ops._cudnn.convolution import evenly_padded
 from cudnn_ops._dispatch import gpu
+from cudnn_ops._kernels import timing
 from cudnn_ops._problems.conv_geometry import Axis
 
 
@@ -164,6 +166,20 @@ def test_a_layer_whose_sizes_keep_changing_stops_being_timed(cupy, monkeypatch):
     for size in range(4, 24):
         ops.conv_transpose(cupy.ones((1, 5, size, size), np.float32), w)
     assert len(timed) == 4
+
+
+@pytest.mark.gpu
+@pytest.mark.unsanitized
+def test_timing_leaves_out_the_hosts_time(cupy):
+    word, host_seconds = cupy.empty(1), 100e-6
+
+    def queue():
+        end = time.perf_counter() + host_seconds
+        while time.perf_counter() < end:
+            pass
+        cupy.cuda.runtime.memsetAsync(word.data.ptr, 0, word.nbytes, 0)
+
+    assert 0 < min(timing.milliseconds(queue, 3, 0) for _ in range(20)) < 1e3 * host_seconds / 4
 
 
 @pytest.mark.gpu

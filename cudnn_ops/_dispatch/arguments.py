@@ -56,9 +56,9 @@ def as_matrix(name: str, value: Any) -> Array:
     array = as_array(name, value)
     if not isinstance(array, np.ndarray):
         return array
-    return array.astype(
-        np.float64 if array.dtype.kind in "iu" else array.dtype.newbyteorder("="), copy=False
-    )
+    if array.dtype.kind in "iu":
+        return array.astype(np.float64)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def as_array(name: str, value: Any, writable: bool = False) -> Array:

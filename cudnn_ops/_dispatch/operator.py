@@ -56,7 +56,8 @@ class Operator:
             try:
                 answer = self.backends[name](problem) if name in self.backends else LACKING
             except SetupError as error:  # the next backend may not need the missing part
-                broken = error
+                log.info("%s: backend %s is unusable: %s", self.name, name, error)
+                broken = broken or error
                 continue
             if isinstance(answer, Program):
                 return name, answer

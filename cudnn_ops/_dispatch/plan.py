@@ -47,6 +47,6 @@ class PlanCache(dict[Hashable, Entry], Generic[Entry]):
 
     def add(self, key: Hashable, entry: Entry) -> None:
         with self._lock:
-            if len(self) >= MAX_PLANS:
-                del self[next(iter(self))]
+            evicted = self.pop(next(iter(self))) if len(self) >= MAX_PLANS else None
             self[key] = entry
+        del evicted  # outside the lock, since freeing its tables waits for the GPU

@@ -19,6 +19,7 @@ MAX_REALIGNED_STREAMS = 4
 MIN_REALIGNED_BYTES = 64  # of a row; in shorter ones most packs are partial
 MAX_STREAMS = 64
 MAX_RUN_BYTES = 128  # of a thread's interleaved run, which passes through shared memory
+SOURCE, TARGET = 0, 1  # in Axis.steps
 
 
 def copy_launch(source: Buffer, target: Buffer, starts: Shape = (0, 0)) -> Launch:
@@ -60,12 +61,12 @@ def _streams(axes: list[Axis], most: int) -> tuple[str, list[Axis], list[Axis]] 
     Gives the kernel, the short axes, and the others.
     """
     found = []
-    for kernel, woven, apart in (("deinterleave", 1, 2), ("interleave", 2, 1)):
-        ordered, count = sorted(axes, key=lambda axis: abs(axis[woven]) or float("inf")), 1
+    for kernel, woven, apart in (("deinterleave", SOURCE, TARGET), ("interleave", TARGET, SOURCE)):
+        ordered, count = sorted(axes, key=lambda axis: abs(axis.steps[woven]) or float("inf")), 1
         for i, axis in enumerate(ordered):
-            if axis[woven] != count or count > most:
+            if axis.steps[woven] != count or count > most:
                 break
-            if axis[apart] == 1 and i > 0:
+            if axis.steps[apart] == 1 and i > 0:
                 found.append((kernel, ordered[:i], ordered[i:]))
                 break
             count *= axis.size
@@ -77,7 +78,7 @@ def _count(axes: Sequence[Axis]) -> int:
 
 
 def _offsets(axes: list[Axis], side: int) -> list[int]:
-    steps = [[n * axis[side] for n in range(axis.size)] for axis in reversed(axes)]
+    steps = [[n * axis.steps[side] for n in range(axis.size)] for axis in reversed(axes)]
     return list(map(sum, itertools.product(*steps)))
 
 
@@ -116,7 +117,7 @@ class _Copy(NamedTuple):
         self, word: int, alignment: int, name: str, woven: list[Axis], axes: list[Axis]
     ) -> Launch:
         along, *others = axes
-        offsets = _offsets(woven, side=1 if name == "interleave" else 2)
+        offsets = _offsets(woven, side=SOURCE if name == "interleave" else TARGET)
         pack = gcd(
             alignment // word,
             along.size,

@@ -108,7 +108,7 @@ def _add_direct(program: Program, volume: Volume) -> None:
         sum_channels(program, sums, task.weight)
 
 
-def _taps(axis: Axis) -> str:
+def _taps_type(axis: Axis) -> str:
     return template("Taps", ceil_div(axis.kernel, axis.stride), axis.kernel % axis.stride != 0)
 
 
@@ -176,7 +176,7 @@ def _add_sweep(
             width.stride,
             width.low % min(width.stride, schedule.size),
         )
-    taps = map(_taps, (depth, height))
+    taps = map(_taps_type, (depth, height))
     name = template(volume.task.kind, strip, *taps, schedule.unroll, schedule.blocks)
 
     _, element, part = sums.layout.steps if sums else (0, 0, 0)
@@ -220,7 +220,7 @@ def _add_tiled_contraction(
     name = template(
         "contract",
         strip,
-        _taps(height),
+        _taps_type(height),
         schedule.rows,
         schedule.unroll,
         schedule.blocks,

@@ -101,8 +101,8 @@ def _repeat(walk: _Walk, pack: int, alignment: int) -> int:
         or not np.array_equal(first.table, np.arange(first.size) // factor)
     ):
         return 0
-    aligned = gcd(alignment, *(axis.source for axis in (walk.layers, *others)))
-    return factor if aligned % (pack // factor) == 0 else 0
+    common = gcd(alignment, *(axis.source for axis in (walk.layers, *others)))
+    return factor if common % (pack // factor) == 0 else 0
 
 
 def _add_backward(program: Program, problem: Resize) -> None:

@@ -83,7 +83,9 @@ def work_type(problem: Sampling, schedule: Schedule, packed: Buffer | None = Non
     packed_y = holds_packs((packed or problem.y).layout, schedule.pack)
     one_round = schedule.rounds == 1 and problem.channels % schedule.round == 0
     counts = (schedule.points, schedule.unroll, schedule.pack)
-    return template("Work", *counts, packed_y, unit_step, one_round, schedule.blocks)
+    return template(
+        "Work", *counts, packed_y, unit_step, one_round, schedule.blocks, schedule.ahead
+    )
 
 
 def image_words(problem: Sampling) -> tuple[Any, ...]:

@@ -4,7 +4,7 @@ Template arguments follow from types, options, layout and channel count, so that
 compiles nothing, unless it crosses one of the few sizes from which another method pays.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._layout import MAX_ALIGNMENT, Layout, Shape, channels_last_order, has_channels_innermost
 from .._problems.sampling import Sampling
@@ -17,6 +17,8 @@ LINE_LANES = 8  # 128 bytes of 16-byte packs: one cache line per tap
 LOADS_IN_FLIGHT = 32  # per thread; more cost more in occupancy than they gain
 MIN_REPACKED_CHANNELS = 8
 MIN_REPACKED_VALUES = 2**22
+CACHED_VALUES = 2**22  # an image that the L2 cache is sure to hold
+SPARSE_PIXELS = 4  # per point, above which much of a cache line goes unread
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Schedule:
     threads: int = MAX_THREADS
     rounds: int = 1  # of `unroll` packs per thread, forward; then another block takes over
     blocks: int = 0  # Work::BLOCKS
+    ahead: bool = False  # Work::AHEAD
     transposes: bool = False  # forward, through shared memory
     height: int = 1  # of a brick in 3-D
     shared: int = 0  # bytes of a brick's window
@@ -68,7 +71,13 @@ def forward(problem: Sampling) -> Schedule:
         pack = channel_pack([problem.x.layout])
         if pack > 1 or problem.channels > FEW_CHANNELS:
             return _over_lanes(problem, pack)
-    return _over_planes(problem)
+    return replace(_over_planes(problem), ahead=_reads_ahead(problem))
+
+
+def _reads_ahead(problem: Sampling) -> bool:
+    """Not where few of the pixels are read, nor for cubic taps, which measure slower with it."""
+    is_sparse = problem.x.layout.size > max(SPARSE_PIXELS * problem.y.layout.size, CACHED_VALUES)
+    return not is_sparse and problem.mode != "cubic"
 
 
 def _over_planes(problem: Sampling) -> Schedule:
@@ -79,7 +88,9 @@ def _over_planes(problem: Sampling) -> Schedule:
             return Schedule(2, 2, rounds=4, blocks=5)
         # In 2-D, blocks of one round do best. Where finding the taps costs more, it is shared.
         rounds = 1 if count <= 4 and unroll >= FEW_CHANNELS else 8
-        return Schedule(2 if 2 * unroll * count <= LOADS_IN_FLIGHT else 1, unroll, rounds=rounds)
+        points = 2 if 2 * unroll * count <= LOADS_IN_FLIGHT else 1
+        needs_room = unroll == 1 and count == 4 and is_lightest(problem)  # or it spills
+        return Schedule(points, unroll, rounds=rounds, blocks=6 if needs_room else 0)
     is_interleaved_image = has_channels_innermost(x) and count <= 4 and not problem.is_matrix
     if count > 8 or unroll > FEW_CHANNELS or is_interleaved_image:
         return Schedule(1, unroll)

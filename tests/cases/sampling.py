@@ -8,6 +8,7 @@ from .case import BOTH, WIDE, Table, same
 MODES = ("nearest", "linear", "cubic")
 PADDINGS = ("zeros", "border", "reflection", "wrap")
 REPACKED = {"cudnn_ops._kernels.sampling_schedule.MIN_REPACKED_VALUES": 0}
+SPARSE = {"cudnn_ops._kernels.sampling_schedule.CACHED_VALUES": 0}
 ROUTING = "cudnn_ops._kernels.sampling_routes"
 WINDOWED = {f"{ROUTING}.MIN_WINDOWED_POINTS": 0, f"{ROUTING}.MIN_BRICK_OCCUPANCY": 0}
 SORTED = {f"{ROUTING}.MAX_POINTS_IN_TURNS": 0}
@@ -195,6 +196,14 @@ for name in ("x", "theta"):
 for channels, dtype in ((8, np.float32), (32, np.float32), (36, np.float16), (9, np.float64)):
     sample(
         f"repacked {channels}", x=(2, channels, 5, 9), points=(40, 4), dtype=dtype, limits=REPACKED
+    )
+for rank in (2, 3):
+    sample(
+        f"{rank}-D sparse",
+        rank,
+        x=(2, 16, *(7, 8, 70)[-rank:]),
+        points=(3, 2, 5)[-rank:],
+        limits=SPARSE,
     )
 sample("repacked wide", x=(2, 8, 5, 9), points=(40, 4), limits=REPACKED | WIDE)
 transform("repacked", 3, x=(2, 8, 3, 4, 5), size=(5, 6, 7), limits=REPACKED)

@@ -184,7 +184,9 @@ inline unsigned __ballot_sync(unsigned, bool holds) { return lanes_that_offer(tr
 inline bool __all_sync(unsigned, bool holds) { return !lanes_that_offer(false, holds); }
 
 template <class T> T load_once(const T* from) { return *from; }
-template <class T> T load_ahead(const T* from) { return *from; }
+template <int BYTES, class Bits, class T> Bits load_ahead(const T* from) {
+  return __ldg(reinterpret_cast<const Bits*>(from));
+}
 inline unsigned round_to_tf32(unsigned bits) {
   return isnan(__uint_as_float(bits)) ? bits : (bits + 0x1000) & ~0x1fffu;
 }
