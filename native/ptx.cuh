@@ -81,8 +81,24 @@ __device__ inline void atomic_add(float* to, const float (&v)[4]) {
 }
 #endif
 
-// The tensor core kernels have no path for older GPUs, and are never planned there.
+// The kernels that use the rest are never planned on older GPUs.
 #if __CUDA_ARCH__ >= 800
+// Copies 16 aligned bytes from global to shared memory.
+template <class T> __device__ inline void start_copy(T* to, const T* from) {
+  const unsigned place = __cvta_generic_to_shared(to);
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(place), "l"(from)
+               : "memory");
+}
+
+__device__ inline void end_group_of_copies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+// Waits until at most that many of this thread's groups are under way.
+template <int GROUPS> __device__ inline void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(GROUPS) : "memory");
+}
+
 // A load that takes no room in the L1 cache.
 __device__ inline uint2 load_once(const uint2* from) {
   uint2 v;

@@ -7,65 +7,34 @@
 //
 // Blocks are (1, MAX_THREADS), and all threads make every call. Axes are shorter than 2^24.
 #pragma once
+#include "box.cuh"
 #include "sampler.cuh"
 
 constexpr int QUAD = 4;          // floats in the widest atomic
 constexpr int MAX_OVERFLOW = 3;  // times the capacity; a block that spreads wider gets no window
 
-// The pixels from `low` to `high`. It may reach past the image. At first it is empty.
-template <int RANK> struct Box {
-  static constexpr int FAR = 1 << 28;
-  int low[RANK], high[RANK];
+// Rows become whole quads. In 2-D their number is odd, which spreads a column over the banks.
+template <int RANK> __device__ inline void align_to_quads(Box<RANK>& box) {
+  box.align(QUAD);
+  if (RANK == 2 && box.extent(1) % (2 * QUAD) == 0) box.high[1] += QUAD;
+}
 
-  __device__ Box() {
+// Cuts off the margins, where a turned or sheared tile has the fewest points.
+template <int RANK> __device__ inline void shrink_to(int cells, Box<RANK>& box) {
+  while (box.volume() > cells) {
 #pragma unroll
-    for (int a = 0; a < RANK; ++a) low[a] = FAR, high[a] = -FAR;
-  }
-
-  __device__ int extent(int a) const { return high[a] - low[a] + 1; }
-
-  __device__ float volume() const {
-    float volume = 1;
-#pragma unroll
-    for (int a = 0; a < RANK; ++a) volume *= greater(extent(a), 0);
-    return volume;
-  }
-
-  __device__ void include(int a, int from, int to) {
-    low[a] = lesser(low[a], from);
-    high[a] = greater(high[a], to);
-  }
-
-  __device__ void unite_in_warp() {
-#pragma unroll
-    for (int a = 0; a < RANK; ++a)
-      include(a, -greatest_in_warp(-low[a]), greatest_in_warp(high[a]));
-  }
-
-  // Rows become whole quads. In 2-D their number is odd, which spreads a column over the banks.
-  __device__ void align() {
-    low[RANK - 1] &= -QUAD;
-    high[RANK - 1] |= QUAD - 1;
-    if (RANK == 2 && extent(1) % (2 * QUAD) == 0) high[1] += QUAD;
-  }
-
-  // Cuts off the margins, where a turned or sheared tile has the fewest points.
-  __device__ void shrink_to(int cells) {
-    while (volume() > cells) {
-#pragma unroll
-      for (int a = 0; a < RANK; ++a) {
-        const int cut = a < RANK - 1 ? (extent(a) + 12) / 16 : extent(a) / 32 * QUAD;
-        if (volume() > cells) low[a] += cut, high[a] -= cut;
-      }
+    for (int a = 0; a < RANK; ++a) {
+      const int cut = a < RANK - 1 ? (box.extent(a) + 12) / 16 : box.extent(a) / 32 * QUAD;
+      if (box.volume() > cells) box.low[a] += cut, box.high[a] -= cut;
     }
   }
-};
+}
 
 // dx has CHANNELS planes, or one with the channels INTERLEAVED. The memory takes at most BYTES.
 template <class S, class W, int CHANNELS, bool INTERLEAVED, int BYTES> struct Window {
   using Index = typename S::Index;
   using Taps = Point<S, W>;
-  static constexpr int RANK = S::RANK, TAPS = S::TAPS, WARPS = MAX_THREADS / WARP;
+  static constexpr int RANK = S::RANK, TAPS = S::TAPS;
   static constexpr int PLANES = INTERLEAVED ? 1 : CHANNELS, DEPTH = CHANNELS / PLANES;
   static constexpr int NOBODY = 0;  // the lists count threads from 1
 
@@ -74,14 +43,15 @@ template <class S, class W, int CHANNELS, bool INTERLEAVED, int BYTES> struct Wi
     int next;
   };
 
-  static constexpr int OTHER_BYTES = MAX_THREADS * sizeof(Guest) + WARPS * sizeof(Box<RANK>);
+  static constexpr int OTHER_BYTES =
+      MAX_THREADS * sizeof(Guest) + sizeof(typename Box<RANK>::OfWarps);
   static constexpr int CELLS = (BYTES - OTHER_BYTES) / (4 * (CHANNELS + 1)) / QUAD * QUAD;
 
   struct alignas(16) Memory {
     float sums[PLANES][CELLS * DEPTH];
     int latest[CELLS];  // the head of each cell's list
     Guest guests[MAX_THREADS];
-    int boxes[WARPS][RANK][2];
+    typename Box<RANK>::OfWarps boxes;
   };
   static_assert(sizeof(Memory) <= BYTES && CELLS >= power(4, RANK - 1) * 32, "or shrink_to stalls");
 
@@ -99,21 +69,11 @@ template <class S, class W, int CHANNELS, bool INTERLEAVED, int BYTES> struct Wi
 
   // Puts the window over the block's taps. `own` has those of this thread's points.
   __device__ void place(Box<RANK> own) {
-    const uint32 thread = threadIdx.y;
-    own.unite_in_warp();
-#pragma unroll
-    for (int a = 0; a < RANK; ++a) {
-      int (&ends)[2] = memory.boxes[thread / WARP][a];
-      if (thread % WARP == 0) ends[0] = own.low[a], ends[1] = own.high[a];
-    }
-    __syncthreads();
-#pragma unroll
-    for (int a = 0; a < RANK; ++a)
-      box.include(a, memory.boxes[thread % WARPS][a][0], memory.boxes[thread % WARPS][a][1]);
-    box.unite_in_warp();
-    box.align();
+    box = own;
+    box.unite_in_block(memory.boxes, threadIdx.y);
+    align_to_quads(box);
     if (box.volume() > MAX_OVERFLOW * CELLS) box = {};
-    box.shrink_to(CELLS);
+    shrink_to(CELLS, box);
     cells = box.volume();
   }
 

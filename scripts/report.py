@@ -15,7 +15,7 @@ Record = dict[str, Any]
 
 # The first that matches a row's name takes it. What it matches is left out of the row's label.
 TABLES = {
-    "other grids": r"(?=(image|features), )",
+    "other grids": r"(?=(image|features|bfloat16 features), )",
     "depthwise": r"conv depthwise ",
     "bias gradient": r"conv (?=.*: dbias)",
     "dense": r"conv ",

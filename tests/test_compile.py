@@ -62,6 +62,8 @@ def test_every_family_compiles(cupy, kernels, architecture):
     features = ("bfloat16", "float64", "Work<1, 1, 4", "Matrix")
     sample = {(k.name.partition("<")[0], *(f in k.name for f in features)): k for k in kernels}
     for kernel in sample.values():
-        if architecture < 80 and kernel.file.startswith("patch_"):  # never planned there
+        if architecture < 80 and kernel.file.startswith(
+            ("patch_", "sample_staged")
+        ):  # never planned there
             continue
         assert "warning" not in compiler_log(cupy, kernel, architecture)

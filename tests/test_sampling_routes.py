@@ -12,7 +12,8 @@ from arrays import assert_close, bfloat16, innermost, values
 from backends import Gpu
 from cases import ALL
 from cases.case import limited
-from cases.sampling import REPACKED, ROUTES
+from cases.sampling import REPACKED, ROUTES, STAGED
+from emulator import kernels_of
 from numpy.testing import assert_array_equal
 
 import cudnn_ops as ops
@@ -120,6 +121,28 @@ def test_every_forward_kernel_gives_the_same_bits(anywhere, points):
     want = anywhere.grid_sample(innermost(x), grid)
     assert_close(anywhere.grid_sample(x, grid), want, 0)
     assert_close(anywhere.grid_sample(innermost(x), grid, out=np.empty(want.shape, "f")), want, 0)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "padding", "channels"),
+    [(np.float16, "zeros", 23), (bfloat16, ("zeros", "reflection"), 9), (np.int16, "border", 10)],
+)
+def test_staging_keeps_the_bits(anywhere, dtype, padding, channels):
+    random = np.random.default_rng(0)
+    x = values(random, (3, channels, 70, 104), dtype)[:, :, ::-1, 8:]
+    theta = np.float32(
+        [[[1.2, 0.2, 0], [-0.2, 1.2, 0]], [[0, -1, 0], [1, 0, 0]], [[1, 0, 1.5], [0, 3, 0]]]
+    )
+    grid = ops.affine_grid(theta, (90, 93))
+    grid[0, 40, 40], grid[0, 41, 41], grid[0, 80, 5] = np.nan, np.inf, (0.9, -0.9)
+    if dtype != np.int16:
+        x[..., -1, ::7], x[..., ::5, -1] = np.inf, np.nan
+    options = {"padding_mode": padding, "fill": 3 if "zeros" in padding else 0}
+    with limited(STAGED):
+        (kernel,) = kernels_of(lambda: ops.grid_sample(x, grid, **options))
+        staged = anywhere.grid_sample(x, grid, **options)
+    assert kernel.file == "sample_staged.cu"
+    assert_close(staged, anywhere.grid_sample(x, grid, **options), 0)
 
 
 # x, points, type, channels last, and the route without determinism.

@@ -48,7 +48,8 @@ def _add_forward(program: Program, problem: Sampling) -> None:
 def _forward_launch(problem: Sampling) -> Launch:
     schedule = sampling_schedule.forward(problem)
     types = [sampler_type(problem), work_type(problem, schedule)]
-    name, chunk = "sample_forward", schedule.rounds * schedule.round
+    name = "sample_staged" if schedule.staged else "sample_forward"
+    chunk = schedule.rounds * schedule.round
     if schedule.transposes:  # its lanes are not in the block's layout
         name = "sample_transposed"
         types += [str(schedule.lanes), str(schedule.threads)]

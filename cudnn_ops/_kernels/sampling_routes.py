@@ -101,7 +101,7 @@ def backward(problem: Sampling) -> Schedule:
     points = 2 if spread or (problem.is_matrix and taps(problem) <= 8) else 1
     blocks = {16: 2, 64: 1}.get(taps(problem), 0)  # cubic taps spill unless given registers
     unrolls = not problem.dx and pack == 1 and lanes == 1
-    unroll = channel_unroll(problem, problem.channels) if unrolls else 1
+    unroll = channel_unroll(problem) if unrolls else 1
     return Schedule(points, unroll, pack, lanes, width=max(WARP // lanes, 4), blocks=blocks)
 
 

@@ -5,10 +5,12 @@ compiles nothing, unless it crosses one of the few sizes from which another meth
 """
 
 from dataclasses import dataclass, replace
+from math import prod
 
+from .. import _stack
 from .._layout import MAX_ALIGNMENT, Layout, Shape, channels_last_order, has_channels_innermost
 from .._problems.sampling import Sampling
-from .launches import MAX_THREADS, WARP, index_type, next_power_of_two
+from .launches import MAX_THREADS, WARP, ceil_div, index_type, next_power_of_two
 
 FEW_CHANNELS = 4  # one thread takes them all
 MAX_PACK = 8
@@ -19,6 +21,11 @@ MIN_REPACKED_CHANNELS = 8
 MIN_REPACKED_VALUES = 2**22
 CACHED_VALUES = 2**22  # an image that the L2 cache is sure to hold
 SPARSE_PIXELS = 4  # per point, above which much of a cache line goes unread
+MIN_STAGED_CHANNELS = 8
+MAX_STAGED_CHUNK = 20  # channels; longer blocks leave the GPU half idle at the end
+MIN_STAGED_VALUES = 2**24
+MIN_STAGED_SHARE = 0.8  # of the tiles that is live, and of an axis's pixels that it has points for
+STAGING_GPUS = (80, 90, 100)  # the capabilities that have shared memory for four blocks
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class Schedule:
     blocks: int = 0  # Work::BLOCKS
     ahead: bool = False  # Work::AHEAD
     transposes: bool = False  # forward, through shared memory
+    staged: bool = False  # forward, from a box of x in shared memory
     height: int = 1  # of a brick in 3-D
     shared: int = 0  # bytes of a brick's window
 
@@ -71,7 +79,33 @@ def forward(problem: Sampling) -> Schedule:
         pack = channel_pack([problem.x.layout])
         if pack > 1 or problem.channels > FEW_CHANNELS:
             return _over_lanes(problem, pack)
+    if _stages(problem):
+        unroll = channel_unroll(problem, limit=4)  # for blocks that read directly
+        rounds = ceil_div(problem.channels, unroll * ceil_div(problem.channels, MAX_STAGED_CHUNK))
+        return Schedule(4, unroll, rounds=rounds, blocks=4, ahead=True, staged=True)
     return replace(_over_planes(problem), ahead=_reads_ahead(problem))
+
+
+def _stages(problem: Sampling) -> bool:
+    """16-bit planes are bound by their taps' loads, not by memory, so a large warp stages them."""
+    x, points = problem.x.layout, problem.points
+    pack, tiles = MAX_ALIGNMENT // 2, prod(ceil_div(size, WARP) for size in points)
+    applies = (
+        (x.dtype.itemsize, problem.rank, problem.mode) == (2, 2, "linear")
+        and "wrap" not in problem.padding
+        and is_light(problem)
+        and (x.steps[-1], x.shape[-1] % pack) == (1, 0)
+        and x.is_aligned_to(MAX_ALIGNMENT, except_axis=x.ndim - 1)
+    )
+    pays = (
+        problem.channels >= MIN_STAGED_CHANNELS
+        and problem.y.layout.size >= MIN_STAGED_VALUES
+        and prod(points) >= MIN_STAGED_SHARE * tiles * WARP**2
+        and all(
+            n >= MIN_STAGED_SHARE * size for n, size in zip(points, problem.pixels, strict=True)
+        )
+    )
+    return applies and pays and _stack.capability() in STAGING_GPUS
 
 
 def _reads_ahead(problem: Sampling) -> bool:
@@ -82,14 +116,16 @@ def _reads_ahead(problem: Sampling) -> bool:
 
 def _over_planes(problem: Sampling) -> Schedule:
     x, count = problem.x.layout, taps(problem)
-    unroll = channel_unroll(problem, problem.channels)
+    unroll = channel_unroll(problem)
     if unroll < problem.channels:
         if count == 8 and unroll % 2 == 0 and is_lightest(problem):  # two slices share a slice of x
             return Schedule(2, 2, rounds=4, blocks=5)
         # In 2-D, blocks of one round do best. Where finding the taps costs more, it is shared.
         rounds = 1 if count <= 4 and unroll >= FEW_CHANNELS else 8
         points = 2 if 2 * unroll * count <= LOADS_IN_FLIGHT else 1
-        needs_room = unroll == 1 and count == 4 and is_lightest(problem)  # or it spills
+        needs_room = (unroll, count, x.dtype.itemsize) == (1, 4, 4) and is_lightest(
+            problem
+        )  # or it spills
         return Schedule(points, unroll, rounds=rounds, blocks=6 if needs_room else 0)
     is_interleaved_image = has_channels_innermost(x) and count <= 4 and not problem.is_matrix
     if count > 8 or unroll > FEW_CHANNELS or is_interleaved_image:
@@ -134,9 +170,9 @@ def is_lightest(problem: Sampling) -> bool:
     return is_light(problem) and set(problem.padding) <= {"zeros", "border"}
 
 
-def channel_unroll(problem: Sampling, channels: int) -> int:
-    most = min(max(LOADS_IN_FLIGHT // taps(problem), 1), MAX_PACK)
-    return max(u for u in range(1, most + 1) if channels % u == 0)
+def channel_unroll(problem: Sampling, limit: int = MAX_PACK) -> int:
+    most = min(max(LOADS_IN_FLIGHT // taps(problem), 1), limit)
+    return max(u for u in range(1, most + 1) if problem.channels % u == 0)
 
 
 def holds_packs(image: Layout, pack: int) -> bool:

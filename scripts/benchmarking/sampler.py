@@ -92,6 +92,14 @@ WORKLOADS = [
         True,
     ),
     Workload(
+        "feature warp, bfloat16",
+        FEATURES,
+        smooth,
+        Target(floor=1.54),
+        Target(peer=2 / 1.1),
+        torch.bfloat16,
+    ),
+    Workload(
         "RAFT lookup",
         (28160, 1, 55, 128),
         windows,
@@ -138,6 +146,17 @@ OTHERS = [
         ("nearest", smooth, "nearest"),
         ("cubic", smooth, "bicubic"),
     )
+] + [
+    Workload(
+        f"bfloat16 features, {name}",
+        (4, 64, 256, 256),
+        grid,
+        NO_SLOWER,
+        NO_SLOWER,
+        torch.bfloat16,
+        reads_all_of_x=False,
+    )
+    for name, grid in GRIDS.items()
 ]
 DETERMINISTIC = Target(peer=1 / 1.5)
 
@@ -182,7 +201,10 @@ def _with_cupy(x: torch.Tensor, theta: torch.Tensor, mode: str) -> Callable[[], 
 
 
 def _peers(workload: Workload) -> dict[str, Callable[..., torch.Tensor]]:
-    has_cudnn = len(workload.shape) == 4 and workload.mode == "bilinear"
+    has_cudnn = (len(workload.shape), workload.mode) == (
+        4,
+        "bilinear",
+    ) and workload.dtype != torch.bfloat16
     eager = partial(_with_torch, mode=workload.mode)
     return {"eager": eager} | ({"cuDNN": _with_cudnn} if has_cudnn else {})
 

@@ -9,6 +9,7 @@ MODES = ("nearest", "linear", "cubic")
 PADDINGS = ("zeros", "border", "reflection", "wrap")
 REPACKED = {"cudnn_ops._kernels.sampling_schedule.MIN_REPACKED_VALUES": 0}
 SPARSE = {"cudnn_ops._kernels.sampling_schedule.CACHED_VALUES": 0}
+STAGED = {"cudnn_ops._kernels.sampling_schedule.MIN_STAGED_VALUES": 0}
 ROUTING = "cudnn_ops._kernels.sampling_routes"
 WINDOWED = {f"{ROUTING}.MIN_WINDOWED_POINTS": 0, f"{ROUTING}.MIN_BRICK_OCCUPANCY": 0}
 SORTED = {f"{ROUTING}.MAX_POINTS_IN_TURNS": 0}
@@ -205,6 +206,14 @@ for rank in (2, 3):
         points=(3, 2, 5)[-rank:],
         limits=SPARSE,
     )
+STAGES = {"backward": None, "limits": STAGED}
+for i, padding in enumerate((*PADDINGS[:3], ("border", "zeros"))):
+    options = {"padding_mode": padding, "dtype": (np.float16, bfloat16)[i % 2], **STAGES}
+    sample(
+        f"staged {padding}", x=(2, 8 + i, 30, 32), points=(31, 61), grid_dtype=np.float32, **options
+    )
+sample("staged past its box", x=(2, 8, 72, 72), points=(64, 64), dtype=np.float16, **STAGES)
+transform("staged", x=(2, 24, 70, 72), size=(63, 90), dtype=bfloat16, view=VIEWS[2], **STAGES)
 sample("repacked wide", x=(2, 8, 5, 9), points=(40, 4), limits=REPACKED | WIDE)
 transform("repacked", 3, x=(2, 8, 3, 4, 5), size=(5, 6, 7), limits=REPACKED)
 

@@ -183,6 +183,28 @@ template <class T> unsigned __match_any_sync(unsigned, T value) {
 inline unsigned __ballot_sync(unsigned, bool holds) { return lanes_that_offer(true, holds); }
 inline bool __all_sync(unsigned, bool holds) { return !lanes_that_offer(false, holds); }
 
+// A copy spoils its target at once and arrives as late as it may, which shows a missing wait.
+struct Copy {
+  uint4 *to, value;
+  int age;  // in groups that have ended
+};
+inline std::vector<Copy> copies[emulator::MAX_THREADS];
+
+template <class T> void start_copy(T* to, const T* from) {
+  uint4* place = reinterpret_cast<uint4*>(to);
+  copies[emulator::current].push_back({place, *reinterpret_cast<const uint4*>(from), 0});
+  *place = {~0u, ~0u, ~0u, ~0u};
+}
+
+inline void end_group_of_copies() {
+  for (Copy& copy : copies[emulator::current]) ++copy.age;
+}
+
+template <int GROUPS> void await_copies() {
+  auto& own = copies[emulator::current];
+  for (; !own.empty() && own[0].age > GROUPS; own.erase(own.begin())) *own[0].to = own[0].value;
+}
+
 template <class T> T load_once(const T* from) { return *from; }
 template <int BYTES, class Bits, class T> Bits load_ahead(const T* from) {
   return __ldg(reinterpret_cast<const Bits*>(from));
