@@ -23,6 +23,11 @@ def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
+def even_share(count: int, most: int) -> int:
+    """The size of the fewest equal shares of at most `most`."""
+    return ceil_div(count, ceil_div(count, most))
+
+
 def next_power_of_two(n: int) -> int:
     return 1 << (n - 1).bit_length()
 

@@ -7,8 +7,8 @@ from .._problems.convolution import Convolution, Task
 from .._program import Kernel, Program
 from . import convolution
 from .channels import sum_channels
-from .launches import MAX_THREADS, WARP, ceil_div, divisor, index_type, launch, template
-from .patches import GROUPS, MEMBERS, coarse_pixels, even_share, matrix_words, pack_of, pixel_words
+from .launches import MAX_THREADS, WARP, ceil_div, divisor, even_share, index_type, launch, template
+from .patches import GROUPS, MEMBERS, coarse_pixels, matrix_words, pack_of, pixel_words
 
 WIDE, STEPS = 4, 2  # as in patch_correlate.cu
 MAX_TALL = 8

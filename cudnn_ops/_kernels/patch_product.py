@@ -9,8 +9,8 @@ from .._layout import Layout
 from .._problems.convolution import Convolution, Task
 from .._program import Buffer, Kernel, Launch, Program
 from . import convolution
-from .launches import MAX_THREADS, WARP, ceil_div, divisor, index_type, launch, template
-from .patches import GROUPS, MEMBERS, coarse_pixels, even_share, matrix_words, pack_of, pixel_words
+from .launches import MAX_THREADS, WARP, ceil_div, divisor, even_share, index_type, launch, template
+from .patches import GROUPS, MEMBERS, coarse_pixels, matrix_words, pack_of, pixel_words
 
 WARPS = 4  # per block
 BUSY_WARPS = 2048

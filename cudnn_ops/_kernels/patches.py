@@ -9,7 +9,7 @@ from .. import _stack
 from .._layout import MAX_ALIGNMENT, Layout
 from .._problems.convolution import Convolution, Task
 from .convolution import image_order, three_axes
-from .launches import ceil_div, divisor
+from .launches import divisor
 
 GROUPS, MEMBERS = 8, 4  # as in patches.cuh
 MIN_CAPABILITY = 80
@@ -58,8 +58,3 @@ def matrix_words(problem: Convolution, image: Layout, is_fine: bool, last: bool)
         (steps[1], steps[0], 0 if last else plane),
         (batch, *(size * step for size, step in zip(patch, steps, strict=True))),
     )
-
-
-def even_share(count: int, most: int) -> int:
-    """The size of the fewest equal shares of at most `most`."""
-    return ceil_div(count, ceil_div(count, most))

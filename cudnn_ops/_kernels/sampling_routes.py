@@ -8,7 +8,7 @@ import numpy as np
 
 from .._layout import MAX_ALIGNMENT, has_channels_innermost
 from .._problems.sampling import Sampling
-from .launches import BUSY_THREADS, WARP, ceil_div, next_power_of_two
+from .launches import BUSY_THREADS, WARP, ceil_div, even_share, next_power_of_two
 from .sampler import sampler_index
 from .sampling_schedule import (
     FEW_CHANNELS,
@@ -126,4 +126,4 @@ def gather(problem: Sampling) -> Schedule:
         return Schedule(1, unroll, pack, lanes, width=max(WARP // lanes, 8), threads=128)
     # Many points per pixel are probably scattered, and then few planes of dy must fit the cache.
     most = 4 if dy.size >= 2 * problem.x.layout.size else 16 if taps(problem) <= 4 else 32
-    return Schedule(1, ceil_div(problem.channels, ceil_div(problem.channels, most)))
+    return Schedule(1, even_share(problem.channels, most))

@@ -10,7 +10,7 @@ from math import prod
 from .. import _stack
 from .._layout import MAX_ALIGNMENT, Layout, Shape, channels_last_order, has_channels_innermost
 from .._problems.sampling import Sampling
-from .launches import MAX_THREADS, WARP, ceil_div, index_type, next_power_of_two
+from .launches import MAX_THREADS, WARP, ceil_div, even_share, index_type, next_power_of_two
 
 FEW_CHANNELS = 4  # one thread takes them all
 MAX_PACK = 8
@@ -81,7 +81,7 @@ def forward(problem: Sampling) -> Schedule:
             return _over_lanes(problem, pack)
     if _stages(problem):
         unroll = channel_unroll(problem, limit=4)  # for blocks that read directly
-        rounds = ceil_div(problem.channels, unroll * ceil_div(problem.channels, MAX_STAGED_CHUNK))
+        rounds = ceil_div(even_share(problem.channels, MAX_STAGED_CHUNK), unroll)
         return Schedule(4, unroll, rounds=rounds, blocks=4, ahead=True, staged=True)
     return replace(_over_planes(problem), ahead=_reads_ahead(problem))
 
