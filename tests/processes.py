@@ -1,17 +1,29 @@
-"""Runs Python in a fresh process, which can import the package and the tests."""
+"""Runs commands and Python programs in fresh processes, from the project's root."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
-import cudnn_ops
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+
+
+def run(*command, cwd=ROOT, **environment):
+    return subprocess.run(
+        command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment
+    )
+
+
+def python(*arguments, **options):
+    return run(sys.executable, *arguments, **options)
 
 
 def start(program):
-    paths = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
-    root = Path(cudnn_ops.__file__).parents[1]
+    """Does not wait. The program can import the tests."""
+    paths = f"import sys; sys.path.insert(0, {str(TESTS)!r})\n"
     command = [sys.executable, "-c", paths + program]
-    return subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
 
 
 def output(process):

@@ -3,13 +3,11 @@
 import logging
 import pickle
 import re
-import subprocess
-import sys
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
+from processes import python
 
 import cudnn_ops as ops
 from cudnn_ops.compat import caffe2, darknet, mxnet, paddle
@@ -366,7 +364,7 @@ def test_importing_and_cpu_calls_load_no_gpu_library():
         "assert not {'cupy', 'torch', 'cuda.pathfinder'} & set(sys.modules)\n"
         "assert 'libcud' not in open('/proc/self/maps').read()"
     )
-    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(ops.__file__).parents[1])
+    python("-c", program).check_returncode()
 
 
 def test_the_reference_needs_only_a_few_times_its_results_memory():

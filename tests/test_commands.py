@@ -1,24 +1,14 @@
 """The commands that a user runs, and the examples in the docs."""
 
 import json
-import os
 import re
 import runpy
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from conftest import why_no_gpu
 from PIL import Image
-
-ROOT = Path(__file__).parents[1]
-
-
-def run(*command, cwd=ROOT, **environment):
-    return subprocess.run(
-        command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment
-    )
+from processes import ROOT, run
 
 
 def demo(folder, *arguments):

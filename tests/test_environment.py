@@ -1,35 +1,21 @@
 """A broken GPU stack: the check and the first failing call name the cause and the remedy."""
 
 import json
-import os
 import re
 import shlex
-import subprocess
 import sys
 import tomllib
 from importlib.metadata import PathDistribution
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from backends import Emulated
 from conftest import why_no_gpu
 from emulator import kernels_of
+from processes import ROOT, python
 
 import cudnn_ops as ops
 from cudnn_ops import _environment, _stack, _wheels
-
-ROOT = Path(__file__).parents[1]
-
-
-def python(*arguments, cwd=ROOT, **environment):
-    return subprocess.run(
-        [sys.executable, *arguments],
-        capture_output=True,
-        text=True,
-        cwd=cwd,
-        env=os.environ | environment,
-    )
 
 
 def test_the_check_on_this_stack(cupy, tmp_path):

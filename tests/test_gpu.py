@@ -1,12 +1,9 @@
 """What only a GPU shows: foreign arrays, the plan cache, a missing cuDNN and huge sizes."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 from arrays import assert_close, values
+from processes import python
 
 import cudnn_ops as ops
 from cudnn_ops._dispatch import gpu
@@ -87,12 +84,7 @@ assert ops.spatial_transformer(x, theta).sum() == 4
 assert "libcudnn" not in open("/proc/self/maps").read()
 ops.spatial_transformer(x, theta, align_corners=True, backend="cudnn")
 """
-    done = subprocess.run(
-        [sys.executable, "-c", program],
-        capture_output=True,
-        text=True,
-        cwd=Path(ops.__file__).parents[1],
-    )
+    done = python("-c", program)
     assert "SetupError: cuDNN cannot be loaded" in done.stderr and "nvidia-cudnn-cu1" in done.stderr
 
 

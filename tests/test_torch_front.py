@@ -3,15 +3,13 @@
 import ctypes
 import gc
 import itertools
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from processes import python
 from torch_calls import BASIC, device, ours, randn, torch  # noqa: F401
 
 from cudnn_ops import _stack
@@ -193,20 +191,17 @@ torch.testing.assert_close(ours.conv_transpose2d(x, w), torch.conv_transpose2d(x
 """
 
 
-def python(script):
-    root = Path(__file__).parents[1]
-    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=root)
-
-
 @pytest.mark.parametrize("order", IMPORT_ORDERS)
 def test_either_may_be_imported_first(device, order):
-    done = python(f"DEVICE = {device!r}\n{IMPORT_ORDERS[order]}\n{BOTH_CONVOLVE}")
+    done = python("-c", f"DEVICE = {device!r}\n{IMPORT_ORDERS[order]}\n{BOTH_CONVOLVE}")
     assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("installed", ["None", "types.SimpleNamespace(__version__='2.9.1+cpu')"])
 def test_a_missing_or_old_pytorch_says_what_to_install(installed):
-    done = python(f"import sys, types; sys.modules['torch'] = {installed}; import cudnn_ops.torch")
+    done = python(
+        "-c", f"import sys, types; sys.modules['torch'] = {installed}; import cudnn_ops.torch"
+    )
     assert "pip install --upgrade 'torch>=2.11'" in done.stderr.splitlines()[-1]
 
 
