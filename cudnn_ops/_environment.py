@@ -29,6 +29,7 @@ def _cupy() -> str:
 def _gpus() -> str:
     runtime = _stack.cupy().cuda.runtime
     gpus = map(runtime.getDeviceProperties, range(_stack.gpu_count()))
+    _stack.require_supported_gpu()
     return ", ".join(f"{gpu['name'].decode()} (sm_{gpu['major']}{gpu['minor']})" for gpu in gpus)
 
 

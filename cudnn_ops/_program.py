@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from ._layout import MAX_ALIGNMENT, Array, Layout
+from ._layout import MAX_ALIGNMENT, Layout
 
 Dim3 = tuple[int, int, int]
 
@@ -66,7 +66,6 @@ class Program:
     def __init__(self, operands: int) -> None:
         self.operands = operands
         self.scratch: list[int] = []  # sizes in bytes
-        self.tables: dict[int, Array] = {}  # by slot: constants, which take the place of scratch
         self.steps: list[Step] = []
 
     def allocate(self, layout: Layout) -> Buffer:
@@ -80,11 +79,6 @@ class Program:
         index = spent.slot - self.operands
         self.scratch[index] = max(self.scratch[index], layout.nbytes)
         return Buffer(spent.slot, layout)
-
-    def table(self, values: Array) -> Buffer:
-        buffer = self.allocate(Layout.of(values))
-        self.tables[buffer.slot] = values
-        return buffer
 
     def zero(self, buffers: Iterable[Buffer | None]) -> "Program":
         self.steps += [Zero(buffer) for buffer in buffers if buffer and buffer.layout.size]

@@ -5,6 +5,8 @@ import functools
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,8 @@ from . import _wheels
 from .errors import SetupError
 
 INSTALL_DRIVER = "install NVIDIA's driver (on Ubuntu: sudo ubuntu-drivers install)"
+MIN_CAPABILITY = 75  # Turing, such as the T4
+LAST_NVRTC_12 = "12.9"
 
 
 def driver_version() -> int | None:
@@ -75,6 +79,22 @@ def driver() -> str:
     return dotted(version)
 
 
+def kernel_cache() -> Path:
+    """The folder where CuPy keeps compiled kernels."""
+    return Path(os.environ.get("CUPY_CACHE_DIR", os.path.expanduser("~/.cupy/kernel_cache")))
+
+
+def blame_kernel_cache(error: Exception) -> None:
+    """Raises a SetupError if `error` came from making that folder, or from writing to it."""
+    if isinstance(error, OSError) and error.filename:
+        failed, cache = Path(error.filename).absolute(), kernel_cache().absolute()
+        if failed.is_relative_to(cache) or cache.is_relative_to(failed):
+            raise SetupError(
+                f"CuPy cannot write its kernel cache in {cache} ({error.strerror}). "
+                "To mend it: set CUPY_CACHE_DIR to a folder that you can write to"
+            ) from error
+
+
 @functools.cache
 def cupy() -> Any:
     try:
@@ -82,6 +102,7 @@ def cupy() -> Any:
 
         version = cupy.__version__  # a half-removed CuPy imports as an empty package
     except Exception as error:
+        blame_kernel_cache(error)
         reason = " ".join(str(error.__cause__ or error).split())
         raise broken("CuPy", f"CuPy cannot be imported ({reason})") from error
     if _wheels.is_older(version, _wheels.MIN_CUPY):
@@ -113,9 +134,53 @@ def gpu_count() -> int:
         ) from error
 
 
+def working_cupy() -> Any:
+    gpu_count()  # names the cause, where CuPy would only give CUDA's status
+    return cupy()
+
+
+def on_device(device: int) -> AbstractContextManager[Any]:
+    cuda = working_cupy().cuda
+    is_current = cuda.runtime.getDevice() == device and cuda.driver.ctxGetCurrent()
+    return nullcontext() if is_current else _made_current(device)
+
+
+@contextmanager
+def _made_current(device: int) -> Iterator[None]:
+    cuda = cupy().cuda
+    with cuda.Device(device):
+        if not cuda.driver.ctxGetCurrent():  # a new thread has none
+            cuda.runtime.setDevice(device)
+        yield
+
+
 def capability() -> int:
     """The current GPU's compute capability, as 10 * major + minor."""
     return int(cupy().cuda.Device().compute_capability)
+
+
+def require_supported_gpu() -> None:
+    """Checks the current one."""
+    if (found := capability()) < MIN_CAPABILITY:
+        raise SetupError(
+            f"This GPU (sm_{found}) is too old: the oldest supported is sm_{MIN_CAPABILITY}, "
+            "such as a T4. To mend it: use a newer GPU, or pass NumPy arrays to run on the CPU"
+        )
+
+
+def blame_old_nvrtc(error: Exception) -> None:
+    """Raises a SetupError if NVRTC does not know the current GPU, which would explain `error`."""
+    if capability() in cupy().cuda.nvrtc.getSupportedArchs():
+        return
+    version, _ = nvrtc()
+    if version == LAST_NVRTC_12:
+        remedy = _wheels.command(13, "CuPy")
+    else:
+        wheel = _wheels.SETS[int(version.partition(".")[0])]["NVRTC"]
+        remedy = _wheels.pip([], ["--upgrade", wheel.requirement])
+    raise SetupError(
+        f"This GPU (sm_{capability()}) is newer than NVRTC {version}. To mend it: {remedy}"
+    ) from error
 
 
 def is_capturing() -> bool:

@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 MIN_CUPY = "14.2"
 MIN_CUDNN = "9.1"
+MIN_CUDA_12 = "12.8"  # older releases of NVRTC and cuBLAS do not know Blackwell GPUs
 MIN_PATHFINDER = "1.8.1"  # older ones do not find cuDNN
 
 
 class Wheel(NamedTuple):
     name: str
     least: str = ""
-    series: str = ""  # the major version, where the name does not say which CUDA it is for
+    series: str = ""  # the major version
 
     @property
     def requirement(self) -> str:
-        if self.series:
-            return f"{self.name}=={self.series}.*"
-        return f"{self.name}>={self.least}" if self.least else self.name
+        bounds = [self.least and f">={self.least}", self.series and f"=={self.series}.*"]
+        return self.name + ",".join(filter(None, bounds))
 
     def accepts(self, version: str) -> bool:
         return not is_older(version, self.least) and version.startswith(self.series)
@@ -30,14 +30,14 @@ class Wheel(NamedTuple):
 SETS = {
     12: {
         "CuPy": Wheel("cupy-cuda12x", MIN_CUPY),
-        "cuDNN": Wheel("nvidia-cudnn-cu12", MIN_CUDNN),
-        "cuBLAS": Wheel("nvidia-cublas-cu12"),
-        "NVRTC": Wheel("nvidia-cuda-nvrtc-cu12"),
+        "cuDNN": Wheel("nvidia-cudnn-cu12", MIN_CUDNN, series="9"),
+        "cuBLAS": Wheel("nvidia-cublas-cu12", MIN_CUDA_12),
+        "NVRTC": Wheel("nvidia-cuda-nvrtc-cu12", MIN_CUDA_12),
         "headers": Wheel("nvidia-cuda-runtime-cu12"),
     },
     13: {
         "CuPy": Wheel("cupy-cuda13x", MIN_CUPY),
-        "cuDNN": Wheel("nvidia-cudnn-cu13", MIN_CUDNN),
+        "cuDNN": Wheel("nvidia-cudnn-cu13", MIN_CUDNN, series="9"),
         "cuBLAS": Wheel("nvidia-cublas", series="13"),
         "NVRTC": Wheel("nvidia-cuda-nvrtc", series="13"),
         "headers": Wheel("nvidia-cuda-runtime", series="13"),

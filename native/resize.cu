@@ -1,31 +1,44 @@
-// Nearest resize and its gradient. Both gather, by way of a table for each spatial axis.
+// Nearest resize and its gradient. Both gather, by way of an index map for each spatial axis.
 //
-// One axis without a table is the layers. A thread works out where its ITEMS places among the other
+// One axis without a map is the layers. A thread works out where its ITEMS places among the other
 // axes read from, once, and then does the same places in each of its block's layers, LAYERS at a
 // time. A block takes ITEMS consecutive runs of MAX_THREADS places. No array is empty.
+#include "index_map.cuh"
 #include "tiling.cuh"
 
 template <class Index> struct ResizeAxis {
   Divisor<Index> count;  // of the target
   Word<Index> from, to;  // strides, in elements
-  Word<Index> table;     // where its entries start
+  IndexMap<Index> map;
 };
 
-// Bit a of TABLED says that axis a has a table.
-template <class T, class Index, int AXES, int TABLED> struct ResizeParams {
+// Digit a of MAPS, in base 4, is the MapKind of axis a.
+template <class T, class Index, int AXES, int MAPS> struct ResizeParams {
   const T* from;
   T* to;
-  const Index* tables;
   Word<Index> blocks, places, layers, block_layers, from_layer, to_layer;
   Divisor<Index> place_blocks;
   ResizeAxis<Index> axes[AXES];  // the fastest first
 
-  __device__ static constexpr bool has_table(int a) { return TABLED >> a & 1; }
+  __device__ static constexpr MapKind kind(int a) { return MapKind(MAPS / power(4, a) % 4); }
 
-  __device__ static constexpr bool is_first_table(int a) { return (TABLED & -TABLED) == 1 << a; }
+  __device__ static constexpr bool is_first_mapped(int a) {
+    return kind(a) != UNMAPPED && MAPS % power(4, a) == 0;
+  }
 
-  __device__ Index entry(int a, Index at) const {
-    return has_table(a) ? load(tables + (axes[a].table + at)) : at;
+  // The offset in the source that the target reads at these indices, from axis A on.
+  template <int A = 0> __device__ Index source_offset(const Index (&at)[AXES]) const {
+    if constexpr (A == AXES)
+      return 0;
+    else
+      return axes[A].map.template source<kind(A)>(at[A]) * axes[A].from + source_offset<A + 1>(at);
+  }
+
+  // The box of a gradient's source that the target sums at these indices, from axis A on.
+  template <int A = 0>
+  __device__ void find_box(const Index (&at)[AXES], Index* begin, Index* end) const {
+    axes[A].map.template readers<kind(A)>(at[A], begin[A], end[A]);
+    if constexpr (A + 1 < AXES) find_box<A + 1>(at, begin, end);
   }
 
   // Splits a place into its index on each axis, and gives its offset in the target.
@@ -64,16 +77,16 @@ __device__ inline void gather(T (&values)[PACK], const T* source, const Index (&
   }
 }
 
-// A table holds the source index of each target index. A place is a pack of PACK elements that are
-// consecutive in the target; with IN_ROW they differ on the first axis alone. With REPEAT > 0 they
-// are an aligned pack of the source, each element that many times.
-template <class T, class Index, int AXES, int TABLED, int ITEMS, int LAYERS, int PACK, bool IN_ROW,
+// A place is a pack of PACK elements that are consecutive in the target; with IN_ROW they differ on
+// the first axis alone. With REPEAT > 0 they are an aligned pack of the source, each element that
+// many times.
+template <class T, class Index, int AXES, int MAPS, int ITEMS, int LAYERS, int PACK, bool IN_ROW,
           int REPEAT>
 __global__ void __launch_bounds__(MAX_THREADS, 1)
-    resize_forward(const ResizeParams<T, Index, AXES, TABLED> p) {
+    resize_forward(const ResizeParams<T, Index, AXES, MAPS> p) {
   if (is_spare_block<Index>(p.blocks)) return;
   const Share<Index, ITEMS> share(p);
-  Index from[ITEMS][PACK] = {}, to[ITEMS];
+  Index from[ITEMS][PACK], to[ITEMS];
 #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const Index first = lesser<Index>(share.first_place + i * MAX_THREADS, p.places - 1) * PACK;
@@ -83,8 +96,7 @@ __global__ void __launch_bounds__(MAX_THREADS, 1)
     for (int e = 0; e < PACK; ++e) {
       if (e > 0 && IN_ROW) ++at[0];
       if (e > 0 && !IN_ROW) p.locate(first + e, at);
-#pragma unroll
-      for (int a = 0; a < AXES; ++a) from[i][e] += p.entry(a, at[a]) * p.axes[a].from;
+      from[i][e] = p.source_offset(at);
     }
   }
 #pragma unroll 1
@@ -132,8 +144,8 @@ struct BoxSum {
   template <int AXIS = AXES - 1> __device__ void add(Index offset, bool exists) {
     if constexpr (AXIS < 0) {
       add_elements(offset, exists);
-    } else if constexpr (Params::has_table(AXIS)) {
-      constexpr int STEP = Params::is_first_table(AXIS) ? 2 : 1;
+    } else if constexpr (Params::kind(AXIS) != UNMAPPED) {
+      constexpr int STEP = Params::is_first_mapped(AXIS) ? 2 : 1;
 #pragma unroll 1
       for (Index at = begin[AXIS]; at < end[AXIS]; at += STEP) {
         add<AXIS - 1>(offset + at * p.axes[AXIS].from, exists);
@@ -147,23 +159,19 @@ struct BoxSum {
   }
 };
 
-// Entries i and i + 1 of a table bound the source indices that target index i sums. A place is a
-// pack of PACK elements along the first axis, which then has no table: each element sums WIDE
-// adjacent source elements there. A block has at most LAYERS layers.
-template <class T, class Index, int AXES, int TABLED, int LAYERS, int PACK, int WIDE, int LOADED>
+// Each target element sums the source elements that read it going forward. A place is a pack of
+// PACK elements along the first axis, which then has no map: each element sums WIDE adjacent source
+// elements there. A block has at most LAYERS layers.
+template <class T, class Index, int AXES, int MAPS, int LAYERS, int PACK, int WIDE, int LOADED>
 __global__ void __launch_bounds__(MAX_THREADS)
-    resize_backward(const ResizeParams<T, Index, AXES, TABLED> p) {
+    resize_backward(const ResizeParams<T, Index, AXES, MAPS> p) {
   if (is_spare_block<Index>(p.blocks)) return;
   const Share<Index, 1> share(p);
   if (share.first_place >= p.places) return;
   BoxSum<decltype(p), T, Index, AXES, LAYERS, PACK, WIDE, LOADED> box = {p};
   Index at[AXES];
   const Index to = p.locate(share.first_place * PACK, at);
-#pragma unroll
-  for (int a = 0; a < AXES; ++a) {
-    box.begin[a] = p.entry(a, at[a]);
-    box.end[a] = p.entry(a, at[a] + 1);
-  }
+  p.find_box(at, box.begin, box.end);
 #pragma unroll
   for (int l = 0; l < LAYERS; ++l)
     box.layers[l] =

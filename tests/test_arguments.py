@@ -1,5 +1,6 @@
 """The rules for every operator: errors, `out`, `wrt`, backends and logging."""
 
+import enum
 import logging
 import pickle
 import re
@@ -7,6 +8,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from arrays import values
 from processes import python
 
 import cudnn_ops as ops
@@ -379,3 +381,23 @@ def test_the_reference_needs_only_a_few_times_its_results_memory():
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         assert peak < 4.5 * x.nbytes
+
+
+def as_enum(word):
+    """As MONAI's are, which print their names."""
+    return enum.Enum("Word", {"MEMBER": word}, type=str).MEMBER
+
+
+@pytest.mark.parametrize("kind", [as_enum, np.str_])
+def test_any_kind_of_string_gives_what_the_plain_one_gives(anywhere, kind):
+    x, grid, w = (values(np.random.default_rng(0), s) for s in ((1, 4, 4, 6), GRID, (4, 1, 3, 3)))
+    sampler = {"mode": "cubic", "padding_mode": "wrap", "coords": "pixel", "indexing": "ij"}
+    for name, arguments, words in (
+        ("grid_sample", (x, grid), sampler),
+        ("conv", (x, w), {"padding": "same"}),
+        ("space_to_depth", (x, 2), {"order": "CRD"}),
+        ("resize_nearest", (x, 3), {"rule": "center"}),
+    ):
+        numbers = {"groups": 4} if name == "conv" else {}
+        got = anywhere.call(name, *arguments, **numbers, **{k: kind(v) for k, v in words.items()})
+        np.testing.assert_array_equal(got, anywhere.call(name, *arguments, **numbers, **words))

@@ -176,6 +176,51 @@ def test_without_cupy(tmp_path, remains):
     assert_first_calls_say(message, PYTHONPATH=str(tmp_path))
 
 
+@pytest.mark.parametrize("variable", ["HOME", "CUPY_CACHE_DIR"])
+def test_without_a_place_for_cupys_cache(cupy, monkeypatch, variable):
+    monkeypatch.delenv("CUPY_CACHE_DIR", raising=False)
+    message = "cannot write its kernel cache in /proc/absent.* To mend it: set CUPY_CACHE_DIR"
+    assert_first_calls_say(message, **{variable: "/proc/absent"})
+
+
+ON_ONES = """
+import os, shutil, cupy, numpy, cudnn_ops as ops
+x = cupy.asarray(numpy.ones((1, 1, 2, 2), "f"))
+{}
+print(ops.space_to_depth(x, 2).get().sum())
+"""
+
+
+@pytest.mark.gpu
+def test_cupys_cache_may_be_read_only_or_deleted(tmp_path):
+    done = python("-c", ON_ONES.format(""), CUPY_CACHE_DIR="/proc")
+    assert re.search("SetupError: CuPy cannot write .* set CUPY_CACHE_DIR", done.stderr)
+    deletion = "shutil.rmtree(os.environ['CUPY_CACHE_DIR'])"
+    done = python("-c", ON_ONES.format(deletion), CUPY_CACHE_DIR=str(tmp_path / "cache"))
+    assert done.stdout == "4.0\n", done.stderr
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("backend", ["auto", "native", "cudnn"])
+def test_a_gpu_that_is_too_old(cupy, monkeypatch, backend):
+    monkeypatch.setattr(_stack, "capability", lambda: 70)
+    with pytest.raises(ops.SetupError, match=r"\(sm_70\) is too old.* sm_75, such as a T4"):
+        ops.affine_grid(cupy.ones((1, 2, 3)), (13, 17), align_corners=True, backend=backend)
+    assert "too old" in _environment.parts()["GPUs"]["detail"]
+
+
+@pytest.mark.gpu
+def test_a_gpu_that_is_newer_than_nvrtc():
+    if _stack.capability() < 80:
+        pytest.skip("needs a GPU that is newer than sm_75")
+    knows_only_75 = (
+        "cupy.cuda.compiler._get_max_compute_capability = lambda: '75'\n"
+        "cupy.cuda.nvrtc.getSupportedArchs = lambda: (75,)"
+    )
+    message = r"SetupError: This GPU \(sm_\d+\) is newer than NVRTC .* -m pip .*nvidia-cuda-nvrtc"
+    assert re.search(message, python("-c", ON_ONES.format(knows_only_75)).stderr)
+
+
 def test_without_a_gpu(cupy):
     message = (
         "No usable GPU .* To mend it: unset CUDA_VISIBLE_DEVICES"
@@ -218,7 +263,10 @@ LIBRARIES_13 = {
 }
 CUPY_13, TORCH_13 = {"cupy-cuda13x": "14.2.0"}, {"torch": "2.11.0"}
 FINDER = "cuda-pathfinder>=1.8.1"
-ALL_OF_12 = ["cupy-cuda12x>=14.2", "nvidia-cudnn-cu12>=9.1", *list(CU12)[2:], FINDER]
+ALL_OF_12 = [
+    *("cupy-cuda12x>=14.2", "nvidia-cudnn-cu12>=9.1,==9.*", "nvidia-cublas-cu12>=12.8"),
+    *("nvidia-cuda-nvrtc-cu12>=12.8", "nvidia-cuda-runtime-cu12", FINDER),
+]
 
 
 @pytest.fixture
@@ -305,8 +353,7 @@ def test_a_bare_install_is_told_the_whole_extra_for_its_driver(machine, driver, 
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
         "optional-dependencies"
     ]
-    cublas = _wheels.SETS[major]["cuBLAS"].requirement  # which the extra gets through cuDNN
-    assert changes(_stack.broken("CuPy", "Absent")) == (set(), {*extras[f"cu{major}"], cublas})
+    assert changes(_stack.broken("CuPy", "Absent")) == (set(), set(extras[f"cu{major}"]))
 
 
 def test_an_old_driver_is_offered_the_older_wheels(machine):

@@ -1,4 +1,4 @@
-"""What only a GPU shows: foreign arrays, the plan cache, a missing cuDNN and huge sizes."""
+"""What only a GPU shows: the plan cache, a missing cuDNN and huge sizes."""
 
 import numpy as np
 import pytest
@@ -20,23 +20,6 @@ def gradients(xp, seed=0, dtype=np.float16, **keywords):
 
 def assert_right(results, seed=0):
     assert_close(tuple(r.get() for r in results), gradients(np, seed)[0]())
-
-
-def test_other_libraries_arrays_are_taken_in_place(cupy, torch):
-    class Described:
-        def __init__(self, array):
-            self.array, self.__cuda_array_interface__ = array, array.__cuda_array_interface__
-
-    x, theta = torch.randn(2, 3, 4, 5, device="cuda"), [[1, 0, 0], [0, 1, 0]]
-    for image in (x, x.bfloat16(), x.transpose(2, 3)):
-        y, out = ops.spatial_transformer(image, theta), torch.empty_like(image)
-        assert isinstance(y, cupy.ndarray) and torch.equal(torch.from_dlpack(y), image)
-        assert ops.spatial_transformer(image, theta, out=out) is out and torch.equal(out, image)
-    assert torch.equal(torch.from_dlpack(ops.spatial_transformer(Described(x), theta)), x)
-    with pytest.raises(ValueError, match="overlap"):
-        ops.spatial_transformer(x, theta, out=x)
-    with pytest.raises(TypeError, match="x cannot be shared"):
-        ops.spatial_transformer(x.requires_grad_(), theta)
 
 
 def test_host_and_gpu_arrays_do_not_mix(cupy):

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import cudnn_ops as ops
-from cudnn_ops._dispatch import gpu
 from cudnn_ops.compat import caffe2
 
 RAMP = np.arange(16, dtype=np.float32).reshape(1, 4, 2, 2)
@@ -232,19 +231,3 @@ def test_shuffles_past_2_to_the_31_elements(cupy, width):
     y = ops.space_to_depth(x, 2)
     assert (y[:, :3] == x[..., ::2, ::2]).all() and (y[:, 9:] == x[..., 1::2, 1::2]).all()
     assert (ops.depth_to_space(y, 2) == x).all()
-
-
-@pytest.mark.gpu
-@pytest.mark.unsanitized
-def test_a_table_stays_valid_for_graphs_after_its_plan_has_gone(cupy):
-    with cupy.cuda.Stream(non_blocking=True) as stream:
-        x = cupy.asarray(RAMP)
-        ops.resize_nearest(x, scale=1.5)
-        stream.begin_capture()
-        y = ops.resize_nearest(x, scale=1.5)
-        graph = stream.end_capture()
-        gpu.calls.clear()
-        bystanders = [cupy.zeros(128, np.int32) for _ in range(50)]
-        graph.launch(stream)
-        assert_array_equal(y.get(), ops.resize_nearest(RAMP, scale=1.5))
-        assert not any(b.any() for b in bystanders)

@@ -12,8 +12,8 @@ import pytest
 from processes import python
 from torch_calls import BASIC, device, ours, randn, torch  # noqa: F401
 
-from cudnn_ops import _stack
-from cudnn_ops._dispatch import Operator, tables
+from cudnn_ops import _driver, _lifetimes, _stack
+from cudnn_ops._dispatch import Operator
 from cudnn_ops._program import Program
 from cudnn_ops.torch import _cuda, _front
 from cudnn_ops.torch._request import Request
@@ -25,9 +25,10 @@ class StandIn:
     """The CUDA calls that the front makes, with host memory for the GPU's."""
 
     def __init__(self):
-        self.context = self.stream = self.capture_mode = self.synchronized = 0
+        self.context = self.stream = self.capture_mode = 0
         self.capturing, self.cupy_streams, self.seen = False, [0], []
         self.workspace, self.fallback = 8, None
+        self.kept = []  # for graphs
 
     def cupy(self):
         runtime = SimpleNamespace(
@@ -40,14 +41,7 @@ class StandIn:
             driver=SimpleNamespace(ctxGetCurrent=lambda: self.context),
             Stream=SimpleNamespace(from_external=lambda s: self.using(s.__cuda_stream__()[1])),
         )
-        return SimpleNamespace(cuda=cuda, asarray=self.asarray)
-
-    def asarray(self, values, blocking):
-        assert blocking and self.context and self.cupy_streams[-1] != SIDE_STREAM
-        assert not self.capturing or self.capture_mode == _cuda.RELAXED
-        copy = values.copy()
-        device = SimpleNamespace(synchronize=lambda: setattr(self, "synchronized", 1))
-        return SimpleNamespace(copy=copy, data=SimpleNamespace(ptr=copy.ctypes.data), device=device)
+        return SimpleNamespace(cuda=cuda)
 
     @contextmanager
     def using(self, stream):
@@ -60,9 +54,10 @@ class StandIn:
         return 0
 
     def plan(self, problem):
-        """y = x + a table, by way of scratch. Slot 1 is a shape, and slot 2 the result."""
+        """y = x + [0, 1, 2, 3], by way of scratch. Slot 1 is a shape, and slot 2 the result."""
+        assert self.context and self.capture_mode == _driver.CAPTURE_MODE_RELAXED
         program = Program(3)
-        scratch, table = program.allocate(problem.results[0]), program.table(np.arange(4.0))
+        scratch = program.allocate(problem.results[0])
 
         def step(addresses, stream, allocate):
             self.seen.append((self.context, stream, self.cupy_streams[-1]))
@@ -72,11 +67,11 @@ class StandIn:
                 if self.fallback is None:
                     raise
                 assert allocate(self.fallback)
-            x, y, temporary, constants = (
+            x, y, temporary = (
                 np.ctypeslib.as_array((ctypes.c_double * 4).from_address(addresses[slot]))
-                for slot in (0, 2, scratch.slot, table.slot)
+                for slot in (0, 2, scratch.slot)
             )
-            y[...] = np.add(x, constants, out=temporary)
+            y[...] = np.add(x, np.arange(4), out=temporary)
 
         program.steps.append(step)
         return program
@@ -101,12 +96,11 @@ def stand_in(monkeypatch):
 
     monkeypatch.setattr(_stack, "cupy", gpu.cupy)
     monkeypatch.setattr(_stack, "gpu_count", lambda: 1)
-    monkeypatch.setattr(_cuda, "_driver", lambda: gpu)
-    monkeypatch.setattr(tables, "_own_stream", lambda device: gpu.using(5))
-    monkeypatch.setattr(tables, "captured", [])
+    monkeypatch.setattr(_stack, "capability", lambda: 90)
+    monkeypatch.setattr(_driver, "_library", lambda: gpu)
+    monkeypatch.setattr(_lifetimes, "keep_for_graph", lambda *given: gpu.kept.append(given))
     monkeypatch.setattr(torch, "UntypedStorage", limited)
     monkeypatch.setattr(torch.cuda, "device", nullcontext)
-    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: gpu.capturing)
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda i: gpu.stream, raising=False)
     return gpu
 
@@ -117,9 +111,7 @@ def test_a_plan_runs_in_a_context_on_the_current_stream(stand_in):
     stand_in.context, stand_in.stream = 0, SIDE_STREAM  # as in another thread
     assert run() == [1, 2, 3, 4]
     assert stand_in.seen == [(1, 0, 0), (1, SIDE_STREAM, 0)]
-    assert not stand_in.synchronized and not tables.captured
-    del run
-    assert stand_in.synchronized
+    assert not stand_in.kept
 
 
 def test_a_plan_may_be_made_during_a_capture_and_is_then_kept(stand_in):
@@ -128,9 +120,7 @@ def test_a_plan_may_be_made_during_a_capture_and_is_then_kept(stand_in):
     assert run() == run() == [1, 2, 3, 4]
     assert stand_in.seen == [(1, SIDE_STREAM, SIDE_STREAM)] * 2
     assert (stand_in.capture_mode, stand_in.cupy_streams) == (0, [0])
-    stand_in.capturing = False
-    del run
-    assert len(tables.captured) == 1 and not stand_in.synchronized
+    assert {(stream, plan.backend) for stream, plan in stand_in.kept} == {(SIDE_STREAM, "native")}
 
 
 def test_lack_of_memory_reaches_first_the_plan_and_then_the_caller(stand_in):
@@ -197,12 +187,12 @@ def test_either_may_be_imported_first(device, order):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("installed", ["None", "types.SimpleNamespace(__version__='2.9.1+cpu')"])
+@pytest.mark.parametrize("installed", ["None", "types.SimpleNamespace(__version__='2.8.0+cpu')"])
 def test_a_missing_or_old_pytorch_says_what_to_install(installed):
     done = python(
         "-c", f"import sys, types; sys.modules['torch'] = {installed}; import cudnn_ops.torch"
     )
-    assert "pip install --upgrade 'torch>=2.11'" in done.stderr.splitlines()[-1]
+    assert "pip install --upgrade 'torch>=2.9'" in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.gpu
@@ -229,7 +219,7 @@ def test_a_planned_call_may_be_a_threads_first_use_of_cuda():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("planned", [True, False])
-def test_a_captured_graph_outlives_its_plans(cupy, planned):
+def test_a_captured_graph_outlives_its_plans(planned):
     tensors, stream, graph = inputs("cuda"), torch.cuda.Stream(), torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
@@ -239,13 +229,11 @@ def test_a_captured_graph_outlives_its_plans(cupy, planned):
     with torch.cuda.graph(graph, stream=stream):
         results = step(tensors)
     _front.calls.clear()
-    with tables._own_stream(0):  # these would take the place of a table that was freed
-        bystanders = [cupy.full(512, 255, np.uint8) for _ in range(50)]
+    gc.collect()
     overwrite(tensors, inputs("cuda", seed=1))
     torch.cuda.synchronize()
     graph.replay()
     assert_right(results, seed=1)
-    assert all(bystander.get().min() == 255 for bystander in bystanders)
 
 
 @pytest.mark.gpu

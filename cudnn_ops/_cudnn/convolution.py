@@ -1,8 +1,8 @@
 """Plans the convolutions and their gradients on cuDNN's graph API."""
 
-from collections import Counter
 from collections.abc import Hashable, Sequence
 
+from .. import _stack
 from .._kernels import convolution
 from .._kernels.channels import add_bias
 from .._kernels.copy import copy_box
@@ -11,9 +11,10 @@ from .._problems.conv_geometry import UNIT_AXIS, Axis
 from .._problems.convolution import Convolution, Task
 from .._program import Buffer, Program
 from ..errors import CudnnError
-from . import graph
-from .engines import Execution
+from . import errata, graph
+from .engines import Execution, Refusals
 from .handles import handle
+from .library import library
 
 # Engines that round inputs or sums, or whose transforms lose digits and spread NaN over the image.
 INEXACT = {
@@ -27,7 +28,7 @@ INEXACT = {
 # A layer that has shown this many sizes will show more, so its further ones are not timed.
 TIMED_SIZES = 4
 MAX_LAYERS = 4096
-_sizes_seen: Counter[Hashable] = Counter()
+_timed_sizes: dict[Hashable, set[Hashable]] = {}  # by layer
 
 
 class _NoEngine(Exception):
@@ -101,11 +102,7 @@ def _add_execution(
         Layout.dense(shape, problem.dtype, order and channels_last_order(len(shape)))
         for shape in shapes
     ]
-    refused = set(INEXACT)
-    if problem.dtype.name == "float32" and not problem.allow_tf32:
-        refused.add("TENSOR_CORE")
-    if problem.deterministic:
-        refused.add("NONDETERMINISTIC")
+    refused = _refusals(problem, task.kind)
     layer = (
         task.kind,
         layouts[-1],
@@ -113,7 +110,7 @@ def _add_execution(
         problem.allow_tf32,
         *(axis[2:5] for axis in axes),
     )
-    timed = not problem.deterministic and _is_among_first_sizes(layer)
+    timed = not problem.deterministic and _is_among_first_sizes(layer, tuple(shapes))
     try:
         operation = graph.convolution(task.kind, axes, layouts, handle())
         step = Execution(operation, refused, [buffer.slot for buffer in buffers], timed)
@@ -122,12 +119,24 @@ def _add_execution(
             raise
         raise _NoEngine(error) from error
     if not step.has_engine:
-        raise _NoEngine(f"cuDNN has no engine for it without {', '.join(sorted(refused))}")
+        raise _NoEngine(f"cuDNN has no engine for it without {', '.join(sorted(refused.notes))}")
     program.steps.append(step)
 
 
-def _is_among_first_sizes(layer: Hashable) -> bool:
-    if len(_sizes_seen) >= MAX_LAYERS:
-        _sizes_seen.clear()
-    _sizes_seen[layer] += 1
-    return _sizes_seen[layer] <= TIMED_SIZES
+def _refusals(problem: Convolution, kind: str) -> Refusals:
+    notes = set(INEXACT)
+    if problem.dtype.name == "float32" and not problem.allow_tf32:
+        notes.add("TENSOR_CORE")
+    if problem.deterministic:
+        notes.add("NONDETERMINISTIC")
+    stack = errata.Stack(library().version, library().cublas_version, _stack.capability())
+    return Refusals(notes, errata.barred_engines(kind, stack, problem.deterministic))
+
+
+def _is_among_first_sizes(layer: Hashable, size: Hashable) -> bool:
+    if len(_timed_sizes) >= MAX_LAYERS:
+        _timed_sizes.clear()
+    sizes = _timed_sizes.setdefault(layer, set())
+    if len(sizes) < TIMED_SIZES:
+        sizes.add(size)
+    return size in sizes

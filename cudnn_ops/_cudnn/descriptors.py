@@ -1,5 +1,6 @@
 """cuDNN's objects, each freed once: on leaving its `with` block, on `close`, or when lost."""
 
+import os
 import weakref
 from ctypes import Array, byref, c_int, c_void_p
 from typing import Any, Self
@@ -22,7 +23,7 @@ class Resource:
         pointer = c_void_p()
         library().call(*create, byref(pointer))
         self._pointer = pointer
-        self._free = weakref.finalize(self, library().call, destroy, pointer)
+        self._free = weakref.finalize(self, _destroy, destroy, pointer, os.getpid())
         self._free.atexit = False  # the driver may be gone by then
 
     @property
@@ -46,6 +47,11 @@ class Resource:
         except BaseException:
             self.close()
             raise
+
+
+def _destroy(function: str, pointer: c_void_p, maker: int) -> None:
+    if os.getpid() == maker:  # a forked child must not call CUDA
+        library().call(function, pointer)
 
 
 def _ints(values: Shape) -> "Array[c_int]":

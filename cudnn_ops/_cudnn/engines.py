@@ -1,20 +1,24 @@
 """Chooses among cuDNN's engines for a graph, and runs the choice as a program's step."""
 
+import math
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
-from .. import _stack
+from .. import _driver, _lifetimes, _stack
 from .._kernels import timing
 from .._program import Allocate
-from ..errors import CudnnError
+from ..errors import CudnnError, SetupError
 from . import graph
 from .graph import Descriptor
-from .handles import Handle, handle
+from .handles import handle
 from .library import library
+
+# One engine may lack a library that the others do without, so a SetupError does not end the search.
+ENGINE_FAILURES = (CudnnError, SetupError)
 
 MAX_WORKSPACE = 2**32  # bytes
 TIMED_ENGINES = 10
@@ -27,54 +31,83 @@ class Engine(NamedTuple):
     workspace: int
 
 
-def usable_engines(operation: Descriptor, refused: set[str], owner: Handle) -> Iterator[Engine]:
-    """Built on demand. Those that take seconds to compile serve only if there is no other."""
-    deferred, found = [], False
-    for config in graph.suggested_configs(operation):
-        with suppress(CudnnError):  # the heuristics can count more than they fill
-            notes = graph.notes(config)
-            if notes & refused:
+class Refusals(NamedTuple):
+    notes: set[str]
+    indices: set[int]
+
+
+def usable_configs(
+    operation: Descriptor, refused: Refusals, faults: list[SetupError]
+) -> Iterator[tuple[Descriptor, bool]]:
+    """The likely fastest first, each with whether cuDNN must compile it. Those come last.
+
+    Signs of a broken install are added to `faults`.
+    """
+    deferred = []
+    for config in _suggested_configs(operation, faults):
+        with _skipping_failure(faults):  # the heuristics can count more than they fill
+            index, notes = graph.engine_of(config)
+            if index in refused.indices or notes & refused.notes:
                 continue
             if "RUNTIME_COMPILATION" in notes:
-                deferred.append(config)
-            elif built := _built(config, owner):
-                found = True
-                yield from built
-    if not found:
-        for config in deferred:
-            yield from _built(config, owner)
+                deferred.append((config, True))
+            else:
+                yield config, False
+    yield from deferred
 
 
-def _built(config: Descriptor, owner: Handle) -> list[Engine]:
+def _suggested_configs(operation: Descriptor, faults: list[SetupError]) -> Iterator[Descriptor]:
+    for mode in graph.HEURISTICS:
+        with _skipping_failure(faults):
+            yield from graph.suggested_configs(operation, mode)
+
+
+@contextmanager
+def _skipping_failure(faults: list[SetupError]) -> Iterator[None]:
     try:
-        engine = Engine(*graph.execution_plan(config, owner))
+        yield
+    except SetupError as error:
+        faults.append(error.with_traceback(None))
     except CudnnError:
-        return []
-    return [engine] if engine.workspace <= MAX_WORKSPACE else []
+        pass
 
 
 class Execution:
     """The step. Its first run may time several engines on the call's own arrays."""
 
     def __init__(
-        self, operation: Descriptor, refused: set[str], slots: Sequence[int], timed: bool
+        self, operation: Descriptor, refused: Refusals, slots: Sequence[int], timed: bool
     ) -> None:
-        self._operation = operation  # the engines refer to it
+        self._operation, self._refused = operation, refused
         self._slots, self._to_be_timed = slots, timed
-        # Another engine gives other bits, so a deterministic call runs out of memory instead.
-        self._may_vary = "NONDETERMINISTIC" not in refused
-        self._source = usable_engines(operation, refused, handle())
+        self._is_deterministic, self._has_run = "NONDETERMINISTIC" in refused.notes, False
         # The best first. None is dropped: a graph may have captured it.
         self._engines: list[Engine] = []
+        self._configs_tried = 0
         self._bound: tuple[object, Descriptor | None] = (None, None)
         self._lock = threading.Lock()  # an execution plan serves one thread at a time
-        self.has_engine = next(self._candidates(), None) is not None
+        faults: list[SetupError] = []
+        self.has_engine = next(self._further_engines(faults, may_compile=True), None) is not None
+        if faults and not self.has_engine:
+            raise faults[0]
 
-    def _candidates(self) -> Iterator[Engine]:
-        yield from self._engines[:]
-        for engine in self._source:
-            self._engines.append(engine)
-            yield engine
+    def _candidates(self, may_compile: bool = True) -> Iterator[Engine]:
+        return chain(self._engines[:], self._further_engines([], may_compile))
+
+    def _further_engines(self, faults: list[SetupError], may_compile: bool) -> Iterator[Engine]:
+        """Built on demand. cuDNN is asked afresh, since its suggestions take 0.7 MB to keep."""
+        configs = usable_configs(self._operation, self._refused, faults)
+        for config, is_compiled in islice(configs, self._configs_tried, None):
+            if is_compiled and not may_compile:
+                return
+            self._configs_tried += 1
+            with _skipping_failure(faults):
+                engine = Engine(*graph.execution_plan(config, handle()))
+                if is_compiled:  # unloading its code would wait for the whole device
+                    _lifetimes.keep_forever(engine)
+                if engine.workspace <= MAX_WORKSPACE:
+                    self._engines.append(engine)
+                    yield engine
 
     def __call__(self, addresses: Sequence[int], stream: int, allocate: Allocate) -> None:
         tensors = tuple([addresses[slot] for slot in self._slots])
@@ -82,23 +115,45 @@ class Execution:
             if self._to_be_timed:
                 self._to_be_timed = False
                 if not _stack.is_capturing():
-                    self._sort_by_time(tensors, stream, allocate)
-            engine = self._engines[0]
+                    with _driver.relaxed_capture_mode():
+                        self._sort_by_time(tensors, stream, allocate)
             try:
-                workspace = allocate(engine.workspace) if engine.workspace else 0
-            except MemoryError as error:
-                engine, workspace = self._smaller(engine.workspace, allocate, error)
-            self._execute(engine, tensors, workspace, stream)
+                self._run(self._engines[0], tensors, stream, allocate)
+            except (MemoryError, *ENGINE_FAILURES) as error:
+                if not self._run_another(isinstance(error, MemoryError), tensors, stream, allocate):
+                    raise
+            self._has_run = True
 
-    def _smaller(self, too_much: int, allocate: Allocate, error: MemoryError) -> tuple[Engine, int]:
-        if self._may_vary:
-            for engine in self._candidates():
-                if engine.workspace < too_much:
-                    try:
-                        return engine, allocate(engine.workspace) if engine.workspace else 0
-                    except MemoryError:
-                        too_much = engine.workspace
-        raise error
+    def _run(
+        self, engine: Engine, tensors: tuple[int, ...], stream: int, allocate: Allocate
+    ) -> None:
+        workspace = allocate(engine.workspace) if engine.workspace else 0
+        self._execute(engine, tensors, workspace, stream)
+
+    def _run_another(
+        self, lacked_memory: bool, tensors: tuple[int, ...], stream: int, allocate: Allocate
+    ) -> bool:
+        """Whether one ran in place of the first. Unless memory was short, it stays the first."""
+        # Another engine gives other bits, so a deterministic call keeps one that has ever run.
+        if self._is_deterministic and (lacked_memory or self._has_run):
+            return False
+        too_much = self._engines[0].workspace if lacked_memory else math.inf
+        for engine in islice(self._candidates(), 1, None):
+            if engine.workspace >= too_much:
+                continue
+            try:
+                self._run(engine, tensors, stream, allocate)
+            except MemoryError:
+                if self._is_deterministic:
+                    raise
+                too_much = engine.workspace
+            except ENGINE_FAILURES:
+                continue
+            else:
+                if not lacked_memory:
+                    self._engines.sort(key=lambda other: other is not engine)
+                return True
+        return False
 
     def _execute(
         self, engine: Engine, tensors: tuple[int, ...], workspace: int, stream: int
@@ -117,9 +172,9 @@ class Execution:
         times: dict[Engine, float] = {}
         workspace, size, spent = 0, 0, 0.0
         for engine in chain.from_iterable(
-            islice(self._candidates(), TIMED_ENGINES) for _ in range(2)
+            islice(self._candidates(may_compile=False), TIMED_ENGINES) for _ in range(2)
         ):
-            with suppress(MemoryError, CudnnError):
+            with suppress(MemoryError, *ENGINE_FAILURES):
                 if engine.workspace > size:
                     workspace, size = allocate(engine.workspace), engine.workspace
                 run = partial(self._execute, engine, tensors, workspace, stream)
@@ -128,4 +183,4 @@ class Execution:
                 spent += taken * (TIMED_RUNS + 1)
             if spent > TIMING_MILLISECONDS:
                 break
-        self._engines.sort(key=lambda engine: times.get(engine, float("inf")))
+        self._engines.sort(key=lambda engine: times.get(engine, math.inf))

@@ -1,6 +1,6 @@
 """cuDNN's graph API: backend descriptors, and the graph of one convolution."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from ctypes import byref, c_double, c_float, c_int, c_int64, c_void_p
 from typing import Any
@@ -11,7 +11,8 @@ from .declarations import CONSTANTS
 from .descriptors import DATA_TYPES, Resource
 from .library import library
 
-MAX_CONFIGS = 32  # to read from each of the heuristics
+HEURISTICS = ("CUDNN_HEUR_MODE_A", "CUDNN_HEUR_MODE_FALLBACK")
+MAX_CONFIGS = 32  # to read from each of them
 
 # How to pass each type of attribute. The rest are enumerations.
 _C_TYPES: dict[str, Any] = {
@@ -125,25 +126,25 @@ def convolution(
     return graph
 
 
-def suggested_configs(graph: Descriptor) -> Iterator[Descriptor]:
-    """Engine configurations, the likely fastest first. Fallbacks are fetched if reached."""
-    for mode in ("CUDNN_HEUR_MODE_A", "CUDNN_HEUR_MODE_FALLBACK"):
-        heuristics = Descriptor.finalized(
-            "ENGINEHEUR",
-            "ENGINEHEUR",
-            OPERATION_GRAPH=("BACKEND_DESCRIPTOR", graph),
-            MODE=("HEUR_MODE", CONSTANTS[mode]),
-        )
-        with heuristics:
-            configs = [Descriptor("ENGINECFG") for _ in range(MAX_CONFIGS)]
-            yield from heuristics.get("ENGINEHEUR_RESULTS", "BACKEND_DESCRIPTOR", configs)
+def suggested_configs(graph: Descriptor, mode: str) -> list[Descriptor]:
+    """Engine configurations from one of the HEURISTICS, the likely fastest first."""
+    heuristics = Descriptor.finalized(
+        "ENGINEHEUR",
+        "ENGINEHEUR",
+        OPERATION_GRAPH=("BACKEND_DESCRIPTOR", graph),
+        MODE=("HEUR_MODE", CONSTANTS[mode]),
+    )
+    with heuristics:
+        configs = [Descriptor("ENGINECFG") for _ in range(MAX_CONFIGS)]
+        return heuristics.get("ENGINEHEUR_RESULTS", "BACKEND_DESCRIPTOR", configs)
 
 
-def notes(config: Descriptor) -> set[str]:
-    """The engine's numerical and behavioural notes, as far as CONSTANTS names them."""
+def engine_of(config: Descriptor) -> tuple[int, set[str]]:
+    """Its index, and its numerical and behavioural notes as far as CONSTANTS names them."""
     found = set()
     with Descriptor("ENGINE") as engine:
         config.get("ENGINECFG_ENGINE", "BACKEND_DESCRIPTOR", [engine])
+        (index,) = engine.get("ENGINE_GLOBAL_INDEX", "INT64", [0])
         for kind in ("NUMERICAL_NOTE", "BEHAVIOR_NOTE"):
             codes, prefix = engine.get(f"ENGINE_{kind}", kind, [0] * 32), f"CUDNN_{kind}_"
             found |= {
@@ -151,7 +152,7 @@ def notes(config: Descriptor) -> set[str]:
                 for n, code in CONSTANTS.items()
                 if n.startswith(prefix) and code in codes
             }
-    return found
+    return index, found
 
 
 def execution_plan(config: Descriptor, handle: Resource) -> tuple[Descriptor, int]:

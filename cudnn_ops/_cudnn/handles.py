@@ -1,4 +1,4 @@
-"""One cuDNN handle for each thread and device."""
+"""cuDNN's handles, one for each thread and device at a time."""
 
 from ctypes import c_void_p
 

@@ -27,8 +27,8 @@ class Library:
         self._dll.cudnnGetLastErrorString.argtypes = [c_char_p, c_size_t]
         self.version: int = self._dll.cudnnGetVersion()  # 10000 * major + 100 * minor + patch
         _stack.require_match("cuDNN", self._dll.cudnnGetCudartVersion() // 1000, self.path)
-        cublas_major, *_ = _stack.library_version(cublas.cublasLtGetProperty)
-        _stack.require_match("cuBLAS", cublas_major, cublas_path)
+        self.cublas_version = _stack.library_version(cublas.cublasLtGetProperty)
+        _stack.require_match("cuBLAS", self.cublas_version[0], cublas_path)
         self.functions = {name: self._dll[name] for name in SIGNATURES}
         for name, function in self.functions.items():
             function.argtypes = SIGNATURES[name]

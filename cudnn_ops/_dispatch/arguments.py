@@ -1,16 +1,14 @@
-"""Takes whatever the caller passed for an array: gives NumPy arrays, CuPy arrays and shapes."""
+"""Turns whatever the caller passed for an array into NumPy, CuPy or borrowed arrays, or shapes."""
 
 import sys
 from typing import Any
 
 import numpy as np
 
-from .. import _stack
 from .._layout import Array, Shape
 from .._problems import checks
+from . import foreign
 from .operator import Operator
-
-DLPACK_GPU_DEVICES = (2, 13)  # kDLCUDA, kDLCUDAManaged
 
 
 def adopt(operator: Operator, arrays: tuple[Any, ...], out: Any) -> tuple[list[Any], Array, bool]:
@@ -62,42 +60,20 @@ def as_matrix(name: str, value: Any) -> Array:
 
 
 def as_array(name: str, value: Any, writable: bool = False) -> Array:
-    """A NumPy or CuPy array over the same memory."""
+    """A NumPy, CuPy or borrowed array over the same memory."""
+    array: Array
     if isinstance(value, np.ndarray):
         array, read_only = np.asarray(value), not value.flags.writeable
-    elif isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):
+    elif isinstance(value, (foreign.Borrowed, getattr(sys.modules.get("cupy"), "ndarray", ()))):
         return value
+    elif (array := foreign.borrow(name, value, writable)) is not None:
+        read_only = array.is_read_only
     else:
-        array, read_only = _from_other_library(name, value), writable and _is_read_only(value)
+        kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
+        raise TypeError(f"{name} must be a NumPy array or an array on a CUDA GPU, got {kind}")
     if writable and read_only:
         raise ValueError(f"{name} must be writable, got a read-only array")
     return array
-
-
-def _from_other_library(name: str, value: Any) -> Array:
-    # DLPack first: it orders the producer's stream before ours, and carries bfloat16.
-    try:
-        if hasattr(value, "__dlpack_device__"):
-            if value.__dlpack_device__()[0] in DLPACK_GPU_DEVICES:
-                return _working_cupy().from_dlpack(value)
-        elif hasattr(value, "__cuda_array_interface__"):
-            return _working_cupy().asarray(value)
-    except BufferError as error:
-        raise TypeError(f"{name} cannot be shared by its library: {error}") from error
-    kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
-    raise TypeError(f"{name} must be a NumPy array or an array on a CUDA GPU, got {kind}")
-
-
-def _working_cupy() -> Any:
-    _stack.gpu_count()  # names the cause, where CuPy would only give CUDA's status
-    return _stack.cupy()
-
-
-def _is_read_only(value: Any) -> bool:
-    try:
-        return bool(value.__cuda_array_interface__["data"][1])
-    except (AttributeError, KeyError, TypeError):  # no interface, or none for this type
-        return False
 
 
 def shape_of(name: str, value: Any) -> Shape:

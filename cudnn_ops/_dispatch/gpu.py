@@ -1,19 +1,18 @@
 """The CuPy front. Once a signature has a plan, a call only allocates and launches."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from logging import DEBUG
 from typing import Any
 
 import numpy as np
 
-from .. import _stack
+from .. import _lifetimes, _stack
 from .._layout import Array, DType, Layout, Shape
 from .._problems import checks
-from . import overlap, tables
+from . import foreign, overlap
 from .operator import Operator, log
-from .plan import ALIGNMENT_BITS, Plan, PlanCache, no_memory
+from .plan import ALIGNMENT_BITS, Plan, PlanCache, no_memory, tick
 
 
 class _Call:
@@ -21,9 +20,8 @@ class _Call:
 
     def __init__(self, operator: Operator, backend: str, problem: Any, device: int) -> None:
         cupy = _stack.cupy()
-        self.operator, self.device = operator, device
-        upload = partial(tables.upload, self, _stack.is_capturing)
-        self.plan = Plan(*operator.choose(backend, problem), device, upload)
+        self.operator, self.device, self.last_used = operator, device, 0
+        self.plan = Plan(operator, backend, problem, device)
         self.recipes = [layout and _recipe(layout) for layout in problem.results]
         only, *others = self.recipes  # one contiguous result is the case worth a short cut
         self.plain_result = None if others or only[2] else partial(cupy.ndarray, *only[:2])
@@ -31,11 +29,13 @@ class _Call:
         self.current_stream = cupy.cuda.get_current_stream
         self.current_device = cupy.cuda.runtime.getDevice
         self.current_context = cupy.cuda.driver.ctxGetCurrent
+        self.context = self.current_context()
 
     def run(self, addresses: list[int], out: Array = None) -> Any:
         """`addresses` are the arguments', followed by `out`'s if there is one."""
-        if self.current_device() != self.device or not self.current_context():
-            with _on_device(self.device):
+        context = self.current_context()  # which, as a rule, spares asking for the device
+        if context != self.context and (not context or self.current_device() != self.device):
+            with _stack.on_device(self.device):
                 return self.run(addresses, out)
         if out is not None:
             results = out
@@ -47,8 +47,9 @@ class _Call:
         plan, stream = self.plan, self.current_stream()
         if log.isEnabledFor(DEBUG):
             self.operator.log_choice(plan.backend)
-        addresses += plan.tables
-        if plan.allocates or (stream.ptr and plan.tables[0]):
+        self.last_used = tick()
+        addresses += plan.spare_slots
+        if plan.allocates:
             self._run_with_memory(addresses, stream)
         else:
             for step in plan.steps:
@@ -79,22 +80,13 @@ class _Call:
         for slot, nbytes in self.plan.scratch:
             addresses[slot] = allocate(nbytes)
         if stream.ptr and stream.is_capturing():
-            tables.captured.append((self, held))
+            _lifetimes.keep_for_graph(stream.ptr, (self.plan, held))
         for step in self.plan.steps:
             step(addresses, stream.ptr, allocate)
 
 
 calls: PlanCache[_Call] = PlanCache()
 _ndarray: Any = ()  # cupy.ndarray, from the first GPU call on
-
-
-@contextmanager
-def _on_device(device: int) -> Iterator[None]:
-    cuda = _stack.cupy().cuda
-    with cuda.Device(device):
-        if not cuda.driver.ctxGetCurrent():  # a new thread has none
-            cuda.runtime.setDevice(device)
-        yield
 
 
 def _recipe(layout: Layout) -> tuple[Shape, DType, Shape | None]:
@@ -125,7 +117,21 @@ def signature(key: list[Any], arrays: Sequence[Any]) -> list[int] | None:
 def run(
     operator: Operator, backend: str, arrays: Sequence[Any], out: Array, options: tuple[Any, ...]
 ) -> Any:
-    """Takes CuPy arrays, shapes, None, and a theta that may be on the host."""
+    """Takes CuPy and borrowed arrays, shapes, None, and a theta that may be on the host."""
+    borrowed = [a for a in (*arrays, out) if type(a) is foreign.Borrowed]
+    if not borrowed:
+        return _run(operator, backend, arrays, out, options)
+    *views, target = (a.view if type(a) is foreign.Borrowed else a for a in (*arrays, out))
+    with _stack.on_device(borrowed[0].view.data.device_id):
+        try:
+            return _run(operator, backend, views, target, options)
+        finally:  # a call that fails may have queued some of its steps
+            foreign.give_back(borrowed, None if target is out else out)
+
+
+def _run(
+    operator: Operator, backend: str, arrays: Sequence[Any], out: Array, options: tuple[Any, ...]
+) -> Any:
     global _ndarray
     _ndarray = _stack.cupy().ndarray
     named = dict(zip(operator.arguments, arrays, strict=True))
@@ -134,7 +140,7 @@ def run(
     device = _common_device(named)
     if isinstance(theta := named.get("theta"), np.ndarray):
         checks.require_float("theta", Layout.of(theta))
-        with _on_device(device):
+        with _stack.on_device(device):
             named["theta"] = _stack.cupy().asarray(np.ascontiguousarray(theta))
 
     key = [operator, backend, tuple([tuple(o) if type(o) in (list, set) else o for o in options])]
@@ -146,7 +152,7 @@ def run(
     if call is None:
         layouts = [_layout(named[name]) for name in operator.arguments]
         problem = operator.problem(backend, layouts, _layout(out), options)
-        with _on_device(device):
+        with _stack.on_device(device):
             call = _Call(operator, backend, problem, device)
         if hashable:
             calls.add(tuple(key), call)

@@ -1,36 +1,36 @@
 """A program that is ready to run, and the bounded cache of plans. It knows no array library."""
 
-import threading
-from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+import itertools
+from collections.abc import Hashable
+from typing import Any, Protocol, TypeVar
 
+from .. import _driver, _stack
 from .._kernels import loader
-from .._layout import MAX_ALIGNMENT, Array
-from .._program import Program
+from .._layout import MAX_ALIGNMENT
+from .operator import Operator
 
+# A plan owns no GPU memory and nothing that grows with its arrays, so this bounds the bytes too.
 MAX_PLANS = 1024
+EVICTED_AT_ONCE = 32  # so that finding the oldest costs little per plan
 ALIGNMENT_BITS = MAX_ALIGNMENT - 1  # the part of an address that belongs in a plan's key
 
-Entry = TypeVar("Entry")
+tick = itertools.count().__next__  # the cache's clock
 
 
 class Plan:
     """A front allocates the results and `scratch` (slot and bytes), then calls each step."""
 
-    __slots__ = ("allocates", "backend", "scratch", "steps", "tables")
+    __slots__ = ("allocates", "backend", "scratch", "spare_slots", "steps")
 
-    def __init__(
-        self, backend: str, program: Program, device: int, upload: Callable[[Array], int]
-    ) -> None:
-        self.backend = backend
-        # For each slot after the operands, and then NULL: a table's address, else 0.
-        slots = range(program.operands, program.operands + len(program.scratch) + 1)
-        self.tables = [upload(program.tables[s]) if s in program.tables else 0 for s in slots]
-        self.scratch = [
-            (s, n) for s, n in zip(slots, program.scratch, strict=False) if s not in program.tables
-        ]
+    def __init__(self, operator: Operator, backend: str, problem: Any, device: int) -> None:
+        """`device` must be current."""
+        _stack.require_supported_gpu()
+        with _driver.relaxed_capture_mode():
+            self.backend, program = operator.choose(backend, problem)
+            self.steps = tuple(loader.bind(step, device) for step in program.steps)
+        self.scratch = list(enumerate(program.scratch, program.operands))
+        self.spare_slots = [0] * (len(self.scratch) + 1)  # the addresses of scratch, then NULL
         self.allocates = bool(self.scratch) or any(map(callable, program.steps))  # cuDNN's may
-        self.steps = tuple(loader.bind(step, device) for step in program.steps)
 
 
 def no_memory(nbytes: int) -> int:
@@ -38,15 +38,23 @@ def no_memory(nbytes: int) -> int:
     raise AssertionError("this plan said that it uses no memory")
 
 
-class PlanCache(dict[Hashable, Entry], Generic[Entry]):
-    """Reading is a plain lookup, with no lock. When it is full, the oldest entry goes."""
+class Stamped(Protocol):
+    last_used: int  # its front sets this to `tick()` on every call
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._lock = threading.Lock()
+
+Entry = TypeVar("Entry", bound=Stamped)
+
+
+class PlanCache(dict[Hashable, Entry]):
+    """When it is full, the entries that have been unused for longest go.
+
+    It has no lock, which would slow every call and could be held when the process forks.
+    """
 
     def add(self, key: Hashable, entry: Entry) -> None:
-        with self._lock:
-            evicted = self.pop(next(iter(self))) if len(self) >= MAX_PLANS else None
-            self[key] = entry
-        del evicted  # outside the lock, since freeing its tables waits for the GPU
+        if len(self) >= MAX_PLANS:
+            by_age = sorted(self.copy().items(), key=lambda item: item[1].last_used)
+            for old, _ in by_age[: EVICTED_AT_ONCE - MAX_PLANS]:
+                self.pop(old, None)
+        entry.last_used = tick()
+        self[key] = entry

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import weakref
 from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_double, c_float, c_int, c_longlong, c_size_t, c_void_p
 from typing import Any
@@ -24,7 +23,6 @@ STATUS_ALLOC_FAILED = 3
 _MATRIX = (c_void_p, c_int, c_int, c_longlong)  # address, type, leading dimension, batch stride
 SIGNATURES = {
     "cublasCreate_v2": (POINTER(c_void_p),),
-    "cublasDestroy_v2": (c_void_p,),
     "cublasSetMathMode": (c_void_p, c_int),
     "cublasSetStream_v2": (c_void_p, c_void_p),
     "cublasSetWorkspace_v2": (c_void_p, c_void_p, c_size_t),
@@ -58,7 +56,6 @@ class _Handle:
     def __init__(self) -> None:
         self._pointer, self._stream = c_void_p(), 0
         _call("cublasCreate_v2", ctypes.byref(self._pointer))
-        weakref.finalize(self, library().cublasDestroy_v2, self._pointer).atexit = False
         _call("cublasSetMathMode", self._pointer, DISALLOW_REDUCED_PRECISION_REDUCTION)
 
     def on(self, stream: int) -> c_void_p:

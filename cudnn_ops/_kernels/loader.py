@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
-from .. import _stack
+from .. import _lifetimes, _stack
 from .._program import Allocate, Kernel, Launch, MatrixProduct, Run, Step, Zero
 from . import cublas, sources
 
@@ -20,7 +20,15 @@ def compiled(kernel: Kernel, device: int) -> Any:
     module = _stack.cupy().RawModule(
         code=sources.text(kernel.file), options=sources.OPTIONS, name_expressions=(kernel.name,)
     )
-    return module.get_function(kernel.name).kernel
+    try:
+        _stack.kernel_cache().mkdir(parents=True, exist_ok=True)  # it may have been deleted
+        function = module.get_function(kernel.name).kernel
+    except Exception as error:
+        _stack.blame_kernel_cache(error)
+        _stack.blame_old_nvrtc(error)
+        raise
+    _lifetimes.keep_forever(function)
+    return function
 
 
 def bind(step: Step, device: int) -> Run:

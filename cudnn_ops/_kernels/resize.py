@@ -3,12 +3,12 @@
 from math import gcd, prod
 from typing import NamedTuple
 
-import numpy as np
-
-from .._layout import Array, Layout
+from .._layout import Layout
 from .._problems.resize import Resize
+from .._problems.resize_rules import ExactMap, Float32Map
 from .._program import Buffer, Kernel, Program
 from .copy import aligned
+from .index_maps import UNMAPPED_WORDS, IndexMap, MapKind
 from .launches import MAX_THREADS, ceil_div, divisor, index_type, launch, span, template
 from .walk import Axis, in_words, merged
 
@@ -30,33 +30,37 @@ class _Walk(NamedTuple):
     places: list[Axis]  # the fastest first
 
 
-def plan(problem: Resize) -> Program:
+def plan(problem: Resize) -> Program | str:
     program = Program(3 if problem.backward else 2)
     if problem.y.layout.size == 0:
         return program.zero([problem.x] if problem.backward else [])
-    (_add_backward if problem.backward else _add_forward)(program, problem)
+    maps: list[IndexMap | None] = [None, None]
+    for rule, inputs in zip(problem.rules, problem.x.layout.shape[2:], strict=True):
+        if not isinstance(rule.sources, ExactMap | Float32Map):
+            return "only the reference rounds indices by this rule"
+        maps.append(IndexMap.of(rule.sources, inputs, rule.size))
+    (_add_backward if problem.backward else _add_forward)(program, problem, maps)
     return program
 
 
-def _axes(source: Layout, target: Layout, tables: list[Array]) -> list[Axis]:
+def _axes(source: Layout, target: Layout, maps: list[IndexMap | None]) -> list[Axis]:
     """In bytes, the target's fastest first."""
-    tables = [None, None, *tables]
     return merged(
-        Axis(target.shape[i], source.strides[i], target.strides[i], tables[i])
+        Axis(target.shape[i], source.strides[i], target.strides[i], maps[i])
         for i in reversed(target.order)
     )
 
 
 def _walk(axes: list[Axis], word: int, alignment: int) -> _Walk:
-    first_tabled = next(i for i, axis in enumerate(axes) if axis.table is not None)
-    outer = [i for i in range(first_tabled, len(axes)) if axes[i].table is None]
+    first_mapped = next(i for i, axis in enumerate(axes) if axis.map)
+    outer = [i for i in range(first_mapped, len(axes)) if axes[i].map is None]
     layers = axes.pop(max(outer, key=lambda i: axes[i].size)) if outer else Axis(1, 0, 0)
     return _Walk(word, alignment // word, layers, axes)
 
 
-def _add_forward(program: Program, problem: Resize) -> None:
+def _add_forward(program: Program, problem: Resize, maps: list[IndexMap | None]) -> None:
     x, y = problem.x.layout, problem.y.layout
-    axes = _axes(x, y, list(map(problem.sources, range(x.ndim - 2))))
+    axes = _axes(x, y, maps)
     # Bytes that stay together, such as a pixel's channels, move as the widest words that fit.
     word, axes = in_words(axes, x.dtype.itemsize, gcd(x.alignment, y.alignment))
     walk = _walk(axes, word, y.alignment)
@@ -92,32 +96,25 @@ def _add_forward(program: Program, problem: Resize) -> None:
 def _repeat(walk: _Walk, pack: int, alignment: int) -> int:
     """The whole factor of the fastest axis, if a pack of the target repeats one of the source."""
     first, *others = walk.places
-    if first.table is None or first.source != 1 or pack == 1:
-        return 0
-    factor = int(np.searchsorted(first.table, 1))
-    if (
-        not factor
-        or pack % factor
-        or not np.array_equal(first.table, np.arange(first.size) // factor)
-    ):
+    factor = first.map.repeats if first.map else 0
+    if not factor or pack % factor or first.source != 1 or pack == 1:
         return 0
     common = gcd(alignment, *(axis.source for axis in (walk.layers, *others)))
     return factor if common % (pack // factor) == 0 else 0
 
 
-def _add_backward(program: Program, problem: Resize) -> None:
+def _add_backward(program: Program, problem: Resize, maps: list[IndexMap | None]) -> None:
     dy, dx = aligned(program, problem.y), problem.x
     itemsize = dx.layout.dtype.itemsize
-    axes = _axes(dy.layout, dx.layout, list(map(problem.bounds, range(dx.layout.ndim - 2))))
+    axes = _axes(dy.layout, dx.layout, maps)
     walk = _walk([axis.in_units(itemsize) for axis in axes], itemsize, dy.layout.alignment)
     first, *others = walk.places
-    # A whole factor on the fastest axis needs no table, and lets a thread load whole packs.
-    wide = 1 if first.table is None else int(first.table[1])
-    regular = first.table is None or np.array_equal(first.table, wide * np.arange(first.size + 1))
+    # A whole factor on the fastest axis needs no map, and lets a thread load whole packs.
+    wide = first.map.repeats if first.map else 1
     steps = [step for axis in (walk.layers, *others) for step in axis.steps]
     loaded = gcd(walk.alignment, first.size * wide, *steps[::2])
     pack = 1
-    if regular and first.steps == (1, 1) and wide <= MAX_FACTOR:
+    if first.steps == (1, 1) and 0 < wide <= MAX_FACTOR:
         pack = gcd(loaded // wide, *steps[1::2]) if loaded % wide == 0 else 1
         walk = walk._replace(places=[Axis(first.size, wide, 1), *others])
     else:
@@ -149,28 +146,23 @@ def _add_launch(
     items: int,
     block_layers: int,
 ) -> None:
-    spans = (span(buffer.layout, walk.word) for buffer in buffers)
-    tables = [
-        np.zeros(1, np.int64),
-        *(axis.table for axis in walk.places if axis.table is not None),
-    ]
-    index = index_type([], largest=max(*spans, sum(map(len, tables))))
-    starts = iter(np.cumsum(list(map(len, tables))).tolist())
+    index = index_type([], largest=max(span(buffer.layout, walk.word) for buffer in buffers))
+    backward = name == "resize_backward"
     axes = [
-        (divisor(a.size), a.source, a.target, 0 if a.table is None else next(starts))
+        (divisor(a.size), *a.steps, a.map.words(index, backward) if a.map else UNMAPPED_WORDS)
         for a in walk.places
     ]
-    tabled = sum(1 << i for i, axis in enumerate(walk.places) if axis.table is not None)
+    kinds = sum(a.map.kind * len(MapKind) ** i for i, a in enumerate(walk.places) if a.map)
 
     places = prod(axis.size for axis in walk.places) // pack
     place_blocks = ceil_div(places, items * MAX_THREADS)
     blocks = place_blocks * ceil_div(walk.layers.size, block_layers)
     program.steps.append(
         launch(
-            Kernel("resize.cu", template(name, element, index, len(axes), tabled, *counts)),
+            Kernel("resize.cu", template(name, element, index, len(axes), kinds, *counts)),
             blocks,
             (MAX_THREADS, 1, 1),
-            (*buffers, program.table(np.concatenate(tables).astype(index))),
+            buffers,
             (
                 blocks,
                 places,

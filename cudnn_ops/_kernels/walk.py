@@ -4,21 +4,21 @@ from collections.abc import Iterable, Sequence
 from math import gcd
 from typing import NamedTuple
 
-from .._layout import Array
+from .index_maps import IndexMap
 
 
 class Axis(NamedTuple):
     size: int  # in the target
     source: int  # strides
     target: int
-    table: Array = None  # of places in the source, where they are not the target's
+    map: IndexMap | None = None  # where the source's indices are not the target's
 
     @property
     def steps(self) -> tuple[int, int]:
         return self.source, self.target
 
     def continues(self, source: int, target: int) -> bool:
-        return self.table is None and self.steps == (source, target)
+        return self.map is None and self.steps == (source, target)
 
     def in_units(self, unit: int) -> "Axis":
         return self._replace(source=self.source // unit, target=self.target // unit)
@@ -28,10 +28,10 @@ def merged(axes: Iterable[Axis]) -> list[Axis]:
     """The fewest axes that walk the same way. They come the fastest first."""
     result: list[Axis] = []
     for axis in axes:
-        last = result[-1] if result and result[-1].table is None else None
+        last = result[-1] if result and result[-1].map is None else None
         if last and axis.continues(last.source * last.size, last.target * last.size):
             result[-1] = last._replace(size=last.size * axis.size)
-        elif axis.size > 1 or axis.table is not None:
+        elif axis.size > 1 or axis.map is not None:
             result.append(axis)
     return result
 

@@ -27,7 +27,7 @@ def flag(name: str, value: object) -> bool:
 def choice(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
-    return value
+    return str.__str__(value)  # an enum's member would be formatted as its name
 
 
 def as_shape(name: str, value: Any) -> Shape:

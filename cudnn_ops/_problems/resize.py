@@ -1,4 +1,4 @@
-"""Nearest resize and its gradient, for any rule that gives a table per axis."""
+"""Nearest resize and its gradient, for any rule that maps indices axis by axis."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from . import checks
 from .images import ImageAxes, require_pixels
 from .resize_rules import AxisRule
 
-MAX_ELEMENTS = 2**40  # more than any memory holds; refused before a table is built for it
+MAX_ELEMENTS = 2**40  # more than any memory holds
 
 # Takes the input's spatial sizes, then the options that follow the common ones.
 Rules = Callable[..., list[AxisRule]]

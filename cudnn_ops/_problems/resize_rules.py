@@ -1,9 +1,10 @@
-"""Which input index each output index of a nearest resize reads, in exact arithmetic."""
+"""Which input index each output index of a nearest resize reads."""
 
 import functools
 import math
 import numbers
 from collections.abc import Callable
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -12,12 +13,52 @@ import numpy as np
 from .._layout import Array, Shape
 from . import checks
 
+# Up to these sizes, float32 rounding cannot move an index across a multiple of a whole scale.
+EXACT_FACTOR_OUTPUTS = 2**23
+ROUNDED_FACTOR_OUTPUTS = 2**21  # where the factor is itself rounded, upwards
+
 
 class Ratio(NamedTuple):
     """A Fraction is too slow to hash for a cache key."""
 
     numerator: int
     denominator: int
+
+
+@dataclass(frozen=True)
+class ExactMap:
+    """Output i reads floor(i / scale), or if it is centred, floor((i + 1/2) / scale)."""
+
+    scale: Fraction
+    centred: bool
+
+    def __call__(self, outputs: Array) -> Array:
+        numerator, denominator = self.scale.as_integer_ratio()
+        if 2 * max(len(outputs) * denominator, numerator) >= 2**63:
+            outputs = outputs.astype(object)
+        return (2 * outputs + self.centred) * denominator // (2 * numerator)
+
+
+@dataclass(frozen=True)
+class Float32Map:
+    """Multiplies i, or i + 1/2, by the factor, or divides by it. Each step rounds to float32."""
+
+    factor: np.float32
+    centred: bool = False
+    divides: bool = False
+
+    def __call__(self, outputs: Array) -> Array:
+        centres = outputs.astype(np.float32) + np.float32(self.centred / 2)
+        return (centres / self.factor if self.divides else centres * self.factor).astype(np.int64)
+
+    def only_repeats(self, inputs: int, outputs: int) -> bool:
+        """Whether it is sure to read every input the same number of times."""
+        times, remainder = divmod(outputs, inputs)
+        if remainder or self.factor != np.float32(times if self.divides else 1 / times):
+            return False
+        if self.divides or float(self.factor) * times == 1:
+            return outputs <= EXACT_FACTOR_OUTPUTS
+        return float(self.factor) * times > 1 and outputs <= ROUNDED_FACTOR_OUTPUTS
 
 
 class AxisRule(NamedTuple):
@@ -91,13 +132,4 @@ def exact_rules(inputs: Shape, size: Any, scale: Any, rule: Any) -> list[AxisRul
             )
         sizes = tuple(math.floor(n * s) for n, s in zip(inputs, scales, strict=True))
     name = "size" if scale is None else "scale"
-    return [
-        AxisRule(name, out, functools.partial(_sources, s, centred))
-        for out, s in zip(sizes, scales, strict=True)
-    ]
-
-
-def _sources(scale: Fraction, centred: bool, outputs: Array) -> Array:
-    if 2 * max(len(outputs) * scale.denominator, scale.numerator) >= 2**63:
-        outputs = outputs.astype(object)
-    return (2 * outputs + centred) * scale.denominator // (2 * scale.numerator)
+    return [AxisRule(name, out, ExactMap(s, centred)) for out, s in zip(sizes, scales, strict=True)]

@@ -1,7 +1,6 @@
 """Caffe2's operators."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from .._dispatch import call
 from .._layout import Array, Shape
 from .._ops.resize import operators
 from .._problems import checks
-from .._problems.resize_rules import AxisRule, require_positive
+from .._problems.resize_rules import AxisRule, Float32Map, require_positive
 
 __all__ = ["resize_nearest_3d", "resize_nearest_3d_backward"]
 
@@ -22,12 +21,8 @@ def _rules(inputs: Shape, *scales: float) -> list[AxisRule]:
         raise ValueError(f"x must have 3 spatial axes, got {inputs}")
     rules = []
     for name, size, scale in zip(_SCALES, inputs, np.array(scales, np.float32), strict=True):
-        rules.append(AxisRule(name, int(np.float32(size) * scale), partial(_sources, scale)))
+        rules.append(AxisRule(name, int(np.float32(size) * scale), Float32Map(scale, divides=True)))
     return rules
-
-
-def _sources(scale: np.float32, outputs: Array) -> Array:
-    return (outputs.astype(np.float32) / scale).astype(np.int64)
 
 
 _FORWARD, _BACKWARD = operators("resize_nearest_3d", _rules)

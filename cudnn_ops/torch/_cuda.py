@@ -1,6 +1,5 @@
 """One GPU as PyTorch drives it: its context, current stream and allocator."""
 
-import ctypes
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,11 +7,7 @@ from types import SimpleNamespace
 
 import torch
 
-from .. import _stack
-from .._dispatch import tables
-from .._layout import Array
-
-RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
+from .. import _driver, _stack
 
 
 class OutOfMemoryError(torch.OutOfMemoryError, MemoryError):
@@ -21,8 +16,7 @@ class OutOfMemoryError(torch.OutOfMemoryError, MemoryError):
 
 class Gpu:
     def __init__(self, device: torch.device) -> None:
-        _stack.gpu_count()  # names the cause if CuPy cannot use this driver
-        cuda = _stack.cupy().cuda
+        cuda = _stack.working_cupy().cuda
         self.device, self.index = device, device.index
         self.current_device = cuda.runtime.getDevice
         self.current_context = cuda.driver.ctxGetCurrent
@@ -36,14 +30,6 @@ class Gpu:
         except torch.OutOfMemoryError as error:
             raise OutOfMemoryError(*error.args) from None
 
-    def upload(self, owner: object, values: Array) -> int:
-        """A table's address. It lasts as long as `owner`."""
-        try:
-            return tables.upload(owner, torch.cuda.is_current_stream_capturing, values)
-        except MemoryError:  # PyTorch's cache may hold all that is free
-            torch.cuda.empty_cache()
-        return tables.upload(owner, torch.cuda.is_current_stream_capturing, values)
-
     @contextmanager
     def made_current(self) -> Iterator[None]:
         with torch.cuda.device(self.index):
@@ -53,7 +39,7 @@ class Gpu:
 
     @contextmanager
     def beside_capture(self) -> Iterator[None]:
-        """If the stream is capturing, lets this thread load kernels and tables all the same.
+        """If the stream is capturing, lets this thread load kernels all the same.
 
         It is then CuPy's current stream too, which is where the layers below look for a capture.
         """
@@ -62,22 +48,5 @@ class Gpu:
             yield
             return
         foreign = SimpleNamespace(__cuda_stream__=lambda: (0, stream))
-        previous = _exchange_capture_mode(RELAXED)
-        try:
-            with _stack.cupy().cuda.Stream.from_external(foreign):
-                yield
-        finally:
-            _exchange_capture_mode(previous)
-
-
-@functools.cache
-def _driver() -> ctypes.CDLL:
-    return ctypes.CDLL("libcuda.so.1")
-
-
-def _exchange_capture_mode(mode: int) -> int:
-    """Sets which calls this thread may make during a capture. Neither library has a binding."""
-    exchanged = ctypes.c_int(mode)
-    if status := _driver().cuThreadExchangeStreamCaptureMode(ctypes.byref(exchanged)):
-        raise RuntimeError(f"cuThreadExchangeStreamCaptureMode failed with status {status}")
-    return exchanged.value
+        with _driver.relaxed_capture_mode(), _stack.cupy().cuda.Stream.from_external(foreign):
+            yield

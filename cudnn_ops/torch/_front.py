@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._dispatch import host, tables
+from .. import _lifetimes
+from .._dispatch import host
 from .._dispatch.operator import log
 from .._dispatch.overlap import array_at
-from .._dispatch.plan import Plan, PlanCache, no_memory
+from .._dispatch.plan import Plan, PlanCache, no_memory, tick
 from .._layout import Array, Layout
 from . import _cuda
 from ._request import Request, common_device, describe, numpy_type
@@ -22,7 +23,7 @@ class Call:
     """A validated signature, and how to make its results as tensors."""
 
     def __init__(self, request: Request, addresses: Sequence[int], device: torch.device) -> None:
-        self.operator, self.device = request.operator, device
+        self.operator, self.device, self.last_used = request.operator, device, 0
         self.stand_ins = [0] * (len(request.arrays) - len(addresses))
         arguments, self.problem, results = describe(request, [*addresses, *self.stand_ins])
         self.layouts = [*arguments, *results]
@@ -30,6 +31,7 @@ class Call:
         self.only_maker = self.makers[0] if len(results) == 1 else None
 
     def allocate_results(self, addresses: list[int]) -> Any:
+        self.last_used = tick()
         addresses += self.stand_ins
         if self.only_maker:
             result = self.only_maker()
@@ -52,22 +54,21 @@ class GpuCall(Call):
         super().__init__(request, addresses, device)
         self.gpu = gpu = _cuda.Gpu(device)
         with gpu.made_current(), gpu.beside_capture():
-            backend, program = self.operator.choose(request.backend, self.problem)
-            self.plan = Plan(backend, program, gpu.index, partial(gpu.upload, self))
-        self.owns_memory = self.plan.allocates or any(self.plan.tables)
-        self.was_captured = False
+            self.plan = Plan(self.operator, request.backend, self.problem, gpu.index)
+            self.context = gpu.current_context()
 
     def run(self, addresses: list[int]) -> Any:
         gpu, plan = self.gpu, self.plan
-        if gpu.current_device() != gpu.index or not gpu.current_context():
+        context = gpu.current_context()  # which, as a rule, spares asking for the device
+        if context != self.context and (not context or gpu.current_device() != gpu.index):
             with gpu.made_current():
                 return self.run(addresses)
         results = self.allocate_results(addresses)
-        addresses += plan.tables
+        addresses += plan.spare_slots
         stream = gpu.current_stream()
         if log.isEnabledFor(DEBUG):
             self.operator.log_choice(plan.backend)
-        if stream and self.owns_memory and gpu.is_capturing(stream):
+        if stream and plan.allocates and gpu.is_capturing(stream):
             self._capture(addresses, stream)
         elif plan.allocates:
             self._run_with_memory(addresses, stream)
@@ -77,10 +78,8 @@ class GpuCall(Call):
         return results
 
     def _capture(self, addresses: list[int], stream: int) -> None:
-        """The graph needs the plan's tables and engines. Its scratch is in the graph's own pool."""
-        if not self.was_captured:
-            self.was_captured = True
-            tables.captured.append(self)
+        """The graph needs the plan's engines. Its scratch is in the graph's own pool."""
+        _lifetimes.keep_for_graph(stream, self.plan)
         with self.gpu.beside_capture():
             self._run_with_memory(addresses, stream)
 

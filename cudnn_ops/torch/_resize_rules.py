@@ -4,6 +4,7 @@ All of them multiply the output index by a rounded `in / out` or `1 / scale_fact
 the type of that product, and in the sizes for which they ignore the scale factor.
 """
 
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,8 @@ from torch import Tensor
 
 from .._layout import Array, Shape
 from .._problems import checks
-from .._problems.resize_rules import AxisRule
+from .._problems.resize_rules import AxisRule, ExactMap, Float32Map
+from ._symbolic import is_known
 
 # On the CPU, the kernel for channels-last images needs this many channels. It also takes every 2-D
 # result whose height and width add up to no more than SMALL_RESULT.
@@ -24,11 +26,21 @@ def kernel_for(x: Tensor) -> str:
     """All that the choice takes from the input, so that its gradients can make the same one."""
     if x.is_cuda:
         return "cuda"
-    if x.dim() in (4, 5) and x.shape[1] >= MIN_INNERMOST_CHANNELS:
-        innermost = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
-        if x.is_contiguous(memory_format=innermost):
-            return "innermost"
+    if x.dim() in (4, 5) and _is_dense_with_channels_innermost(x):
+        return "innermost"
     return "float64" if x.dtype == torch.float64 else "float32"
+
+
+def _is_dense_with_channels_innermost(x: Tensor) -> bool:
+    """Under vmap, a tensor cannot say so itself."""
+    if not (is_known(x.stride(1) == 1) and is_known(x.shape[1] >= MIN_INNERMOST_CHANNELS)):
+        return False
+    stride = x.shape[1]
+    for axis in (*range(x.dim() - 1, 1, -1), 0):
+        if is_known(x.stride(axis) != stride) and not is_known(x.shape[axis] == 1):
+            return False
+        stride = stride * x.shape[axis]
+    return True
 
 
 def rules(
@@ -41,11 +53,13 @@ def rules(
     real = np.float64 if kernel == "float64" else np.float32
     axes = []
     for a, (n, out) in enumerate(zip(inputs, outputs, strict=True)):
+        step = real(n) / real(max(out, 1)) if scales is None else real(1 / scales[a])
         if n and _repeats(kernel, exact, rank, n, out):
-            axes.append(AxisRule(name, out, partial(_repeated, out // n)))
+            axes.append(AxisRule(name, out, ExactMap(Fraction(out, n), centred=False)))
+        elif kernel == "cuda":
+            axes.append(AxisRule(name, out, Float32Map(np.float32(step), centred=exact)))
         else:
-            step = real(n) / real(max(out, 1)) if scales is None else real(1 / scales[a])
-            axes.append(AxisRule(name, out, partial(_sources, step, exact, kernel)))
+            axes.append(AxisRule(name, out, partial(_sources_on_cpu, step, exact, kernel)))
     return axes
 
 
@@ -56,16 +70,10 @@ def _repeats(kernel: str, exact: bool, rank: int, n: int, out: int) -> bool:
     return kernel == "innermost" and not exact and out in (n, 2 * n)
 
 
-def _repeated(times: int, outputs: Array) -> Array:
-    return outputs // times
-
-
-def _sources(step: np.floating, exact: bool, kernel: str, outputs: Array) -> Array:
+def _sources_on_cpu(step: np.floating, exact: bool, kernel: str, outputs: Array) -> Array:
     index = outputs.astype(step.dtype)
     if not exact:
         position = index * step
-    elif kernel == "cuda":
-        position = (index + 0.5) * step
     elif kernel == "innermost":
         position = (outputs + 0.5) * np.float64(step)
     else:  # it finds the centre with one rounding, then the nearest index

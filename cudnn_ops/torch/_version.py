@@ -1,6 +1,6 @@
 """Importing this checks that PyTorch is installed, and recent enough."""
 
-MIN_TORCH = "2.11"
+MIN_TORCH = "2.9"
 _MEND = f"To mend it: pip install --upgrade 'torch>={MIN_TORCH}'"
 
 try:

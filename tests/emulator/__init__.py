@@ -128,8 +128,6 @@ class Emulator:
                 result[...] = np.full(result.itemsize, POISON, np.uint8).view(result.dtype)
         scratch = [np.full(nbytes, POISON, np.uint8) for nbytes in program.scratch]
         arrays = [*operands, *scratch, None]
-        for slot, table in program.tables.items():
-            arrays[slot] = table
         assert len(operands) == program.operands
         for step in program.steps:
             if isinstance(step, Zero):
