@@ -128,7 +128,6 @@ def test_what_autograd_lacks_is_an_error():
         ours.grid_sample(forward_ad.make_dual(x.detach(), x.detach()), grid.detach())
 
 
-@pytest.mark.filterwarnings("ignore:There is a performance drop")
 @pytest.mark.parametrize("name", BASIC)
 def test_torch_func_gives_per_sample_gradients(device, name):
     function = BASIC[name].function

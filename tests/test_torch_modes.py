@@ -1,5 +1,7 @@
 """cudnn_ops.torch under compilation, export, autocast and PyTorch's global settings."""
 
+import importlib
+
 import pytest
 from torch_calls import BASIC, F, call, device, ours, randn, torch  # noqa: F401
 
@@ -133,7 +135,7 @@ def test_numbers_may_change_between_compiled_calls():
 @pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
 def test_inductor(mode):
     compiled = torch.compile(model, fullgraph=True, mode=mode)
-    _front.calls.clear()  # so that the tables are made while the graph's pool is in use
+    _front.calls.clear()  # so that the plans are made while the graph's pool is in use
     for _ in range(4):  # a warm-up, a recording, and replays
         torch.compiler.cudagraph_mark_step_begin()
         assert_compiles_right(compiled, innermost(model_inputs("cuda")))
@@ -241,6 +243,79 @@ def test_both_tf32_interfaces_are_followed(device):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no jit.trace")
 def test_jit_tracing_is_refused_since_it_would_freeze_sizes():
     with pytest.raises(NotImplementedError, match="use torch.export"):
         torch.jit.trace(lambda x: ours.interpolate(x, scale_factor=2), torch.ones(1, 1, 2, 2))
+
+
+def flops(ops, *tensors, **keywords):
+    counter = importlib.import_module("torch.utils.flop_counter").FlopCounterMode(display=False)
+    with counter:
+        y = ops.conv_transpose2d(*tensors, **keywords)
+        if y.requires_grad:
+            y.sum().backward()
+    return counter.get_total_flops()
+
+
+def test_the_flop_counter_counts_convolutions_as_it_does_pytorchs(device):
+    x, w, bias = (randn(*shape, device=device) for shape in ((1, 2, 3, 3), (2, 4, 2, 2), (4,)))
+    assert flops(ours, x, w) == 576
+    assert flops(ours, x[0], w, stride=2, groups=2) == flops(F, x, w, stride=2, groups=2)
+    for tensor in (bias, w, x):
+        tensor.requires_grad_()
+        assert flops(ours, x, w, bias, stride=3) == flops(F, x, w, bias, stride=3)
+
+
+@pytest.mark.parametrize("name", BASIC)
+@pytest.mark.parametrize("training", [False, True])
+def test_the_profiler_sees_each_operator_once(device, name, training):
+    tensors, on_host = BASIC[name].tensors(device), [torch.profiler.ProfilerActivity.CPU]
+    with torch.profiler.profile(activities=on_host, record_shapes=True) as profiler:
+        with torch.set_grad_enabled(training):
+            y = BASIC[name].function(*tensors)
+        if training:
+            y.sum().backward()
+    events = [event for event in profiler.events() if event.name.startswith("cudnn_ops::")]
+    backward = name if name == "shuffle" else f"{name}_backward"
+    expected = [f"cudnn_ops::{name}", f"cudnn_ops::{backward}"][: 1 + training]
+    assert [event.name for event in events] == expected
+    assert events[0].input_shapes[0] == list(tensors[0].shape)
+
+
+def test_autocast_acts_on_an_exported_program(device):
+    class Model(torch.nn.Module):
+        def forward(self, x, theta, w):
+            return ours.conv_transpose2d(x, w), ours.affine_grid(theta.half(), (2, 3))
+
+    tensors = tuple(model_inputs(device))
+    with torch.autocast(device, torch.bfloat16):  # which must leave no cast in the program
+        program = torch.export.export(Model(), tensors).module()
+        assert [y.dtype for y in program(*tensors)] == [torch.bfloat16, torch.float32]
+        assert program(tensors[0].bfloat16(), *tensors[1:])[0].dtype == torch.bfloat16
+    assert [y.dtype for y in program(*tensors)] == [torch.float32, torch.float16]
+
+
+def test_a_whole_scale_exports_with_named_dynamic_sizes(tmp_path):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return ours.pixel_unshuffle(ours.interpolate(x, scale_factor=2), 2)
+
+    sizes = {2: torch.export.Dim("height"), 3: torch.export.Dim("width")}
+    program = torch.export.export(Model(), (randn(2, 3, 4, 5),), dynamic_shapes=[sizes])
+    torch.export.save(program, tmp_path / "model.pt2")
+    x = randn(2, 3, 7, 9)
+    assert torch.equal(torch.export.load(tmp_path / "model.pt2").module()(x), Model()(x))
+
+
+def test_batches_that_depend_on_data_are_not_broadcast_unnoticed():
+    class Model(torch.nn.Module):
+        def forward(self, x, grid):
+            return ours.grid_sample(x[x[:, 0, 0, 0] > 0], grid)
+
+    x, grid = torch.ones(3, 1, 2, 2), torch.zeros(3, 1, 1, 2)
+    program = torch.export.export(Model(), (x, grid)).module()
+    assert program(x, grid).ravel().tolist() == [1, 1, 1]
+    x[1:] = -1
+    with pytest.raises(RuntimeError, match="Runtime assertion failed"):
+        program(x, grid)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._layout import Shape
 from .._ops.affine_grid import BACKWARD, FORWARD
-from ._arguments import is_autocast, require_tensor, sizes
+from ._arguments import require_tensor, sizes
 from ._autograd import Gradient, Options, Tensors
 from ._op import Op, Signature
 from ._request import Request
@@ -38,8 +38,6 @@ def affine_grid(
     [[-1.0, 0.0], [0.0, 0.0], [1.0, 0.0]]
     """
     require_tensor("theta", theta)
-    if theta.dtype in (torch.float16, torch.bfloat16) and is_autocast(theta):
-        theta = theta.float()
     align_corners = False if align_corners is None else align_corners
     options = (sizes("size", size), align_corners, deterministic, backend)
     grid: Tensor = _forward((theta,), options)
@@ -63,6 +61,11 @@ def _shape(theta: Tensor, size: Shape, *options: Any) -> Shape:
     return (theta.shape[0], *size[-rank:], rank)
 
 
+def _widened(theta: Tensor) -> Tensor:
+    """A half-precision grid cannot tell the pixels of a large image apart."""
+    return theta.float() if theta.dtype in (torch.float16, torch.bfloat16) else theta
+
+
 def _gradient(needs: Shape, options: Options, theta: Shape, dy: Tensor) -> Tensors:
     return (_backward((dy,), options),)
 
@@ -76,6 +79,7 @@ _forward = Op(
     _lower,
     _shape,
     Gradient(_gradient, is_linear=True),
+    autocast=_widened,
 )
 _backward = Op(
     Signature("affine_grid_backward", ("dy",), _OPTIONS),

@@ -5,12 +5,17 @@ check the rest.
 """
 
 import operator
+from enum import Enum, IntEnum
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch._prims_common import suggest_memory_format
+
+from ._symbolic import is_known, typical
+
+INTEGER_TYPES = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 
 
 def require_tensor(name: str, value: object) -> None:
@@ -22,10 +27,22 @@ def integer(name: str, value: Any) -> Any:
     """An int, or a symbolic one. As a cache key, 2.0 would pass for 2."""
     if type(value) is int or isinstance(value, torch.SymInt):
         return value
+    if isinstance(value, IntEnum):  # which Dynamo cannot index by
+        return value.value
+    # Under tracing, item() gives a symbolic value where operator.index() would need the real one.
+    if isinstance(value, Tensor) and value.numel() == 1 and value.dtype in INTEGER_TYPES:
+        return value.item()
     try:
         return operator.index(value)
     except TypeError:
         raise TypeError(f"{name} must consist of integers, got {value!r}") from None
+
+
+def text(value: Any) -> Any:
+    """A plain str for an enum's member or NumPy's string. Anything else stays as it is."""
+    if type(value) is str or not isinstance(value, str):
+        return value
+    return value.value if isinstance(value, Enum) else str(value)
 
 
 def is_sequence(value: object) -> bool:
@@ -43,7 +60,7 @@ def integers(name: str, value: Any) -> tuple[Any, ...]:
 def sizes(name: str, value: Any) -> tuple[Any, ...]:
     shape = integers(name, value)
     for size in shape:
-        if type(size) is int and size < 0:
+        if is_known(size < 0):
             raise ValueError(f"{name} must have no negative size, got {shape}")
     return shape
 
@@ -65,11 +82,4 @@ def channels_first(name: str, image: Tensor) -> Tensor:
 
 def looks_channels_last(image: Tensor) -> bool:
     """PyTorch's own judgement, which its operators lay their results out by."""
-    return suggest_memory_format(image) != torch.contiguous_format
-
-
-def is_autocast(tensor: Tensor) -> bool:
-    """Whether autocast is on for the tensor's kind of device."""
-    if tensor.is_cuda:
-        return torch.is_autocast_enabled("cuda")
-    return tensor.is_cpu and torch.is_autocast_enabled("cpu")
+    return suggest_memory_format(typical(image)) != torch.contiguous_format

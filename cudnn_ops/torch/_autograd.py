@@ -1,11 +1,19 @@
-"""Three ways into autograd for one gradient formula: eager, torch.library and torch.func."""
+"""Two ways into autograd for one gradient formula: eager calls, and the dispatcher."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
+from torch._C import (
+    _after_autograd_keyset,
+    _any_requires_grad,
+    _are_functorch_transforms_active,
+    _AutoDispatchBelowAutograd,
+    _is_fwd_grad_enabled,
+)
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
 
 from ..errors import UnsupportedError
 
@@ -43,58 +51,56 @@ def eager(name: str, run: Callable[..., Any], gradient: Gradient) -> Callable[..
     def backward(ctx: Any, *upstream: Tensor | None) -> Tensors:
         return (*_apply(gradient, ctx, _needed_now(ctx), upstream), None)
 
-    # Function.apply adds only what torch.func needs, at several microseconds a call.
-    function = _function(name, forward=forward, backward=backward)
-    apply: Callable[..., Any] = super(torch.autograd.Function, function).apply
-    return apply
+    return _function(name, forward=forward, backward=backward)
 
 
-def register(qualified: str, tensors: int, gradient: Gradient, library: Any) -> None:
-    def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-        _save(ctx, *split(inputs, tensors), gradient)
-
-    def backward(ctx: Any, *upstream: Tensor | None) -> Tensors:
-        gradients = _apply(gradient, ctx, ctx.needs_input_grad[:tensors], upstream)
-        return (*gradients, *[None] * len(ctx.options))
-
-    torch.library.register_autograd(qualified, backward, setup_context=setup_context, lib=library)
+def is_transformed() -> bool:
+    """Whether torch.func or forward-mode differentiation is at work."""
+    return _are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
-@dataclass
-class _Sealed:
-    """Keeps torch.func from taking the options apart."""
+def kernel(name: str, registered: Any, count: int, gradient: Gradient) -> Callable[..., Any]:
+    """For the dispatcher's Autograd key, of an operator with `count` tensors.
 
-    options: Options
-
-
-def transformable(name: str, registered: Any, gradient: Gradient) -> Callable[..., Any]:
-    """The registered operator for torch.func, which cannot use torch.library's formulas.
-
-    It also makes forward-mode differentiation an error, where they would drop the tangent.
+    The one that torch.library makes fails under torch.func.grad, and drops a forward-mode tangent
+    without a word. This one serves one level of torch.func at a time, as PyTorch's own kernels do.
     """
 
-    def forward(*arguments: Any) -> Any:
-        return registered(*arguments[:-1], *arguments[-1].options)
+    def redispatch(keys: Any, arguments: Sequence[Any]) -> Any:
+        with _AutoDispatchBelowAutograd():
+            return registered.redispatch(keys & _after_autograd_keyset, *arguments)
 
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        _save(ctx, inputs[:-1], inputs[-1].options, gradient)
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        *own, (keys, reverse_mode, forward_mode) = arguments
+        _save(ctx, *split(own, count), gradient)
+        # A Function turns both modes off, but the outer levels of torch.func need them.
+        with torch.set_grad_enabled(reverse_mode), forward_ad._set_fwd_grad_enabled(forward_mode):
+            return redispatch(keys, own)
 
     def backward(ctx: Any, *upstream: Tensor | None) -> Tensors:
-        return (*_apply(gradient, ctx, ctx.needs_input_grad[:-1], upstream), None)
+        gradients = _apply(gradient, ctx, ctx.needs_input_grad[:count], upstream)
+        return (*gradients, *[None] * (len(ctx.options) + 1))
 
     def jvp(ctx: Any, *tangents: Tensor | None) -> None:
         raise UnsupportedError(f"{name} has no forward-mode derivative; use reverse mode")
 
-    function = _function(
-        name, forward=forward, setup_context=setup_context, backward=backward, jvp=jvp
-    )
-    return lambda tensors, options: function.apply(*tensors, _Sealed(options))
+    apply = _function(name, forward=forward, backward=backward, jvp=jvp)
+
+    def run(keys: Any, *arguments: Any) -> Any:
+        if is_transformed() or (is_grad_enabled() and _any_requires_grad(*arguments[:count])):
+            with enable_single_level_autograd_function():
+                return apply(*arguments, (keys, is_grad_enabled(), _is_fwd_grad_enabled()))
+        return redispatch(keys, arguments)
+
+    return run
 
 
-def _function(name: str, **methods: Callable[..., Any]) -> Any:
+def _function(name: str, **methods: Callable[..., Any]) -> Callable[..., Any]:
+    """The `apply` of an autograd.Function, less the microseconds that it spends on torch.func."""
     members = {key: staticmethod(method) for key, method in methods.items()}
-    title = name.title().replace("_", "")
-    return type(title, (torch.autograd.Function,), {**members, "generate_vmap_rule": True})
+    function: Any = type(name.title().replace("_", ""), (torch.autograd.Function,), members)
+    apply: Callable[..., Any] = super(torch.autograd.Function, function).apply
+    return apply
 
 
 def _save(ctx: Any, tensors: Sequence[Any], options: Options, gradient: Gradient) -> None:

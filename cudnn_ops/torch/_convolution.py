@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
+import torch  # noqa: F401 (for the examples)
 from torch import Tensor
 
 from .._ops.convolution import Padding, PerAxis
 from ._arguments import (
     channels_first,
     integer,
-    is_autocast,
     is_sequence,
     per_axis,
     require_tensor,
@@ -124,20 +123,10 @@ def _convolve(rank: int, x: Tensor, w: Tensor, bias: Tensor | None, options: Opt
             f"input must have {rank} spatial axes, channels and perhaps a batch; "
             f"got shape {tuple(x.shape)}"
         )
-    if is_autocast(x):
-        dtype = torch.get_autocast_dtype(x.device.type)
-        x, w = _lowered(x, dtype), _lowered(w, dtype)
-        bias = None if bias is None else _lowered(bias, dtype)
     x = x if is_batched else x.unsqueeze(0)
     y: Tensor = TRANSPOSE((channels_first("input", x) if channels_last else x, w, bias), options)
     y = y.movedim(1, -1) if channels_last else y
     return y if is_batched else y.squeeze(0)
-
-
-def _lowered(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    """Autocast leaves float64 and integers alone."""
-    is_eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
-    return tensor.to(dtype) if is_eligible else tensor
 
 
 def _geometry(

@@ -1,11 +1,13 @@
 """The transposed convolution's operators. Derivatives of every order are made of these two."""
 
 from itertools import compress
+from math import prod
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch._C import _get_fp32_precision_getter
+from torch.utils.flop_counter import register_flop_formula
 
 from .._layout import Shape
 from .._ops import convolution
@@ -96,6 +98,12 @@ def _shape(x: Tensor, w: Tensor, bias: Tensor | None, *options: Any) -> Shape:
     return (x.shape[0], w.shape[1] * named.groups, *map(size, range(x.dim() - 2)))
 
 
+def _autocast(tensor: Tensor) -> Tensor:
+    """Autocast leaves float64 and integers alone."""
+    is_eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
+    return tensor.to(torch.get_autocast_dtype(tensor.device.type)) if is_eligible else tensor
+
+
 def _gradient(
     needs: Shape, options: Options, x: Tensor, w: Tensor, bias: Tensor | None, dy: Tensor
 ) -> Tensors:
@@ -129,6 +137,7 @@ TRANSPOSE = Op(
     _shape,
     Gradient(_gradient),
     _settings,
+    _autocast,
 )
 _backward = Op(
     Signature("conv_transpose_backward", ("dy", "x", "w"), f"bool[] wanted, {_OPTIONS}"),
@@ -137,3 +146,16 @@ _backward = Op(
     Gradient(_second_gradient),
     _settings,
 )
+
+
+@register_flop_formula(torch.ops.cudnn_ops.conv_transpose)
+def _flops(x: Shape, w: Shape, *others: Any, **keywords: Any) -> int:
+    """A product and a sum for each input pixel and weight. PyTorch counts no other spatial work."""
+    return 2 * x[0] * prod(x[2:]) * prod(w)
+
+
+@register_flop_formula(torch.ops.cudnn_ops.conv_transpose_backward)
+def _backward_flops(
+    dy: Shape, x: Shape, w: Shape, wanted: list[bool], *others: Any, **keywords: Any
+) -> int:
+    return sum(wanted[:2]) * 2 * x[0] * prod(x[2:]) * prod(w)

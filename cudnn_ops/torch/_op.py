@@ -6,26 +6,32 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, is_grad_enabled
 from torch._C import (
+    DispatchKey,
+    DispatchKeySet,
     _any_requires_grad,
-    _are_functorch_transforms_active,
+    _ExcludeDispatchKeyGuard,
     _get_cudnn_deterministic,
     _get_deterministic_algorithms,
+    _is_any_autocast_enabled,
     _is_torch_function_mode_enabled,
     _is_tracing,
     _len_torch_dispatch_stack,
 )
-from torch.autograd import forward_ad
+from torch._C._autograd import _profiler_enabled
+from torch._C._profiler import _RecordFunctionFast
 from torch.compiler import is_dynamo_compiling
 
 from .._dispatch.plan import ALIGNMENT_BITS
 from ..errors import UnsupportedError
 from . import _autograd, _front
+from ._arguments import text
 from ._autograd import Gradient, Options, Tensors
 from ._request import Request, check_traced, fake_gradients, fake_result
 
 PLAIN_TYPES = frozenset((Tensor, torch.nn.Parameter))
+AUTOCAST_KEYS = DispatchKeySet(DispatchKey.AutocastCPU).add(DispatchKey.AutocastCUDA)
 
-_library = torch.library.Library("cudnn_ops", "DEF")  # type: ignore[no-untyped-call]
+_library: Any = torch.library.Library("cudnn_ops", "DEF")  # type: ignore[no-untyped-call]
 
 
 def is_deterministic() -> bool:
@@ -49,6 +55,7 @@ class Op:
             symbolic. For a backward operator, the arrays that it gives gradients of.
         settings: Reads the global switches that matter. That happens as the operator runs, so a
             compiled graph follows them too.
+        autocast: Converts a tensor on a device for which autocast is on.
     """
 
     def __init__(
@@ -58,25 +65,36 @@ class Op:
         results: Callable[..., Sequence[int]] | tuple[str, ...],
         gradient: Gradient,
         settings: Callable[[], Any] = is_deterministic,
+        autocast: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
         self._lower, self._results, self._settings = lower, results, settings
-        self._tensors = len(signature.tensors)
+        self._name, self._tensors = f"cudnn_ops::{signature.name}", len(signature.tensors)
+        self._autocast = autocast
         self.registered = self._register(signature, gradient)
-        self._eager = _autograd.eager(signature.name, self._run, gradient)
-        self._transformable = _autograd.transformable(signature.name, self.registered, gradient)
+        self._eager = _autograd.eager(signature.name, self._run_eagerly, gradient)
 
     def __call__(self, tensors: Tensors, options: Options) -> Any:
         if is_dynamo_compiling():
-            return self.registered(*tensors, *options)
+            return self._dispatch(tensors, options)
         if _is_tracing():  # the trace would keep this call's sizes, and be wrong for others
             raise UnsupportedError("torch.jit.trace cannot record this call; use torch.export")
-        if _are_functorch_transforms_active() or forward_ad._current_level >= 0:
-            return self._transformable(tensors, options)
-        if _needs_dispatcher(tensors):
-            return self.registered(*tensors, *options)
+        if _autograd.is_transformed() or _needs_dispatcher(tensors):
+            return self._dispatch(tensors, options)
+        if self._autocast and _is_any_autocast_enabled():
+            tensors = _converted(self._autocast, tensors)
         if is_grad_enabled() and _any_requires_grad(*tensors):
             return self._eager(*tensors, options)
-        return self._run(tensors, options)
+        return self._run_eagerly(tensors, options)
+
+    def _dispatch(self, tensors: Tensors, options: Options) -> Any:
+        return self.registered(*tensors, *[text(option) for option in options])
+
+    def _run_eagerly(self, tensors: Tensors, options: Options) -> Any:
+        """Tells a profiler what the dispatcher would have told it."""
+        if not _profiler_enabled():
+            return self._run(tensors, options)
+        with _RecordFunctionFast(self._name, tensors):
+            return self._run(tensors, options)
 
     def _run(self, tensors: Tensors, options: Options) -> Any:
         key, addresses = [self, options, self._settings()], []
@@ -101,20 +119,46 @@ class Op:
         typed = [f"Tensor? {t[:-1]}" if t.endswith("?") else f"Tensor {t}" for t in tensors]
         count = len(self._results) if isinstance(self._results, tuple) else 1
         returns = "Tensor" if count == 1 else f"({', '.join(['Tensor'] * count)})"
-        qualified = f"cudnn_ops::{name}"
         torch.library.define(
-            qualified,
+            self._name,
             f"({', '.join(typed)}, {options}) -> {returns}",
             lib=_library,
             tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides),
         )
-        torch.library.register_kernel(qualified, ("cpu", "cuda"), self._kernel, lib=_library)
-        torch.library.register_fake(qualified, self._fake, lib=_library)
-        _autograd.register(qualified, len(tensors), gradient, _library)
-        return getattr(torch.ops.cudnn_ops, name).default
+        registered = getattr(torch.ops.cudnn_ops, name).default
+        torch.library.register_kernel(self._name, ("cpu", "cuda"), self._kernel, lib=_library)
+        torch.library.register_fake(self._name, self._fake, lib=_library)
+        torch.library.register_vmap(self._name, self._mapped, lib=_library)
+        differentiated = _autograd.kernel(name, registered, len(tensors), gradient)
+        _library.impl(name, differentiated, "Autograd", with_keyset=True)
+        for key in ("AutocastCPU", "AutocastCUDA") if self._autocast else ():
+            _library.impl(name, self._autocast_kernel, key)
+        return registered
+
+    def _autocast_kernel(self, *arguments: Any) -> Any:
+        assert self._autocast
+        tensors = _converted(self._autocast, arguments[: self._tensors])
+        with _ExcludeDispatchKeyGuard(AUTOCAST_KEYS):
+            return self.registered(*tensors, *arguments[self._tensors :])
 
     def _kernel(self, *arguments: Any) -> Any:
         return self._run(*_autograd.split(arguments, self._tensors))
+
+    def _mapped(self, info: Any, axes: Sequence[Any], *arguments: Any) -> tuple[Any, Any]:
+        """One call for each item. PyTorch's own loop would need every size to be a constant."""
+        if info.batch_size == 0:
+            raise UnsupportedError(f"{self._name} cannot be mapped over an empty axis")
+        tensors, options = arguments[: self._tensors], arguments[self._tensors :]
+        results = []
+        for i in range(info.batch_size):
+            items = [
+                t if a is None else t.select(a, i) for t, a in zip(tensors, axes, strict=False)
+            ]
+            results.append(self.registered(*items, *options))
+        if isinstance(results[0], Tensor):
+            return torch.stack(results), 0
+        stacks = [None if r[0] is None else torch.stack(r) for r in zip(*results, strict=True)]
+        return tuple(stacks), tuple([None if stack is None else 0 for stack in stacks])
 
     def _fake(self, *arguments: Any) -> Any:
         request = self._lower(self._settings(), *arguments)
@@ -123,6 +167,16 @@ class Op:
             return fake_result(request, self._results(*arguments))
         gradients = fake_gradients(request, self._results)
         return gradients[0] if len(gradients) == 1 else gradients
+
+
+def _converted(convert: Callable[[Tensor], Tensor], tensors: Tensors) -> Tensors:
+    return tuple([convert(t) if t is not None and _is_autocast(t) else t for t in tensors])
+
+
+def _is_autocast(tensor: Tensor) -> bool:
+    if tensor.is_cuda:
+        return torch.is_autocast_enabled("cuda")
+    return tensor.is_cpu and torch.is_autocast_enabled("cpu")
 
 
 def _needs_dispatcher(tensors: Tensors) -> bool:

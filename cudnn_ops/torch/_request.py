@@ -11,6 +11,7 @@ from torch import Tensor
 from .._dispatch import Operator
 from .._layout import DType, Layout, Shape, channels_last_order, has_channels_innermost
 from .._problems.sampling import grid_gradient_order
+from ._symbolic import DependsOnData, example, typical
 
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 IMAGES = ("dy", "x", "w")  # the arguments whose gradients keep their channels innermost
@@ -38,16 +39,16 @@ def numpy_type(dtype: torch.dtype) -> DType:
 def layout_of(array: Any, address: int = 0) -> Any:
     """Shapes and None stay as they are."""
     if not isinstance(array, Tensor):
-        return _example(array)
+        return example(array)
     dtype = numpy_type(array.dtype)
-    strides = tuple(step * dtype.itemsize for step in _example(array.stride()))
-    return Layout.of(Layout(_example(array.shape), strides, dtype), address)
+    strides = tuple(step * dtype.itemsize for step in example(array.stride()))
+    return Layout.of(Layout(example(array.shape), strides, dtype), address)
 
 
 def describe(request: Request, addresses: Sequence[int]) -> tuple[list[Any], Any, Results]:
     """Validates the call. Gives the arguments' layouts, the problem and the results' layouts."""
     layouts = list(map(layout_of, request.arrays, addresses))
-    operator, options = request.operator, _example(request.options)
+    operator, options = request.operator, example(request.options)
     problem = operator.problem(request.backend, layouts, None, options)
     if operator.is_backward:
         return layouts, problem, problem.results
@@ -74,7 +75,7 @@ def check_traced(request: Request) -> None:
     common_device(request)
     try:
         describe(request, [0] * len(request.arrays))
-    except _DependsOnData:
+    except DependsOnData:
         return  # the real call validates it
 
 
@@ -89,9 +90,11 @@ def fake_gradients(request: Request, names: Sequence[str]) -> tuple[Tensor | Non
     def gradient(name: str) -> Tensor:
         array = arrays[name]
         like, shape = (array, array.shape) if isinstance(array, Tensor) else (arrays["dy"], array)
-        symbolic = Layout(like.shape, like.stride(), numpy_type(like.dtype))
+        sample = typical(like)
+        symbolic = Layout(sample.shape, sample.stride(), numpy_type(like.dtype))
         if name == "grid":
-            return _empty(shape, like, grid_gradient_order(symbolic, arrays["dy"].shape[0]))
+            batch = typical(arrays["dy"]).shape[0]
+            return _empty(shape, like, grid_gradient_order(symbolic, batch))
         innermost = name in IMAGES and has_channels_innermost(symbolic)
         return _empty(shape, like, _order(len(shape), innermost))
 
@@ -106,18 +109,3 @@ def _order(ndim: int, innermost: bool) -> Shape:
 def _empty(shape: Sequence[int], like: Tensor, order: Shape | None) -> Tensor:
     order = order or tuple(range(len(shape)))
     return torch.empty_permuted(shape, order, dtype=like.dtype, device=like.device)
-
-
-class _DependsOnData(Exception):
-    pass
-
-
-def _example(value: Any) -> Any:
-    """The value with each symbolic size replaced by the one that it was traced with."""
-    if isinstance(value, tuple | list):
-        return tuple(map(_example, value))
-    if not isinstance(value, torch.SymInt):
-        return value
-    if value.node.hint is None:
-        raise _DependsOnData
-    return int(value.node.hint)

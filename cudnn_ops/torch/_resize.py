@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any
 
-import torch  # noqa: F401 (for the examples)
+import numpy as np
+import torch
 from torch import Tensor
 
 from .._layout import Shape
@@ -12,10 +14,19 @@ from .._ops.resize import operators
 from .._problems import checks
 from ..errors import UnsupportedError
 from . import _resize_rules
-from ._arguments import channels_first, is_sequence, looks_channels_last, per_axis, require_tensor
+from ._arguments import (
+    channels_first,
+    integer,
+    is_sequence,
+    looks_channels_last,
+    per_axis,
+    require_tensor,
+    text,
+)
 from ._autograd import Gradient, Options, Tensors
 from ._op import Op, Signature
 from ._request import Request
+from ._symbolic import constant, truncated
 
 _FORWARD, _BACKWARD = operators("interpolate", _resize_rules.rules)
 _OPTIONS = (
@@ -54,6 +65,7 @@ def interpolate(
     [[[1.0, 1.0, 2.0, 3.0]]]
     """
     require_tensor("input", input)
+    mode = text(mode)
     if mode not in ("nearest", "nearest-exact"):
         raise UnsupportedError(
             f"mode must be 'nearest' or 'nearest-exact', got {mode!r}. "
@@ -67,14 +79,14 @@ def interpolate(
         raise ValueError(f"exactly one of size and scale_factor must be given, got {given}")
     x = channels_first("input", input) if channels_last else input
     if scale_factor is not None:
-        outputs, scales = _scaled(x.shape, scale_factor)
+        outputs, scales = _scaled(x.shape, scale_factor, recompute_scale_factor)
     elif recompute_scale_factor:
         raise ValueError("recompute_scale_factor cannot be set when size is given")
     else:
         outputs, scales = per_axis("size", size, x.dim() - 2), None
     options = (
         outputs,
-        None if recompute_scale_factor else scales,
+        scales,
         mode != "nearest",
         _resize_rules.kernel_for(x),
         channels_last,
@@ -85,38 +97,60 @@ def interpolate(
     return y.movedim(1, -1) if channels_last else y
 
 
-def _scaled(shape: Shape, given: Any) -> tuple[Shape, tuple[float, ...] | None]:
-    """The output's spatial sizes, and a scale for each."""
+def _scaled(shape: Shape, given: Any, recompute: Any) -> tuple[Shape, tuple[float, ...] | None]:
+    """The output's spatial sizes, and the scales if they have any further use."""
     rank = len(shape) - 2
     if type(given) in (int, float) or not is_sequence(given):
-        scales = (_scale(given),) * rank
+        scales = (_scale(given, recompute),) * rank
     elif len(given) == rank:
-        scales = tuple([_scale(item) for item in given])
+        scales = tuple([_scale(item, recompute) for item in given])
     else:
         raise ValueError(f"scale_factor must be one number or {rank}, one per axis; got {given!r}")
+    if recompute:
+        return tuple([_own_product(shape[2 + a], scales[a]) for a in range(rank)]), None
     outputs: Shape = ()
     for axis, scale in enumerate(scales, 2):
-        outputs += (math.floor(shape[axis] * scale),)
+        # A whole scale keeps a symbolic size simple enough for export to reason about.
+        outputs += (shape[axis] * int(scale) if scale % 1 == 0 else truncated(shape[axis] * scale),)
     return outputs, scales
 
 
-def _scale(given: Any) -> float:
-    if type(given) not in (int, float) and not hasattr(given, "__float__"):
-        raise TypeError(f"scale_factor must consist of real numbers, got {given!r}")
-    if not 0 < given < math.inf:
+def _scale(given: Any, recompute: Any) -> Any:
+    """A float, which a trace keeps. A scale that is to be recomputed stays as it is."""
+    if type(given) not in (int, float):
+        if isinstance(given, (IntEnum, np.integer)):
+            given = integer("scale_factor", given)
+        if not isinstance(given, torch.SymInt) and not hasattr(given, "__float__"):
+            raise TypeError(f"scale_factor must consist of real numbers, got {given!r}")
+    if recompute and torch.compiler.is_compiling():
+        return given  # whose value may be unknown. The operator checks the size.
+    scale = given if recompute else constant(float(given))
+    if not 0 < scale < math.inf:
         raise ValueError(f"scale_factor must be positive and finite, got {given!r}")
-    return float(given)
+    return scale
+
+
+def _own_product(size: int, scale: Any) -> Any:
+    """In the scale's own type, as PyTorch finds it: 10 * 0.7 reaches 7 only in float32."""
+    product = size * scale
+    return product.long().item() if isinstance(product, Tensor) else truncated(product)
 
 
 def _lower(strict: bool, x: Tensor, *options: Any) -> Request:
     *rule, innermost, deterministic, backend = options
     innermost = checks.flag("channels_last", innermost) or looks_channels_last(x)
-    return Request(_FORWARD, backend, (x,), (False, deterministic, *rule), innermost)
+    return Request(_FORWARD, backend, (x,), (False, deterministic, *_rule(x, *rule)), innermost)
 
 
 def _lower_backward(strict: bool, dy: Tensor, shape: Shape, *options: Any) -> Request:
     *rule, _, deterministic, backend = options
-    return Request(_BACKWARD, backend, (dy, shape), (False, deterministic, *rule), wanted=(True,))
+    own = (False, deterministic, *_rule(dy, *rule))
+    return Request(_BACKWARD, backend, (dy, shape), own, wanted=(True,))
+
+
+def _rule(tensor: Tensor, size: Shape, scales: Any, exact: bool, kernel: str) -> Options:
+    """A program that was exported on the CPU names a CPU kernel, even once it is on a GPU."""
+    return size, scales, exact, "cuda" if tensor.is_cuda else kernel
 
 
 def _shape(x: Tensor, size: Shape, *options: Any) -> Shape:

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from .._dispatch.arguments import as_matrix
 from .._problems.checks import exact_key
-from ._arguments import channels_first, require_tensor, sizes
+from ._arguments import channels_first, require_tensor, sizes, text
 from ._sampling_ops import BY_GRID, BY_MATRIX
+from ._symbolic import constant
 
 
 def grid_sample(
@@ -114,17 +115,17 @@ def spatial_transformer(
     return y.movedim(1, -1) if channels_last else y
 
 
-def _joined(modes: Any) -> str:
+def _joined(modes: Any) -> Any:
+    if isinstance(modes, str):
+        return text(modes)
     if not isinstance(modes, (tuple, list)) or not all(isinstance(m, str) for m in modes):
         raise TypeError(f"padding_mode must be a string, or one per axis; got {modes!r}")
-    return "".join([f"{mode}," for mode in modes])
+    return "".join([f"{text(mode)}," for mode in modes])
 
 
 def _spelled(fill: Any) -> str:
     """As text, since numbers make poor cache keys: 0.0 == -0.0, and NaN != NaN."""
-    if type(fill) not in (int, float):
-        key = exact_key("fill", fill)
-        fill = key if isinstance(key, int) else float.fromhex(key)
-    elif torch.compiler.is_dynamo_compiling():  # it may be symbolic
-        fill = torch.fx.experimental.symbolic_shapes.guard_scalar(fill)
-    return f"{fill}"
+    if type(fill) in (int, float) or isinstance(fill, (torch.SymInt, torch.SymFloat)):
+        return f"{constant(fill)}"
+    key = exact_key("fill", fill)
+    return f"{key if isinstance(key, int) else float.fromhex(key)}"

@@ -18,6 +18,7 @@ from ._autograd import Gradient, Options, Tensors, add
 from ._matrix import Positions
 from ._op import Op, Signature
 from ._request import Request, describe
+from ._symbolic import constant, is_known, require, typical
 
 _OPTIONS = (
     "SymInt[]? size, str mode, str padding_mode, bool align_corners, str coords, str indexing, "
@@ -64,6 +65,15 @@ def _lower_gradients(
     return Request(operator, named.backend, arguments[:count], options, wanted=wanted)
 
 
+def _broadcast(images: int, sources: int) -> int:
+    """The batch. Where the number of images depends on data, they are not broadcast."""
+    if is_known(images == 1):
+        return sources
+    if not is_known(images != 1) and not is_known(sources == 1):
+        require(images == sources, lambda: "the batch sizes must be equal")
+    return images
+
+
 class _Sampler:
     """The forward and backward operators for one source of positions."""
 
@@ -88,7 +98,7 @@ class _Sampler:
         return Request(self._operator, named.backend, (x, source), lowered, named.innermost)
 
     def _shape(self, x: Tensor, source: Tensor, size: Shape | None, *options: Any) -> Shape:
-        batch = source.shape[0] if source.dim() > 2 and x.shape[0] == 1 else x.shape[0]
+        batch = _broadcast(x.shape[0], source.shape[0]) if source.dim() > 2 else x.shape[0]
         points = (size or x.shape)[2 - x.dim() :] if self._is_matrix else source.shape[1:-1]
         return (batch, x.shape[1], *points)
 
@@ -128,7 +138,9 @@ class _Sampler:
         self, needs: Shape, named: _Named, dy: Tensor, x: Tensor, theta: Tensor, vtheta: Tensor
     ) -> Tensors:
         """By way of the grid of pixel positions that the matrix stands for."""
-        _, problem, _ = describe(self._lower(False, x, theta, *named), (0, 0))
+        for size in (*x.shape[2:], *dy.shape[2:]):  # the positions are for these sizes alone
+            constant(size)
+        _, problem, _ = describe(self._lower(False, typical(x), typical(theta), *named), (0, 0))
         positions = Positions(problem, theta, vtheta)
         in_pixels = named._replace(size=None, coords="pixel", indexing="ij")
         grid = positions.grid
