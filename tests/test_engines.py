@@ -137,7 +137,7 @@ def test_an_engine_that_lacks_a_library_is_passed_over(convolve, status):
 
         return mock.patch.object(graph, "execution_plan", build)
 
-    with lacking(1000), pytest.raises(ops.SetupError, match=f"{status}.* pip install"):
+    with lacking(1000), pytest.raises(ops.SetupError, match=f"(?s){status}.* pip install"):
         convolve()
     with lacking(1):
         convolve()

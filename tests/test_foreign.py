@@ -174,6 +174,9 @@ def test_out_is_ready_for_pytorchs_current_stream(cupy, torch, stream):
 def test_autograd_notices_that_out_was_overwritten(torch):
     x, out = torch.as_tensor(X, device="cuda"), torch.ones(PACKED.shape, device="cuda")
     loss = (torch.ones_like(out, requires_grad=True) * out).sum()
+    with pytest.raises(ValueError, match="out must have"):
+        ops.space_to_depth(x, 4, out=out)
+    loss.backward(retain_graph=True)
     ops.space_to_depth(x, 2, out=out)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
@@ -259,11 +262,28 @@ def test_tensors_may_be_captured_in_a_cupy_graph(cupy, torch):
         ops.space_to_depth(x, 2, out=out)
         x += 1
         torch.cuda.synchronize()
+        negated = (1j * x).conj().imag
         stream.begin_capture()
         ops.space_to_depth(x, 2, out=out)
+        with pytest.raises(TypeError, match="x cannot be shared .* negated"):
+            ops.space_to_depth(negated, 2, out=out)
         stream.end_capture().launch(stream)
         stream.synchronize()
     assert_array_equal(out.cpu(), PACKED + 1)
+
+
+def test_a_pytorch_graph_includes_the_call_or_refuses_it(cupy, torch):
+    x, out = torch.as_tensor(X, device="cuda"), torch.zeros(PACKED.shape, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    ops.space_to_depth(x + 1, 2, out=out)
+    with torch.cuda.graph(graph):
+        with pytest.raises(ops.UnsupportedError, match="would leave this call out"):
+            ops.space_to_depth(x, 2, out=out)
+        with cupy.cuda.Stream.from_external(torch.cuda.current_stream()):
+            ops.space_to_depth(x + 1, 2, out=out)
+    x += 1
+    graph.replay()
+    assert_array_equal(out.cpu(), PACKED + 2)
 
 
 def test_an_array_is_used_on_its_own_gpu(cupy):

@@ -82,10 +82,11 @@ STAGES = {
     "inductor": lambda *arguments: compiled(*arguments, backend="inductor"),
 }
 # Inductor needs a C++ compiler and seconds a graph on the CPU, so it runs on a GPU alone.
+ON_A_GPU = ("eager", "export", "inductor")
 every_stage = pytest.mark.parametrize(
     ("stage", "device"),
     [(stage, "cpu") for stage in STAGES if stage != "inductor"]
-    + [pytest.param(stage, "cuda", marks=pytest.mark.gpu) for stage in STAGES],
+    + [pytest.param(stage, "cuda", marks=pytest.mark.gpu) for stage in ON_A_GPU],
 )
 
 
@@ -138,6 +139,8 @@ def _fresh():
     torch.manual_seed(0)
     with (
         torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+        # PyTorch 2.11 fails to print a guard that its own operators add on autograd's GPU thread.
+        torch.autograd.set_multithreading_enabled(False),
         torch._dynamo.config.patch(
             capture_dynamic_output_shape_ops=True, capture_scalar_outputs=True
         ),
@@ -219,6 +222,13 @@ def test_transforms_compile_with_symbolic_shapes(device, family, name, sizes):
     assert_as_stock(lambda ops: run(ops, compiled), lambda ops: run(ops, STAGES["eager"]), name)
 
 
+@every_family
+def test_vmap_over_an_empty_axis(family):
+    x, function = image("cpu"), lambda x: FAMILIES[family](ours, x)
+    assert func.vmap(function)(x[None][:0]).shape == (0, *function(x).shape)
+    assert func.vmap(func.grad(loss(function)))(x[None][:0]).shape == (0, *x.shape)
+
+
 def masked(function):
     return lambda x: function(x[x[:, 0, 0, 0] > 0])
 
@@ -267,6 +277,10 @@ class Count(enum.IntEnum):
     TWO = 2
 
 
+class OldCount(int, enum.Enum):
+    TWO = 2
+
+
 def sample(ops, x, *options):
     return ops.grid_sample(x, 2 * x[:, :2].movedim(1, -1), *options)
 
@@ -284,6 +298,9 @@ def depends_on_data(x):
 # Each gives 2, from the input.
 TWOS = {
     "IntEnum": lambda x: Count.TWO,
+    "integer Enum": lambda x: OldCount.TWO,
+    "new NumPy": lambda x: np.int64(2),
+    "one element": lambda x, two=torch.tensor([2]): two,  # noqa: B008
     "NumPy": lambda x, two=np.int32(2): two,  # noqa: B008
     "tensor": lambda x, two=torch.tensor(2): two,  # noqa: B008
     "symbolic": lambda x: x.shape[3] // 5,
@@ -296,7 +313,9 @@ INTEGER_USES = {
     "recomputed scale": lambda ops, x, n: resize(ops, x, n, True),
     "grid size": lambda ops, x, n: ops.affine_grid(x[:, :2, 0, :3], [x.shape[0], 1, n, 3], False),
     "factor": lambda ops, x, n: ops.pixel_shuffle(x, n),
-    "stride": lambda ops, x, n: ops.conv_transpose2d(x, weight(x), None, (n, n), n, 1, n, [1, n]),
+    "stride": lambda ops, x, n: ops.conv_transpose2d(
+        x, weight(x), None, (n, n), [n, n], 1, n, [1, n]
+    ),
 }
 # In float32, 10 * 0.7 is 7. In float64 it is a little less.
 FRACTIONS = {

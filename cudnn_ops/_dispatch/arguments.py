@@ -10,6 +10,8 @@ from .._problems import checks
 from . import foreign
 from .operator import Operator
 
+NOT_ON_A_GPU = (np.ndarray, tuple, type(None))
+
 
 def adopt(operator: Operator, arrays: tuple[Any, ...], out: Any) -> tuple[list[Any], Array, bool]:
     """The arguments, `out`, and whether they are on a GPU. Only theta may be on the host then."""
@@ -21,7 +23,7 @@ def adopt(operator: Operator, arrays: tuple[Any, ...], out: Any) -> tuple[list[A
     if out is not None:
         named["out"] = out = as_array("out", out, writable=True)
     on_host = [name for name, a in named.items() if isinstance(a, np.ndarray) and name != "theta"]
-    on_gpu = [name for name, a in named.items() if not isinstance(a, np.ndarray | tuple | None)]
+    on_gpu = [name for name, a in named.items() if not isinstance(a, NOT_ON_A_GPU)]
     if on_host and on_gpu:
         raise TypeError(
             f"{on_gpu[0]} is on a GPU and {on_host[0]} is a NumPy array; expected both in one "
@@ -64,7 +66,7 @@ def as_array(name: str, value: Any, writable: bool = False) -> Array:
     array: Array
     if isinstance(value, np.ndarray):
         array, read_only = np.asarray(value), not value.flags.writeable
-    elif isinstance(value, (foreign.Borrowed, getattr(sys.modules.get("cupy"), "ndarray", ()))):
+    elif isinstance(value, (getattr(sys.modules.get("cupy"), "ndarray", ()), foreign.Borrowed)):
         return value
     elif (array := foreign.borrow(name, value, writable)) is not None:
         read_only = array.is_read_only

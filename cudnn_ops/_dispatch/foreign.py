@@ -13,6 +13,7 @@ from typing import Any
 
 from .. import _lifetimes, _stack
 from .._layout import Array, DType, Shape
+from ..errors import UnsupportedError
 from . import jax_stream
 
 DLPACK_GPU_DEVICES = (2, 13)  # kDLCUDA, kDLCUDAManaged
@@ -87,8 +88,6 @@ def borrow(name: str, value: Any, writable: bool) -> Borrowed | None:
 def give_back(arrays: Sequence[Borrowed], out: Borrowed | None) -> None:
     """Follows the queueing of work on `arrays`, which include `out`. Their device is current."""
     cuda, ours = _stack.cupy().cuda, _current_stream()
-    if out is not None:
-        out.mark_written()
     # An array that can change and names no stream is most likely used on the default one.
     owners = {a.stream or LEGACY_STREAM for a in arrays if a.stream or not a.is_read_only}
     for stream in owners:
@@ -112,28 +111,42 @@ def _current_stream() -> int:
     return int(_stack.cupy().cuda.get_current_stream().ptr) or LEGACY_STREAM
 
 
+def _is_capturing(stream: int) -> bool:
+    return stream != LEGACY_STREAM and bool(_stack.cupy().cuda.runtime.streamIsCapturing(stream))
+
+
 def _order(first: int, second: int) -> None:
     """Makes stream `second` wait for the work that is now on `first`. The host does not wait."""
-    if first == second:
-        return
-    cuda = _stack.cupy().cuda
-    captures = [s != LEGACY_STREAM and cuda.runtime.streamIsCapturing(s) for s in (first, second)]
-    if captures[0] == captures[1]:  # a graph cannot be tied to work outside it
+    # A graph cannot be tied to work outside it.
+    if first != second and _is_capturing(first) == _is_capturing(second):
+        cuda = _stack.cupy().cuda
         event = cuda.Event(disable_timing=True)
         cuda.runtime.eventRecord(event.ptr, first)
         cuda.runtime.streamWaitEvent(second, event.ptr)
 
 
+def _follow(owner: int) -> None:
+    """Puts the work that is to come on CuPy's current stream after that on the owner's."""
+    ours = _current_stream()
+    if _is_capturing(owner) and not _is_capturing(ours):
+        raise UnsupportedError(
+            "the array's library is capturing a CUDA graph, which would leave this call out. Make "
+            "its stream CuPy's current one with cupy.cuda.Stream.from_external, or for tensors "
+            "use cudnn_ops.torch"
+        )
+    _order(owner, ours)
+
+
 def _from_pytorch(tensor: Any, writable: bool) -> Borrowed:
     if tensor.is_neg() or tensor.is_conj():  # DLPack cannot say so
-        if writable:
-            raise BufferError("it is a negated or conjugated view; write to a plain tensor")
+        if writable or _stack.is_capturing():  # where a copy would not do
+            raise BufferError("it is a negated or conjugated view; pass a plain tensor")
         tensor = tensor.resolve_conj().resolve_neg()
     view = _stack.cupy().from_dlpack(_Exporter(tensor, DLPACK_UNORDERED))
     if view.size and not view.data.ptr:
         raise BufferError("it has no memory of its own")
     stream = sys.modules["torch"]._C._cuda_getCurrentRawStream(tensor.get_device()) or LEGACY_STREAM
-    _order(stream, _current_stream())
+    _follow(stream)
     return Borrowed(view, stream, is_reused_in_order=True, tensor=tensor)
 
 
@@ -161,7 +174,7 @@ def _by_interface(value: Any) -> Borrowed:
     unordered = SimpleNamespace(__cuda_array_interface__={**interface, "stream": None}, owner=value)
     with _stack.on_device(device):
         view = cupy.asarray(unordered)
-        _order(stream or LEGACY_STREAM, _current_stream())
+        _follow(stream or LEGACY_STREAM)
     return Borrowed(view, stream, is_read_only)
 
 

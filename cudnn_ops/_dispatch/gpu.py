@@ -118,15 +118,18 @@ def run(
     operator: Operator, backend: str, arrays: Sequence[Any], out: Array, options: tuple[Any, ...]
 ) -> Any:
     """Takes CuPy and borrowed arrays, shapes, None, and a theta that may be on the host."""
-    borrowed = [a for a in (*arrays, out) if type(a) is foreign.Borrowed]
-    if not borrowed:
+    if foreign.Borrowed not in map(type, (*arrays, out)):
         return _run(operator, backend, arrays, out, options)
+    borrowed = [a for a in (*arrays, out) if type(a) is foreign.Borrowed]
     *views, target = (a.view if type(a) is foreign.Borrowed else a for a in (*arrays, out))
     with _stack.on_device(borrowed[0].view.data.device_id):
         try:
-            return _run(operator, backend, views, target, options)
+            results = _run(operator, backend, views, target, options)
         finally:  # a call that fails may have queued some of its steps
             foreign.give_back(borrowed, None if target is out else out)
+    if target is not out:
+        out.mark_written()
+    return results
 
 
 def _run(

@@ -5,13 +5,14 @@ check the rest.
 """
 
 import operator
-from enum import Enum, IntEnum
+from enum import Enum
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch._prims_common import suggest_memory_format
+from torch.compiler import is_dynamo_compiling
 
 from ._symbolic import is_known, typical
 
@@ -27,8 +28,10 @@ def integer(name: str, value: Any) -> Any:
     """An int, or a symbolic one. As a cache key, 2.0 would pass for 2."""
     if type(value) is int or isinstance(value, torch.SymInt):
         return value
-    if isinstance(value, IntEnum):  # which Dynamo cannot index by
+    if isinstance(value, Enum) and isinstance(value, int):  # which Dynamo cannot index by
         return value.value
+    if is_dynamo_compiling() and isinstance(value, (np.ndarray, np.generic)):
+        value = torch.as_tensor(value)
     # Under tracing, item() gives a symbolic value where operator.index() would need the real one.
     if isinstance(value, Tensor) and value.numel() == 1 and value.dtype in INTEGER_TYPES:
         return value.item()
@@ -46,9 +49,10 @@ def text(value: Any) -> Any:
 
 
 def is_sequence(value: object) -> bool:
-    return isinstance(value, (tuple, list)) or (
-        isinstance(value, (np.ndarray, Tensor)) and value.ndim > 0
-    )
+    """As in PyTorch, a tensor with one element is a number."""
+    if isinstance(value, Tensor):
+        return value.numel() != 1
+    return isinstance(value, (tuple, list)) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
 def integers(name: str, value: Any) -> tuple[Any, ...]:

@@ -146,18 +146,15 @@ class Op:
 
     def _mapped(self, info: Any, axes: Sequence[Any], *arguments: Any) -> tuple[Any, Any]:
         """One call for each item. PyTorch's own loop would need every size to be a constant."""
-        if info.batch_size == 0:
-            raise UnsupportedError(f"{self._name} cannot be mapped over an empty axis")
         tensors, options = arguments[: self._tensors], arguments[self._tensors :]
-        results = []
-        for i in range(info.batch_size):
-            items = [
-                t if a is None else t.select(a, i) for t, a in zip(tensors, axes, strict=False)
-            ]
+        count, results = info.batch_size, []
+        for i in range(max(count, 1)):
+            items = [_item(t, axis, i) for t, axis in zip(tensors, axes, strict=False)]
             results.append(self.registered(*items, *options))
         if isinstance(results[0], Tensor):
-            return torch.stack(results), 0
-        stacks = [None if r[0] is None else torch.stack(r) for r in zip(*results, strict=True)]
+            return torch.stack(results)[:count], 0
+        by_result = zip(*results, strict=True)
+        stacks = [None if r[0] is None else torch.stack(r)[:count] for r in by_result]
         return tuple(stacks), tuple([None if stack is None else 0 for stack in stacks])
 
     def _fake(self, *arguments: Any) -> Any:
@@ -167,6 +164,15 @@ class Op:
             return fake_result(request, self._results(*arguments))
         gradients = fake_gradients(request, self._results)
         return gradients[0] if len(gradients) == 1 else gradients
+
+
+def _item(tensor: Any, axis: int | None, index: int) -> Any:
+    """An empty axis gives zeros, from which the operator still finds its results' shapes."""
+    if axis is None:
+        return tensor
+    if tensor.shape[axis] == 0:
+        return tensor.sum(axis, dtype=tensor.dtype)
+    return tensor.select(axis, index)
 
 
 def _converted(convert: Callable[[Tensor], Tensor], tensors: Tensors) -> Tensors:

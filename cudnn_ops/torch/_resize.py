@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from enum import IntEnum
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ from ..errors import UnsupportedError
 from . import _resize_rules
 from ._arguments import (
     channels_first,
-    integer,
     is_sequence,
     looks_channels_last,
     per_axis,
@@ -118,9 +117,11 @@ def _scaled(shape: Shape, given: Any, recompute: Any) -> tuple[Shape, tuple[floa
 def _scale(given: Any, recompute: Any) -> Any:
     """A float, which a trace keeps. A scale that is to be recomputed stays as it is."""
     if type(given) not in (int, float):
-        if isinstance(given, (IntEnum, np.integer)):
-            given = integer("scale_factor", given)
-        if not isinstance(given, torch.SymInt) and not hasattr(given, "__float__"):
+        if isinstance(given, Enum) and isinstance(given, (int, float)):
+            given = given.value
+        elif isinstance(given, np.integer):  # whose product with a size may wrap around
+            given = int(given)
+        elif not isinstance(given, (np.ndarray, torch.SymInt)) and not hasattr(given, "__float__"):
             raise TypeError(f"scale_factor must consist of real numbers, got {given!r}")
     if recompute and torch.compiler.is_compiling():
         return given  # whose value may be unknown. The operator checks the size.
