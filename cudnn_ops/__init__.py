@@ -1,16 +1,16 @@
 """Fast, exact spatial operators for CuPy and NumPy arrays, with their gradients."""
 
 from . import compat
-from ._ops.affine_grid import affine_grid, affine_grid_backward
-from ._ops.convolution import conv, conv_backward, conv_transpose, conv_transpose_backward
-from ._ops.resize import resize_nearest, resize_nearest_backward
-from ._ops.sampling import (
+from ._ops.affine_grid.api import affine_grid, affine_grid_backward
+from ._ops.convolution.api import conv, conv_backward, conv_transpose, conv_transpose_backward
+from ._ops.resize.api import resize_nearest, resize_nearest_backward
+from ._ops.sampling.api import (
     grid_sample,
     grid_sample_backward,
     spatial_transformer,
     spatial_transformer_backward,
 )
-from ._ops.shuffle import depth_to_space, space_to_depth
+from ._ops.shuffle.api import depth_to_space, space_to_depth
 from .errors import CudnnError, SetupError, UnsupportedError
 
 __version__ = "0.1.0"

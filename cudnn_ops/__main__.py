@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 
-from . import _environment
+from ._diagnose import environment as _environment
 
 
 def main() -> int:

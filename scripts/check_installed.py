@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import cudnn_ops
-from cudnn_ops._kernels import sources
+from cudnn_ops._runtime import sources
 
 ROOT = Path(__file__).resolve().parents[1]
 

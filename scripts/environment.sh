@@ -16,7 +16,7 @@ import importlib.util, sys
 if sys.version_info < (3, 11) or not all(map(importlib.util.find_spec, sys.argv[1:])):
     sys.exit(1)
 if "cupy" in sys.argv:
-    from cudnn_ops import _stack
+    from cudnn_ops._runtime import stack as _stack
     _stack.nvrtc(), _stack.headers()  # these raise if the stack is old, partial or mixed
 PY
 }

@@ -7,7 +7,7 @@ import operator
 import numpy as np
 
 import cudnn_ops
-from cudnn_ops._layout import MAX_ALIGNMENT, Layout
+from cudnn_ops._core.layout import MAX_ALIGNMENT, Layout
 
 
 class Reference:

@@ -8,7 +8,7 @@ from emulator import Emulator
 from hypothesis import HealthCheck, settings
 
 from cudnn_ops._cudnn import engines
-from cudnn_ops._kernels import cublas
+from cudnn_ops._runtime import cublas
 
 settings.register_profile(
     "seeded",

@@ -7,7 +7,7 @@ from backends import Reference
 from cases import ALL
 from emulator import kernels_of
 
-from cudnn_ops._kernels import sources, timing
+from cudnn_ops._runtime import sources, timing
 
 SHARDS = 8
 

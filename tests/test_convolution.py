@@ -13,11 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cudnn_ops as ops
+from cudnn_ops._arrays import gpu
 from cudnn_ops._cudnn import engines
-from cudnn_ops._cudnn.convolution import evenly_padded
-from cudnn_ops._dispatch import gpu
-from cudnn_ops._kernels import timing
-from cudnn_ops._problems.conv_geometry import Axis
+from cudnn_ops._ops.convolution.cudnn import evenly_padded
+from cudnn_ops._ops.convolution.geometry import Axis
+from cudnn_ops._runtime import timing
 
 
 def with_torch(torch, call):

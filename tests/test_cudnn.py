@@ -11,13 +11,13 @@ from backends import Reference
 from cases import ALL
 
 import cudnn_ops as ops
-from cudnn_ops import _stack
+from cudnn_ops._arrays import host
+from cudnn_ops._core.layout import Layout
 from cudnn_ops._cudnn import declarations, graph
 from cudnn_ops._cudnn import library as loading
 from cudnn_ops._cudnn.descriptors import SpatialTransformerDescriptor, TensorDescriptor
-from cudnn_ops._dispatch import host
-from cudnn_ops._layout import Layout
-from cudnn_ops._problems.conv_geometry import Axis
+from cudnn_ops._ops.convolution.geometry import Axis
+from cudnn_ops._runtime import stack as _stack
 
 FLOAT = np.dtype(np.float32)
 IMAGE = Layout.dense((2, 3, 4, 5), FLOAT)

@@ -12,10 +12,11 @@ from emulator import kernels_of
 from geometries import all_results, random_convolution, random_patches
 
 import cudnn_ops as ops
-from cudnn_ops import _stack
-from cudnn_ops._kernels import cublas, dense
-from cudnn_ops._layout import Layout, channels_last_order
-from cudnn_ops._problems import convolution as problems
+from cudnn_ops._core.layout import Layout, channels_last_order
+from cudnn_ops._ops.convolution import problem as problems
+from cudnn_ops._ops.convolution.kernels import dense
+from cudnn_ops._runtime import cublas
+from cudnn_ops._runtime import stack as _stack
 
 TF32 = 2e-3
 

@@ -11,9 +11,9 @@ import pytest
 from arrays import assert_close, values
 
 import cudnn_ops as ops
+from cudnn_ops._arrays import gpu
 from cudnn_ops._cudnn import graph
 from cudnn_ops._cudnn.library import library
-from cudnn_ops._dispatch import gpu
 
 EXECUTION_FAILED, PREREQUISITE_MISSING, SUBLIBRARY_UNAVAILABLE = 5000, 3008, 3009
 STATUSES = (EXECUTION_FAILED, PREREQUISITE_MISSING, SUBLIBRARY_UNAVAILABLE)
@@ -42,7 +42,7 @@ X, W = (values(np.random.default_rng(0), shape) for shape in ((2, 8, 9, 9), (8, 
     ],
 )
 def test_the_scope_of_each_erratum(task, cudnn, cublas, capability, deterministic, barred):
-    errata = importlib.import_module("cudnn_ops._cudnn.errata")
+    errata = importlib.import_module("cudnn_ops._ops.convolution.errata")
     stack = errata.Stack(cudnn, cublas, capability)
     assert errata.barred_engines(task, stack, deterministic) == barred
 

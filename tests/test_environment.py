@@ -15,7 +15,9 @@ from emulator import kernels_of
 from processes import ROOT, python
 
 import cudnn_ops as ops
-from cudnn_ops import _environment, _stack, _wheels
+from cudnn_ops._diagnose import environment as _environment
+from cudnn_ops._runtime import stack as _stack
+from cudnn_ops._runtime import wheels as _wheels
 
 
 def test_the_check_on_this_stack(cupy, tmp_path):
@@ -65,7 +67,7 @@ import json, sys
 import cupy, numpy as np
 from cuda import pathfinder
 import cudnn_ops as ops
-from cudnn_ops import _environment
+from cudnn_ops._diagnose import environment as _environment
 
 fault, *calls = sys.argv[1:]
 if calls:

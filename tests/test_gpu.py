@@ -6,7 +6,7 @@ from arrays import assert_close, values
 from processes import python
 
 import cudnn_ops as ops
-from cudnn_ops._dispatch import gpu
+from cudnn_ops._arrays import gpu
 
 pytestmark = pytest.mark.gpu
 

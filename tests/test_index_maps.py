@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from cudnn_ops._dispatch import call
-from cudnn_ops._kernels.index_maps import reader_line, source_line
-from cudnn_ops._ops.resize import operators
-from cudnn_ops._problems import resize_rules
-from cudnn_ops._problems.resize_rules import AxisRule, ExactMap, Float32Map
+from cudnn_ops._arrays import call
+from cudnn_ops._ops.resize import rules as resize_rules
+from cudnn_ops._ops.resize.api import operators
+from cudnn_ops._ops.resize.kernels.index_maps import reader_line, source_line
+from cudnn_ops._ops.resize.rules import AxisRule, ExactMap, Float32Map
 
 FORWARD, BACKWARD = operators("mapped", lambda inputs, size, map_: [AxisRule("size", size, map_)])
 
@@ -65,7 +65,7 @@ def assert_maps_agree(place, inputs, scale):
 @pytest.mark.parametrize("index", ["int32", "int64"])
 def test_every_kind_of_map(anywhere, monkeypatch, scale, index):
     if index == "int64":
-        monkeypatch.setattr("cudnn_ops._kernels.launches.MAX_INT32_OFFSET", 0)
+        monkeypatch.setattr("cudnn_ops._planning.launches.MAX_INT32_OFFSET", 0)
     assert_maps_agree(anywhere.call, 1000 + (index == "int64"), scale)
 
 

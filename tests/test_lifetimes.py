@@ -16,9 +16,10 @@ from operators import CALLS
 from processes import python
 
 import cudnn_ops as ops
+from cudnn_ops._arrays import gpu
 from cudnn_ops._cudnn import engines
 from cudnn_ops._cudnn.library import library
-from cudnn_ops._dispatch import gpu, plan
+from cudnn_ops._runtime import plan
 
 MIB = 2**20
 WITH_HANDLES = [call for call in CALLS if "dense" in call.name or "overlap-add" in call.name]
@@ -84,7 +85,7 @@ def test_a_forked_child_frees_no_descriptor_of_its_parent(cupy):
     program = """
 import os, numpy as np
 from cudnn_ops._cudnn import descriptors, library
-from cudnn_ops._layout import Layout
+from cudnn_ops._core.layout import Layout
 descriptor = descriptors.TensorDescriptor(Layout.of(np.ones((1, 1, 1, 1))))
 who = "parent"
 library.library().functions["cudnnDestroyTensorDescriptor"] = lambda pointer: print(who)

@@ -17,11 +17,13 @@ from emulator import kernels_of
 from numpy.testing import assert_array_equal
 
 import cudnn_ops as ops
-from cudnn_ops._dispatch import gpu
-from cudnn_ops._kernels import loader, sampling, sampling_routes, sources
-from cudnn_ops._kernels.sampling_routes import Route
-from cudnn_ops._layout import Layout, channels_last_order
-from cudnn_ops._problems import sampling as problems
+from cudnn_ops._arrays import gpu
+from cudnn_ops._core.layout import Layout, channels_last_order
+from cudnn_ops._ops.sampling import kernels as sampling
+from cudnn_ops._ops.sampling import problem as problems
+from cudnn_ops._ops.sampling.kernels import routes as sampling_routes
+from cudnn_ops._ops.sampling.kernels.routes import Route
+from cudnn_ops._runtime import loader, sources
 
 WAYS = {"atomics": {}, "repacked": {"limits": REPACKED, "channels": 8}, **ROUTES}
 PIXELS = (12, 20)

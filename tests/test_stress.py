@@ -15,7 +15,8 @@ from busy import busy
 from operators import CALLS
 
 import cudnn_ops as ops
-from cudnn_ops._dispatch import gpu, plan
+from cudnn_ops._arrays import gpu
+from cudnn_ops._runtime import plan
 
 pytestmark = pytest.mark.gpu
 every_call = pytest.mark.parametrize("call", CALLS, ids=lambda call: call.name)

@@ -12,9 +12,11 @@ import pytest
 from processes import python
 from torch_calls import BASIC, device, ours, randn, torch  # noqa: F401
 
-from cudnn_ops import _driver, _lifetimes, _stack
-from cudnn_ops._dispatch import Operator
-from cudnn_ops._program import Program
+from cudnn_ops._arrays import Operator
+from cudnn_ops._core.program import Program
+from cudnn_ops._runtime import driver as _driver
+from cudnn_ops._runtime import lifetimes as _lifetimes
+from cudnn_ops._runtime import stack as _stack
 from cudnn_ops.torch import _cuda, _front
 from cudnn_ops.torch._request import Request
 

@@ -5,7 +5,7 @@ import weakref
 from ctypes import Array, byref, c_int, c_void_p
 from typing import Any, Self
 
-from .._layout import DType, Layout, Shape
+from .._core.layout import DType, Layout, Shape
 from .declarations import CONSTANTS
 from .library import library
 

@@ -8,9 +8,11 @@ from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
-from .. import _driver, _lifetimes, _stack
-from .._kernels import timing
-from .._program import Allocate
+from .._core.program import Allocate
+from .._runtime import driver as _driver
+from .._runtime import lifetimes as _lifetimes
+from .._runtime import stack as _stack
+from .._runtime import timing
 from ..errors import CudnnError, SetupError
 from . import graph
 from .graph import Descriptor

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from ctypes import byref, c_double, c_float, c_int, c_int64, c_void_p
 from typing import Any
 
-from .._layout import Layout
-from .._problems.conv_geometry import Axis
+from .._core.layout import Layout
+from .._ops.convolution.geometry import Axis
 from .declarations import CONSTANTS
 from .descriptors import DATA_TYPES, Resource
 from .library import library

@@ -2,7 +2,7 @@
 
 from ctypes import c_void_p
 
-from .._handles import Handles
+from .._runtime.handles import Handles
 from .descriptors import Resource
 from .library import library
 

@@ -6,7 +6,7 @@ from ctypes import c_char_p, c_size_t
 from pathlib import Path
 from typing import Any
 
-from .. import _stack
+from .._runtime import stack as _stack
 from ..errors import CudnnError
 from .declarations import BROKEN_INSTALL, SIGNATURES
 

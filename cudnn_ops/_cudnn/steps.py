@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from ctypes import c_double, c_float, pointer
 from typing import Any
 
-from .._layout import DType
-from .._program import Allocate, Buffer
+from .._core.layout import DType
+from .._core.program import Allocate, Buffer
 from .descriptors import Resource
 from .handles import handle
 from .library import library

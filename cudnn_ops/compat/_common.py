@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, TypedDict
 
-from .._layout import Array
+from .._core.layout import Array
 
 # Every option is here, so that passing one as a keyword is a TypeError.
 SAMPLER: dict[str, Any] = {

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._dispatch import Operator, call
-from .._kernels.copy import aligned, written_aligned
-from .._kernels.launches import index_type, launch, template
-from .._kernels.tiling import tile
-from .._layout import Array, DType, Layout
-from .._problems import checks
-from .._problems.coordinates import centre, position_type
-from .._program import Buffer, Kernel, Program
+from .._arrays import Operator, call
+from .._core import checks
+from .._core.coordinates import centre, position_type
+from .._core.layout import Array, DType, Layout
+from .._core.program import Buffer, Kernel, Program
+from .._planning.copy import aligned, written_aligned
+from .._planning.launches import index_type, launch, template
+from .._planning.tiling import tile
 
 POINTS = 4  # per thread
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypedDict
 
-from .._dispatch.arguments import shape_of
-from .._layout import Array, Shape
-from .._ops.convolution import Padding, PerAxis
-from .._problems import checks
+from .._arrays.arguments import shape_of
+from .._core import checks
+from .._core.layout import Array, Shape
+from .._ops.convolution.api import Padding, PerAxis
 
 DATA_FORMATS = {2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
 

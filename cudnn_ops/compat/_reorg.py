@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._dispatch import Operator, call
-from .._kernels.copy import copy, read_as, written_as
-from .._layout import Array, Layout, Shape
-from .._problems import checks, shuffle
-from .._problems.images import ImageAxes
-from .._program import Buffer, Program
-from .._reference import shuffle as reference
+from .._arrays import Operator, call
+from .._core import checks
+from .._core.images import ImageAxes
+from .._core.layout import Array, Layout, Shape
+from .._core.program import Buffer, Program
+from .._ops.shuffle import problem as shuffle
+from .._ops.shuffle import reference
+from .._planning.copy import copy, read_as, written_as
 
 
 class _Problem(NamedTuple):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import call
-from .._layout import Array, Shape
-from .._ops.resize import operators
-from .._problems import checks
-from .._problems.resize_rules import AxisRule, Float32Map, require_positive
+from .._arrays import call
+from .._core import checks
+from .._core.layout import Array, Shape
+from .._ops.resize.api import operators
+from .._ops.resize.rules import AxisRule, Float32Map, require_positive
 
 __all__ = ["resize_nearest_3d", "resize_nearest_3d_backward"]
 

@@ -1,6 +1,6 @@
 """Darknet's operators."""
 
-from .._layout import Array
+from .._core.layout import Array
 from . import _reorg
 
 __all__ = ["reorg", "reorg_backward"]

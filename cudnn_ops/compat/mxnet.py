@@ -6,11 +6,12 @@ Its grids are ``(N, 2, H, W)``, x first. Those returned here may be transposed v
 from collections.abc import Sequence
 from typing import Unpack
 
-from .._dispatch.arguments import as_array, as_matrix, is_shape, shape_of
-from .._layout import Array, Layout, Shape
-from .._ops import affine_grid, sampling
-from .._problems import checks
-from .._problems.sampling import broadcast_batch
+from .._arrays.arguments import as_array, as_matrix, is_shape, shape_of
+from .._core import checks
+from .._core.layout import Array, Layout, Shape
+from .._ops.affine_grid import api as affine_grid
+from .._ops.sampling import api as sampling
+from .._ops.sampling.problem import broadcast_batch
 from . import _flow_grid
 from ._common import SAMPLER, BackwardKeywords, ForwardKeywords
 

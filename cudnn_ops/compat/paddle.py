@@ -2,8 +2,9 @@
 
 from typing import Unpack
 
-from .._layout import Array
-from .._ops import convolution, sampling
+from .._core.layout import Array
+from .._ops.convolution import api as convolution
+from .._ops.sampling import api as sampling
 from . import _reorg
 from ._common import SAMPLER, BackwardKeywords, ForwardKeywords
 from ._paddle_convolution import BackwardOptions, ForwardOptions, translated

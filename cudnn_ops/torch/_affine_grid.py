@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._layout import Shape
-from .._ops.affine_grid import BACKWARD, FORWARD
+from .._core.layout import Shape
+from .._ops.affine_grid.api import BACKWARD, FORWARD
 from ._arguments import require_tensor, sizes
 from ._autograd import Gradient, Options, Tensors
 from ._op import Op, Signature

@@ -6,7 +6,7 @@ from typing import Any
 import torch  # noqa: F401 (for the examples)
 from torch import Tensor
 
-from .._ops.convolution import Padding, PerAxis
+from .._ops.convolution.api import Padding, PerAxis
 from ._arguments import (
     channels_first,
     integer,

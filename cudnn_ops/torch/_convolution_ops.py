@@ -9,10 +9,10 @@ from torch import Tensor
 from torch._C import _get_fp32_precision_getter
 from torch.utils.flop_counter import register_flop_formula
 
-from .._layout import Shape
-from .._ops import convolution
-from .._problems import checks
-from .._problems.convolution import Options as ProblemOptions
+from .._core import checks
+from .._core.layout import Shape
+from .._ops.convolution import api as convolution
+from .._ops.convolution.problem import Options as ProblemOptions
 from ._arguments import looks_channels_last
 from ._autograd import Gradient, Options, Tensors, add
 from ._op import Op, Signature, is_deterministic

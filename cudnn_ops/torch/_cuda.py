@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 import torch
 
-from .. import _driver, _stack
+from .._runtime import driver as _driver
+from .._runtime import stack as _stack
 
 
 class OutOfMemoryError(torch.OutOfMemoryError, MemoryError):

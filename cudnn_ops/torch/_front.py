@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import _lifetimes
-from .._dispatch import host
-from .._dispatch.operator import log
-from .._dispatch.overlap import array_at
-from .._dispatch.plan import Plan, PlanCache, no_memory, tick
-from .._layout import Array, Layout
+from .._arrays import host
+from .._core.layout import Array, Layout
+from .._core.operator import log
+from .._core.overlap import array_at
+from .._runtime import lifetimes as _lifetimes
+from .._runtime.plan import Plan, PlanCache, no_memory, tick
 from . import _cuda
 from ._request import Request, common_device, describe, numpy_type
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .._problems.sampling import Sampling
+from .._ops.sampling.problem import Sampling
 
 
 class Positions:

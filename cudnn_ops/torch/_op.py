@@ -21,7 +21,7 @@ from torch._C._autograd import _profiler_enabled
 from torch._C._profiler import _RecordFunctionFast
 from torch.compiler import is_dynamo_compiling
 
-from .._dispatch.plan import ALIGNMENT_BITS
+from .._runtime.plan import ALIGNMENT_BITS
 from ..errors import UnsupportedError
 from . import _autograd, _front
 from ._arguments import text

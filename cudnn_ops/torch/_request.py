@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._dispatch import Operator
-from .._layout import DType, Layout, Shape, channels_last_order, has_channels_innermost
-from .._problems.sampling import grid_gradient_order
+from .._arrays import Operator
+from .._core.layout import DType, Layout, Shape, channels_last_order, has_channels_innermost
+from .._ops.sampling.problem import grid_gradient_order
 from ._symbolic import DependsOnData, example, typical
 
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._layout import Shape
-from .._ops.resize import operators
-from .._problems import checks
+from .._core import checks
+from .._core.layout import Shape
+from .._ops.resize.api import operators
 from ..errors import UnsupportedError
 from . import _resize_rules
 from ._arguments import (

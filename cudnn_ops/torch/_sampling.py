@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._dispatch.arguments import as_matrix
-from .._problems.checks import exact_key
+from .._arrays.arguments import as_matrix
+from .._core.checks import exact_key
 from ._arguments import channels_first, require_tensor, sizes, text
 from ._sampling_ops import BY_GRID, BY_MATRIX
 from ._symbolic import constant

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from .._dispatch import Operator
-from .._layout import Shape
-from .._ops import sampling
-from .._ops.sampling_second import SECOND
-from .._problems import checks
-from .._problems.sampling import Options as ProblemOptions
+from .._arrays import Operator
+from .._core import checks
+from .._core.layout import Shape
+from .._ops.sampling import api as sampling
+from .._ops.sampling.problem import Options as ProblemOptions
+from .._ops.sampling.second_api import SECOND
 from ..errors import UnsupportedError
 from ._autograd import Gradient, Options, Tensors, add
 from ._matrix import Positions

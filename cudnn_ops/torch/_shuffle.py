@@ -7,9 +7,9 @@ from typing import Any
 import torch  # noqa: F401 (for the examples)
 from torch import Tensor
 
-from .._layout import Shape
-from .._ops.shuffle import TO_DEPTH, TO_SPACE
-from .._problems import checks
+from .._core import checks
+from .._core.layout import Shape
+from .._ops.shuffle.api import TO_DEPTH, TO_SPACE
 from ._arguments import channels_first, integer, looks_channels_last, per_axis, require_tensor
 from ._autograd import Gradient, Options, Tensors
 from ._op import Op, Signature

@@ -9,14 +9,14 @@ import numpy as np
 from arrays import values
 from backends import Reference
 
-from cudnn_ops._dispatch import gpu
+from cudnn_ops._arrays import gpu
 
 BOTH = ("native", "cudnn")
 
 # Limits that let small arrays take the paths of huge ones.
 WIDE = {
-    "cudnn_ops._kernels.launches.MAX_INT32_OFFSET": 0,
-    "cudnn_ops._kernels.launches.MAX_GRID_WIDTH": 3,
+    "cudnn_ops._planning.launches.MAX_INT32_OFFSET": 0,
+    "cudnn_ops._planning.launches.MAX_GRID_WIDTH": 3,
 }
 
 

@@ -7,10 +7,10 @@ from .case import BOTH, WIDE, Table, same
 
 MODES = ("nearest", "linear", "cubic")
 PADDINGS = ("zeros", "border", "reflection", "wrap")
-REPACKED = {"cudnn_ops._kernels.sampling_schedule.MIN_REPACKED_VALUES": 0}
-SPARSE = {"cudnn_ops._kernels.sampling_schedule.CACHED_VALUES": 0}
-STAGED = {"cudnn_ops._kernels.sampling_schedule.MIN_STAGED_VALUES": 0}
-ROUTING = "cudnn_ops._kernels.sampling_routes"
+REPACKED = {"cudnn_ops._ops.sampling.kernels.schedules.MIN_REPACKED_VALUES": 0}
+SPARSE = {"cudnn_ops._ops.sampling.kernels.schedules.CACHED_VALUES": 0}
+STAGED = {"cudnn_ops._ops.sampling.kernels.schedules.MIN_STAGED_VALUES": 0}
+ROUTING = "cudnn_ops._ops.sampling.kernels.routes"
 WINDOWED = {f"{ROUTING}.MIN_WINDOWED_POINTS": 0, f"{ROUTING}.MIN_BRICK_OCCUPANCY": 0}
 SORTED = {f"{ROUTING}.MAX_POINTS_IN_TURNS": 0}
 GATHERED = {f"{ROUTING}.MIN_GATHERED_VALUES": 0}

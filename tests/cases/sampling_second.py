@@ -5,9 +5,9 @@ import zlib
 import numpy as np
 from arrays import VIEWS, bfloat16, innermost, values
 
-from cudnn_ops._dispatch import call
-from cudnn_ops._ops.sampling_second import SECOND
-from cudnn_ops._problems.sampling import Options
+from cudnn_ops._arrays import call
+from cudnn_ops._ops.sampling.problem import Options
+from cudnn_ops._ops.sampling.second_api import SECOND
 
 from .case import WIDE, Case, limited, same
 from .sampling import IMAGE, PADDINGS, grid_for

@@ -16,11 +16,11 @@ from unittest import mock
 
 import numpy as np
 
-from cudnn_ops import _stack
-from cudnn_ops._dispatch import host
-from cudnn_ops._kernels import cublas, sources
-from cudnn_ops._layout import MAX_ALIGNMENT, Layout
-from cudnn_ops._program import NULL, Launch, MatrixProduct, Zero
+from cudnn_ops._arrays import host
+from cudnn_ops._core.layout import MAX_ALIGNMENT, Layout
+from cudnn_ops._core.program import NULL, Launch, MatrixProduct, Zero
+from cudnn_ops._runtime import cublas, sources
+from cudnn_ops._runtime import stack as _stack
 
 HERE = Path(__file__).parent
 COMPILE = [

@@ -1,0 +1,83 @@
+"""Turns whatever the caller passed for an array into NumPy, CuPy or borrowed arrays, or shapes."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from .._core import checks
+from .._core.layout import Array, Shape
+from .._core.operator import Operator
+from . import foreign
+
+NOT_ON_A_GPU = (np.ndarray, tuple, type(None))
+
+
+def adopt(operator: Operator, arrays: tuple[Any, ...], out: Any) -> tuple[list[Any], Array, bool]:
+    """The arguments, `out`, and whether they are on a GPU. Only theta may be on the host then."""
+    named = {
+        name: _argument(name, value, may_be_shape=operator.is_backward and name != "dy")
+        for name, value in zip(operator.arguments, arrays, strict=True)
+    }
+    adopted = list(named.values())
+    if out is not None:
+        named["out"] = out = as_array("out", out, writable=True)
+    on_host = [name for name, a in named.items() if isinstance(a, np.ndarray) and name != "theta"]
+    on_gpu = [name for name, a in named.items() if not isinstance(a, NOT_ON_A_GPU)]
+    if on_host and on_gpu:
+        raise TypeError(
+            f"{on_gpu[0]} is on a GPU and {on_host[0]} is a NumPy array; expected both in one "
+            "place. Move one with cupy.asarray or cupy.asnumpy"
+        )
+    return adopted, out, bool(on_gpu)
+
+
+def _argument(name: str, value: Any, may_be_shape: bool) -> Any:
+    if value is None and name == "bias":
+        return None
+    if may_be_shape and is_shape(value):
+        return checks.as_shape(name, value)
+    return as_matrix(name, value) if name == "theta" else as_array(name, value)
+
+
+def is_shape(value: Any) -> bool:
+    return isinstance(value, tuple | list) and all(isinstance(n, int | np.integer) for n in value)
+
+
+def as_matrix(name: str, value: Any) -> Array:
+    """An array, or nested lists. On the host, lists and integers count as float64."""
+    if isinstance(value, list | tuple):
+        try:
+            return np.array(value).astype(np.float64, casting="same_kind")
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{name} must be an array or evenly nested lists of real numbers: {error}"
+            ) from None
+    array = as_array(name, value)
+    if not isinstance(array, np.ndarray):
+        return array
+    if array.dtype.kind in "iu":
+        return array.astype(np.float64)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def as_array(name: str, value: Any, writable: bool = False) -> Array:
+    """A NumPy, CuPy or borrowed array over the same memory."""
+    array: Array
+    if isinstance(value, np.ndarray):
+        array, read_only = np.asarray(value), not value.flags.writeable
+    elif isinstance(value, (getattr(sys.modules.get("cupy"), "ndarray", ()), foreign.Borrowed)):
+        return value
+    elif (array := foreign.borrow(name, value, writable)) is not None:
+        read_only = array.is_read_only
+    else:
+        kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
+        raise TypeError(f"{name} must be a NumPy array or an array on a CUDA GPU, got {kind}")
+    if writable and read_only:
+        raise ValueError(f"{name} must be writable, got a read-only array")
+    return array
+
+
+def shape_of(name: str, value: Any) -> Shape:
+    """An array's shape, or the shape that stands in for it."""
+    return checks.as_shape(name, value) if is_shape(value) else tuple(as_array(name, value).shape)

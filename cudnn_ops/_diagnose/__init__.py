@@ -1,0 +1,1 @@
+"""The check behind `python -m cudnn_ops`."""

@@ -1,0 +1,1 @@
+"""The grid of coordinates that a matrix describes."""

@@ -1,0 +1,1 @@
+"""Transposed convolution, and the convolution that is its adjoint."""

@@ -1,0 +1,143 @@
+"""Plans the convolutions and their gradients on cuDNN's graph API."""
+
+from collections.abc import Hashable, Sequence
+
+from ..._core.layout import Layout, Shape, channels_last_order
+from ..._core.program import Buffer, Program
+from ..._cudnn import graph
+from ..._cudnn.engines import Execution, Refusals
+from ..._cudnn.handles import handle
+from ..._cudnn.library import library
+from ..._planning.channels import add_bias
+from ..._planning.copy import copy_box
+from ..._runtime import stack as _stack
+from ...errors import CudnnError
+from . import errata
+from . import tasks as convolution
+from .geometry import UNIT_AXIS, Axis
+from .problem import Convolution, Task
+
+# Engines that round inputs or sums, or whose transforms lose digits and spread NaN over the image.
+INEXACT = {
+    "DOWN_CONVERT_INPUTS",
+    "REDUCED_PRECISION_REDUCTION",
+    "FFT",
+    "WINOGRAD_TILE_6x6",
+    "WINOGRAD_TILE_13x13",
+}
+
+# A layer that has shown this many sizes will show more, so its further ones are not timed.
+TIMED_SIZES = 4
+MAX_LAYERS = 4096
+_timed_sizes: dict[Hashable, set[Hashable]] = {}  # by layer
+
+
+class _NoEngine(Exception):
+    pass
+
+
+def plan(problem: Convolution) -> Program | str:
+    try:
+        return convolution.plan(problem, _add_task)
+    except _NoEngine as reason:
+        return str(reason)
+
+
+def evenly_padded(axis: Axis) -> Axis:
+    """The axis as cuDNN runs it well, with `low` on both sides and a fine size to suit.
+
+    cuDNN rejects a fine side that the taps miss by a stride or more, and can be many times slower
+    with unequal padding.
+    """
+    if axis.high <= axis.low < axis.high + axis.stride and axis.low < axis.span:
+        return axis
+    padding = min(axis.low, max(axis.high, 0), axis.span - 1)
+    return axis._replace(low=padding, fine=axis.fine + axis.low + axis.high - 2 * padding)
+
+
+def _add_task(program: Program, problem: Convolution, task: Task) -> None:
+    order = convolution.image_order(task.coarse, task.fine)
+    axes = tuple(map(evenly_padded, problem.axes))
+    orders = {"coarse": order, "fine": order, "weight": order}
+    with convolution.packed(program, task, orders, aligned=True) as task:
+        if axes == problem.axes:
+            _add_execution(program, problem, axes, task, order)
+        else:
+            _add_on_canvas(program, problem, axes, task, order)
+        if task.bias:
+            add_bias(program, task.target, task.bias)
+
+
+def _add_on_canvas(
+    program: Program, problem: Convolution, axes: Sequence[Axis], task: Task, order: Shape | None
+) -> None:
+    """Runs the task on a fine image of the size that `axes` give."""
+    fine = task.fine.layout
+    shift = (0, 0, *(own.low - even.low for own, even in zip(problem.axes, axes, strict=True)))
+    shape = (*fine.shape[:2], *(axis.fine for axis in axes))
+    canvas = program.allocate(Layout.dense(shape, fine.dtype, order))
+    if task.kind != "expand":
+        _add_shifted_copy(program, task.fine, canvas, tuple(-s for s in shift))
+    _add_execution(program, problem, axes, task._replace(fine=canvas), order)
+    if task.kind == "expand":
+        _add_shifted_copy(program, canvas, task.fine, shift)
+
+
+def _add_shifted_copy(program: Program, source: Buffer, target: Buffer, shift: Shape) -> None:
+    """target[i] = source[i + shift], or 0 where that does not exist."""
+    sides = list(zip(source.layout.shape, target.layout.shape, shift, strict=True))
+    if any(s < 0 or size + s > available for available, size, s in sides):
+        program.zero([target])
+    if all(-size < s < available for available, size, s in sides):
+        copy_box(program, source, target, shift)
+
+
+def _add_execution(
+    program: Program, problem: Convolution, axes: Sequence[Axis], task: Task, order: Shape | None
+) -> None:
+    buffers = (task.coarse, task.fine, task.weight)
+    shapes = [buffer.layout.shape for buffer in buffers]
+    if len(axes) == 1:  # cuDNN has no 1-D engines
+        axes, shapes = (UNIT_AXIS, *axes), [(*shape[:2], 1, shape[2]) for shape in shapes]
+    layouts = [
+        Layout.dense(shape, problem.dtype, order and channels_last_order(len(shape)))
+        for shape in shapes
+    ]
+    refused = _refusals(problem, task.kind)
+    layer = (
+        task.kind,
+        layouts[-1],
+        problem.groups,
+        problem.allow_tf32,
+        *(axis[2:5] for axis in axes),
+    )
+    timed = not problem.deterministic and _is_among_first_sizes(layer, tuple(shapes))
+    try:
+        operation = graph.convolution(task.kind, axes, layouts, handle())
+        step = Execution(operation, refused, [buffer.slot for buffer in buffers], timed)
+    except CudnnError as error:
+        if error.status // 1000 != 3:  # the "not supported" statuses
+            raise
+        raise _NoEngine(error) from error
+    if not step.has_engine:
+        raise _NoEngine(f"cuDNN has no engine for it without {', '.join(sorted(refused.notes))}")
+    program.steps.append(step)
+
+
+def _refusals(problem: Convolution, kind: str) -> Refusals:
+    notes = set(INEXACT)
+    if problem.dtype.name == "float32" and not problem.allow_tf32:
+        notes.add("TENSOR_CORE")
+    if problem.deterministic:
+        notes.add("NONDETERMINISTIC")
+    stack = errata.Stack(library().version, library().cublas_version, _stack.capability())
+    return Refusals(notes, errata.barred_engines(kind, stack, problem.deterministic))
+
+
+def _is_among_first_sizes(layer: Hashable, size: Hashable) -> bool:
+    if len(_timed_sizes) >= MAX_LAYERS:
+        _timed_sizes.clear()
+    sizes = _timed_sizes.setdefault(layer, set())
+    if len(sizes) < TIMED_SIZES:
+        sizes.add(size)
+    return size in sizes

@@ -1,0 +1,1 @@
+"""Plans convolutions on this package's kernels."""

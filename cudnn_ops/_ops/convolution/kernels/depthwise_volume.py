@@ -1,0 +1,120 @@
+"""A depthwise task in the form that its kernels take."""
+
+from math import gcd, prod
+from typing import Any, NamedTuple
+
+from ...._core.layout import Layout, channels_last_order
+from ...._core.program import Buffer, Kernel, Program
+from ...._planning.copy import staged
+from ...._planning.launches import ceil_div, divisor, index_type, launch, widest_pack
+from ..geometry import UNIT_AXIS, Axis
+from ..problem import Convolution, Task
+
+THREADS = 128
+ROW_OVERHANG = 16  # coarse rows past the end whose offsets a thread may compute, though never use
+MAX_FOLDED_PACK = 4
+MAX_COPIED_SHARE = 8  # a repeated coarse image is at most one in this many of the fine one
+
+
+class Volume(NamedTuple):
+    """A task with three spatial axes."""
+
+    task: Task
+    axes: tuple[Axis, ...]
+    coarse: Layout
+    fine: Layout
+    weight: Layout
+    interleaved: bool
+
+    @property
+    def index_name(self) -> str:
+        reach = prod(
+            a.fine + a.low + a.span + (a.coarse + ROW_OVERHANG) * a.stride
+            for a in self.axes
+            if a != UNIT_AXIS
+        )
+        image = max(self.coarse.shape[1], self.fine.shape[1]) * reach
+        # A sweep has threads for every phase, even past the end of an axis shorter than its stride.
+        threads = prod(self.fine.shape[:2]) * prod(a.fine + a.stride - 1 for a in self.axes)
+        largest = image + max(self.coarse.size, threads)
+        return index_type([self.weight], largest=largest)
+
+    def launch(
+        self, program: Program, kernel: Kernel, threads: int, sums: Buffer | None, *words: Any
+    ) -> None:
+        task, block = self.task, THREADS
+        axes = [
+            (a.coarse, a.fine, a.kernel, a.dilation, a.low, divisor(a.stride)) for a in self.axes
+        ]
+        buffers = (task.coarse, task.fine, task.weight, task.bias, sums)
+        common = (axes, self.coarse.steps, self.fine.steps, self.weight.steps, threads)
+        program.steps.append(
+            launch(kernel, ceil_div(threads, block), (block, 1, 1), buffers, common, words)
+        )
+
+    @classmethod
+    def of(cls, problem: Convolution, task: Task, interleaved: bool) -> "Volume":
+        axes = problem.axes
+        coarse, fine, weight = (b.layout for b in (task.coarse, task.fine, task.weight))
+        if len(axes) == 1:  # the batch serves as the height, so that a thread has rows to sweep
+            batch = coarse.shape[0]
+            axes = (Axis(batch, batch, 1), *axes)
+            coarse, fine = (
+                image.insert_axis(0).transpose((0, 2, 1, 3)) for image in (coarse, fine)
+            )
+            weight = weight.insert_axis(2)
+        if len(axes) == 2:
+            axes = (UNIT_AXIS, *axes)
+            coarse, fine, weight = (layout.insert_axis(2) for layout in (coarse, fine, weight))
+        return cls(task, axes, coarse, fine, weight, interleaved)
+
+
+def fold_of(volume: Volume) -> int:
+    """How many channels-last pixels to treat as one, so that an odd channel count makes packs."""
+    width, channels = volume.axes[-1], volume.coarse.shape[1]
+    pack = min(widest_pack(volume.fine, 0), MAX_FOLDED_PACK)
+    fold = gcd(pack // gcd(pack, channels), width.stride, width.kernel, width.low, width.fine)
+    pays = fold * MAX_COPIED_SHARE <= prod(axis.stride for axis in volume.axes)
+    applies = volume.interleaved and width.dilation == 1 and channels == volume.fine.shape[1]
+    return fold if pays and applies else 1
+
+
+def folded(program: Program, volume: Volume, fold: int) -> Volume:
+    """The fine image and the weight keep their memory. The coarse image and the bias are repeated.
+
+    A contraction then gives `fold` partial sums for each coarse value, and takes no bias.
+    """
+    task, (*others, width), (batch, channels, *size) = volume.task, volume.axes, volume.coarse.shape
+    order = channels_last_order(volume.coarse.ndim)
+    if task.kind == "contract":
+        task = task._replace(bias=None)
+    else:
+        coarse = _repeated(program, Buffer(task.coarse.slot, volume.coarse.transpose(order)), fold)
+        task = task._replace(coarse=coarse, bias=task.bias and _repeated(program, task.bias, fold))
+    fine, kernel, stride, low = (
+        n // fold for n in (width.fine, width.kernel, width.stride, width.low)
+    )
+    return Volume(
+        task,
+        (*others, Axis(width.coarse, fine, kernel, stride, 1, low)),
+        Layout.dense((batch, fold * channels, *size), volume.coarse.dtype, order),
+        _folded(volume.fine, 1, fold),
+        _folded(volume.weight, 0, fold),
+        interleaved=True,
+    )
+
+
+def _repeated(program: Program, buffer: Buffer, times: int) -> Buffer:
+    """A copy in which each run of the last axis comes several times."""
+    shape = (*buffer.layout.shape[:-1], times, buffer.layout.shape[-1])
+    view = buffer.layout.insert_axis(len(shape) - 2)._replace(shape=shape)
+    return staged(program, Buffer(buffer.slot, view), Layout.dense(shape, view.dtype))
+
+
+def _folded(layout: Layout, channel_axis: int, fold: int) -> Layout:
+    shape, strides = list(layout.shape), list(layout.strides)
+    shape[channel_axis] *= fold
+    shape[-1] //= fold
+    strides[channel_axis] = layout.dtype.itemsize
+    strides[-1] = shape[channel_axis] * layout.dtype.itemsize
+    return layout._replace(shape=tuple(shape), strides=tuple(strides))

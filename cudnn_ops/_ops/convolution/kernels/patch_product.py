@@ -1,0 +1,117 @@
+"""Plans expanding and contracting on tensor cores, for a layer whose kernel is its stride."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._core.layout import Layout
+from ...._core.program import Buffer, Kernel, Launch, Program
+from ...._planning.launches import (
+    MAX_THREADS,
+    WARP,
+    ceil_div,
+    divisor,
+    even_share,
+    index_type,
+    launch,
+    template,
+)
+from .. import tasks as convolution
+from ..problem import Convolution, Task
+from .patches import GROUPS, MEMBERS, coarse_pixels, matrix_words, pack_of, pixel_words
+
+WARPS = 4  # per block
+BUSY_WARPS = 2048
+
+
+class Schedule(NamedTuple):
+    """patch_product's STRIPS, DEPTH, WIDTH and BLOCKS."""
+
+    strips: int
+    depth: int
+    width: int
+    blocks: int
+
+
+def choose(is_half: bool, inputs: int, outputs: int) -> Schedule:
+    """For that many blocks of columns. A thread has registers for about 128 words or sums."""
+    strips = 1 if is_half else 2  # 32 pixels a warp, or reading the weights takes too long
+    if inputs <= 4:
+        return Schedule(strips, inputs, 1, 3)
+    if inputs <= 8 and not is_half:
+        return Schedule(strips, inputs, 2, 2)
+    width = even_share(outputs, 4 if is_half else 8)
+    depth = even_share(inputs, 4 if width <= 6 else 2)
+    return Schedule(strips, depth, width, 3 if is_half and width <= 2 else 2)
+
+
+class _Product:
+    """Counts of columns are the input's and then the output's."""
+
+    def __init__(self, problem: Convolution, task: Task, last: bool) -> None:
+        self.problem, self.task, self.last = problem, task, last
+        self.expands, self.block = task.kind == "expand", MEMBERS * pack_of(problem)
+        self.source = task.coarse if self.expands else task.fine
+        channels, columns = task.coarse.layout.shape[1], convolution.fine_columns(task)
+        order = 1 if self.expands else -1
+        self.columns = (channels, columns)[::order]
+        self.weight_steps = (columns, 1)[::order]
+        self.forms = ["channels_last"] * 2 if last else ["coarse_planes", "fine_planes"][::order]
+        self.inputs, outputs = (ceil_div(count, self.block) for count in self.columns)
+        self.schedule = choose(problem.dtype.itemsize == 2, self.inputs, outputs)
+        self.outputs = ceil_div(outputs, self.schedule.width) * self.schedule.width
+        self.weights = Layout.dense((self.outputs, self.inputs, self.block**2), problem.dtype)
+        # The offsets of columns past the end are computed, though never used.
+        reach = (
+            self.source.layout.size
+            * ceil_div((self.inputs + self.schedule.depth) * self.block, self.columns[0]),
+            task.target.layout.size * ceil_div(self.outputs * self.block, self.columns[1]),
+        )
+        self.types = (problem.dtype.name, index_type([self.weights], largest=max(reach)))
+
+    def pack(self, weights: Buffer, biases: Buffer) -> Launch:
+        task, packs = self.task, self.weights.size // pack_of(self.problem)
+        taps = prod(axis.stride for axis in self.problem.axes)
+        per_bias = taps if self.expands and not self.last else 1
+        return launch(
+            Kernel("patch_product.cu", template("pack_weights", *self.types)),
+            ceil_div(packs, MAX_THREADS),
+            (MAX_THREADS, 1, 1),
+            (task.weight, task.bias, weights, biases),
+            (self.columns, self.weight_steps, packs),
+            map(divisor, (self.inputs, per_bias, task.target.layout.shape[1])),
+        )
+
+    def multiply(self, weights: Buffer, biases: Buffer) -> Launch:
+        problem, task, (strips, depth, width, resident) = self.problem, self.task, self.schedule
+        tiles = ceil_div(coarse_pixels(task), WARPS * strips * GROUPS * pack_of(problem) // 2)
+        rounds, held = self.outputs // width, self.inputs == depth
+        span = ceil_div(rounds, ceil_div(BUSY_WARPS, tiles * WARPS)) if held else 1
+        spans = ceil_div(rounds, span)
+        forms = (f"Form::{form}" for form in self.forms)
+        name = template("patch_product", *self.types, *forms, strips, depth, width, held, resident)
+        return launch(
+            Kernel("patch_product.cu", name),
+            tiles * spans,
+            (WARP, WARPS, 1),
+            (self.source, weights, biases, task.target),
+            pixel_words(problem, task),
+            matrix_words(problem, self.source.layout, not self.expands, self.last),
+            matrix_words(problem, task.target.layout, self.expands, self.last),
+            (tiles * spans, self.inputs, self.outputs, span * width, divisor(spans)),
+        )
+
+
+def add_task(program: Program, problem: Convolution, task: Task) -> None:
+    order = convolution.image_order(task.coarse, task.fine)
+    with (
+        convolution.packed(program, task, {"coarse": order, "fine": order}, aligned=True) as task,
+        convolution.packed(program, task, {"weight": order}) as task,
+    ):
+        product = _Product(problem, task, last=order is not None)
+        weights = program.allocate(product.weights)
+        biases = program.allocate(
+            Layout.dense((product.outputs, product.block), np.dtype(np.float32))
+        )
+        program.steps += [product.pack(weights, biases), product.multiply(weights, biases)]

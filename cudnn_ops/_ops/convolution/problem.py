@@ -1,0 +1,197 @@
+"""conv_transpose, conv and their gradients: each is a few tasks on one geometry."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+from ..._core import checks
+from ..._core.images import ImageAxes
+from ..._core.layout import DType, Layout, Shape, channels_last_order, has_channels_innermost
+from ..._core.program import Buffer
+from .geometry import Axis, conv_axes, transposed_axes
+
+Kind = Literal["expand", "contract", "correlate"]
+
+
+class Options(NamedTuple):
+    """As the caller gave them, through `checks.integers`. They come as a tuple in this order."""
+
+    stride: Any
+    padding: Any
+    output_padding: Any
+    output_size: Any
+    dilation: Any
+    groups: Any
+    allow_tf32: Any
+    channels_last: Any
+    deterministic: Any
+    wrt: Any = None
+
+
+class Task(NamedTuple):
+    """Expanding writes `fine`, contracting `coarse`, and correlating `weight`.
+
+    Images are (N, C, *spatial). The weight is (coarse channels, fine channels per group, *kernel).
+    """
+
+    kind: Kind
+    coarse: Buffer
+    fine: Buffer
+    weight: Buffer
+    bias: Buffer | None = None
+
+    @property
+    def target_name(self) -> str:
+        return {"expand": "fine", "contract": "coarse", "correlate": "weight"}[self.kind]
+
+    @property
+    def target(self) -> Buffer:
+        target: Buffer = getattr(self, self.target_name)
+        return target
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has no product to compute."""
+        return not (self.coarse.layout.size and self.fine.layout.size)
+
+
+@dataclass(frozen=True)
+class Convolution:
+    axes: tuple[Axis, ...]
+    groups: int
+    input_channels: int
+    dtype: DType
+    allow_tf32: bool
+    channels_last: bool
+    deterministic: bool
+    operands: int
+    results: tuple[Layout | None, ...]  # with the caller's axes
+    tasks: tuple[Task, ...]
+    bias_gradient: tuple[Buffer, Buffer] | None = None  # dy and dbias
+
+    @property
+    def is_depthwise(self) -> bool:
+        return self.groups == self.input_channels
+
+
+def forward(
+    transposed: bool, x: Layout, w: Layout, bias: Layout | None, out: Layout | None, *given: Any
+) -> Convolution:
+    problem, image, y = _describe(transposed, x, w, bias, Options(*given))
+    axes = ImageAxes(problem.channels_last)
+    y = axes.target(y, out)
+    task = _apply(transposed, Buffer(0, image), Buffer(3, y), Buffer(1, w))
+    return replace(
+        problem, results=(axes.outward(y),), tasks=(task._replace(bias=bias and Buffer(2, bias)),)
+    )
+
+
+def backward(
+    transposed: bool,
+    dy: Layout,
+    x: checks.Operand,
+    w: checks.Operand,
+    bias: checks.Operand | None,
+    *given: Any,
+) -> Convolution:
+    options = Options(*given)
+    wanted = checks.wanted_gradients(
+        options.wrt, ("x", "w") if bias is None else ("x", "w", "bias")
+    )
+    checks.require_float("dy", dy)
+    if "x" in wanted:
+        checks.require_values("w", w, "for the gradient of x")
+    if "w" in wanted:
+        checks.require_values("x", x, "for the gradient of w")
+    x_layout = checks.stand_in("x", x, dy.dtype)
+    w_layout = checks.stand_in("w", w, x_layout.dtype)
+    bias = None if bias is None else checks.stand_in("bias", bias, x_layout.dtype)
+    problem, image, y = _describe(transposed, x_layout, w_layout, bias, options)
+    axes = ImageAxes(problem.channels_last)
+    upstream, dx = Buffer(0, axes.matched("dy", dy, y)), axes.gradient(x, dy)
+
+    w_order = channels_last_order(w_layout.ndim) if has_channels_innermost(w_layout) else None
+    dw = Layout.dense(w_layout.shape, dy.dtype, w_order)
+    dbias = Layout.dense(y.shape[1:2], dy.dtype)
+    tasks = []
+    if "x" in wanted:
+        tasks.append(_apply(not transposed, upstream, Buffer(4, dx), Buffer(2, w_layout)))
+    if "w" in wanted:
+        tasks.append(
+            _apply(transposed, Buffer(1, image), upstream, Buffer(5, dw))._replace(kind="correlate")
+        )
+    results = {"x": axes.outward(dx), "w": dw, "bias": dbias}
+    return replace(
+        problem,
+        operands=7,
+        results=tuple(layout if name in wanted else None for name, layout in results.items()),
+        tasks=tuple(tasks),
+        bias_gradient=(upstream, Buffer(6, dbias)) if "bias" in wanted else None,
+    )
+
+
+def _apply(transposed: bool, source: Buffer, target: Buffer, weight: Buffer) -> Task:
+    if transposed:
+        return Task("expand", source, target, weight)
+    return Task("contract", target, source, weight)
+
+
+def _describe(
+    transposed: bool, x: Layout, w: Layout, bias: Layout | None, options: Options
+) -> tuple[Convolution, Layout, Layout]:
+    """The problem without tasks, then x and a fresh y, both as (N, C, *spatial)."""
+    axes = ImageAxes(checks.flag("channels_last", options.channels_last))
+    axes.require_spatial_axes(x)
+    checks.require_float("x", x)
+    for name, array in (("w", w), ("bias", bias)):
+        if array is not None and array.dtype.name != x.dtype.name:
+            raise TypeError(f"{name} must have x's type {x.dtype}, got {array.dtype}")
+    image = axes.inward(x)
+    channels = _output_channels(transposed, image.shape, w.shape, options.groups)
+    if bias is not None and bias.shape != (channels,):
+        raise ValueError(
+            f"bias must have shape ({channels},), one value per output channel; got {bias.shape}"
+        )
+
+    common = (image.shape[2:], w.shape[2:], options.stride, options.padding, options.dilation)
+    if transposed:
+        geometry = transposed_axes(*common, options.output_padding, options.output_size)
+    else:
+        geometry = conv_axes(*common)
+    shape = (
+        image.shape[0],
+        channels,
+        *(axis.fine if transposed else axis.coarse for axis in geometry),
+    )
+    checks.addressable("stride, dilation or padding", shape, x.dtype)
+    problem = Convolution(
+        axes=tuple(geometry),
+        groups=options.groups,
+        input_channels=image.shape[1],
+        dtype=x.dtype,
+        allow_tf32=checks.flag("allow_tf32", options.allow_tf32),
+        channels_last=axes.channels_last,
+        deterministic=checks.flag("deterministic", options.deterministic),
+        operands=4,
+        results=(),
+        tasks=(),
+    )
+    return problem, image, axes.result(shape, x.dtype, like=image)
+
+
+def _output_channels(transposed: bool, x: Shape, w: Shape, groups: Any) -> int:
+    if not isinstance(groups, int) or not 1 <= groups <= checks.MAX_STEP or x[1] % groups:
+        raise ValueError(
+            f"groups must be a positive divisor of x's {x[1]} channels, got {groups!r}"
+        )
+    form = (
+        f"({x[1]}, C_out / groups, *kernel)"
+        if transposed
+        else f"(C_out, {x[1] // groups}, *kernel)"
+    )
+    if len(w) != len(x) or 0 in w[2:] or x[1] != (w[0] if transposed else w[1] * groups):
+        raise ValueError(
+            f"w must have shape {form}, with {len(x) - 2} kernel sizes of 1 or more; got {w}"
+        )
+    if w[0] % groups:
+        raise ValueError(f"groups must divide w's {w[0]} output channels, got {groups}")
+    return w[1] * groups if transposed else w[0]

@@ -1,0 +1,184 @@
+"""Plans nearest resize and its gradient."""
+
+from math import gcd, prod
+from typing import NamedTuple
+
+from ...._core.layout import Layout
+from ...._core.program import Buffer, Kernel, Program
+from ...._planning.copy import aligned
+from ...._planning.launches import (
+    MAX_THREADS,
+    ceil_div,
+    divisor,
+    index_type,
+    launch,
+    span,
+    template,
+)
+from ...._planning.walk import Axis, in_words, merged
+from ..problem import Resize
+from ..rules import ExactMap, Float32Map
+from .index_maps import UNMAPPED_WORDS, IndexMap, MapKind
+
+MAX_LOADS = 32  # in flight per thread
+BYTES_IN_FLIGHT = 32  # per thread
+SUMMED_BYTES = 32  # the same going backward, where a thread has several rounds of loads
+MAX_LAYERS = 8
+MAX_ROUNDS = 4  # of layers per block, forward
+MAX_SUMMED_LOADS = 4
+MAX_FACTOR = 8  # that is unrolled
+
+
+class _Walk(NamedTuple):
+    """The axes of a launch, in elements of `word` bytes."""
+
+    word: int
+    alignment: int  # in elements
+    layers: Axis
+    places: list[Axis]  # the fastest first
+
+
+def plan(problem: Resize) -> Program | str:
+    program = Program(3 if problem.backward else 2)
+    if problem.y.layout.size == 0:
+        return program.zero([problem.x] if problem.backward else [])
+    maps: list[IndexMap | None] = [None, None]
+    for rule, inputs in zip(problem.rules, problem.x.layout.shape[2:], strict=True):
+        if not isinstance(rule.sources, ExactMap | Float32Map):
+            return "only the reference rounds indices by this rule"
+        maps.append(IndexMap.of(rule.sources, inputs, rule.size))
+    (_add_backward if problem.backward else _add_forward)(program, problem, maps)
+    return program
+
+
+def _axes(source: Layout, target: Layout, maps: list[IndexMap | None]) -> list[Axis]:
+    """In bytes, the target's fastest first."""
+    return merged(
+        Axis(target.shape[i], source.strides[i], target.strides[i], maps[i])
+        for i in reversed(target.order)
+    )
+
+
+def _walk(axes: list[Axis], word: int, alignment: int) -> _Walk:
+    first_mapped = next(i for i, axis in enumerate(axes) if axis.map)
+    outer = [i for i in range(first_mapped, len(axes)) if axes[i].map is None]
+    layers = axes.pop(max(outer, key=lambda i: axes[i].size)) if outer else Axis(1, 0, 0)
+    return _Walk(word, alignment // word, layers, axes)
+
+
+def _add_forward(program: Program, problem: Resize, maps: list[IndexMap | None]) -> None:
+    x, y = problem.x.layout, problem.y.layout
+    axes = _axes(x, y, maps)
+    # Bytes that stay together, such as a pixel's channels, move as the widest words that fit.
+    word, axes = in_words(axes, x.dtype.itemsize, gcd(x.alignment, y.alignment))
+    walk = _walk(axes, word, y.alignment)
+
+    dense, count = 0, 1
+    while dense < len(walk.places) and walk.places[dense].target == count:
+        count, dense = count * walk.places[dense].size, dense + 1
+    pack = gcd(
+        walk.alignment, count, *(axis.target for axis in (walk.layers, *walk.places[dense:]))
+    )
+    in_row = walk.places[0].size % pack == 0
+    repeat = _repeat(walk, pack, x.alignment // word) if in_row else 0
+    loads = MAX_LOADS if repeat else MAX_LOADS // pack
+    packs = max(min(BYTES_IN_FLIGHT // (pack * word), loads, MAX_LAYERS), 1)
+    layers = min(walk.layers.size, packs)
+    items = packs // layers if in_row else 1
+    # Finding a pack's sources costs more the more elements it has, so more layers share it.
+    rounds = 1 if repeat else min(ceil_div(pack, 2), MAX_ROUNDS)
+    counts = (items, layers, pack, in_row, repeat)
+    _add_launch(
+        program,
+        "resize_forward",
+        f"uint{8 * word}",
+        (problem.x, problem.y),
+        walk,
+        counts,
+        pack,
+        items,
+        rounds * layers,
+    )
+
+
+def _repeat(walk: _Walk, pack: int, alignment: int) -> int:
+    """The whole factor of the fastest axis, if a pack of the target repeats one of the source."""
+    first, *others = walk.places
+    factor = first.map.repeats if first.map else 0
+    if not factor or pack % factor or first.source != 1 or pack == 1:
+        return 0
+    common = gcd(alignment, *(axis.source for axis in (walk.layers, *others)))
+    return factor if common % (pack // factor) == 0 else 0
+
+
+def _add_backward(program: Program, problem: Resize, maps: list[IndexMap | None]) -> None:
+    dy, dx = aligned(program, problem.y), problem.x
+    itemsize = dx.layout.dtype.itemsize
+    axes = _axes(dy.layout, dx.layout, maps)
+    walk = _walk([axis.in_units(itemsize) for axis in axes], itemsize, dy.layout.alignment)
+    first, *others = walk.places
+    # A whole factor on the fastest axis needs no map, and lets a thread load whole packs.
+    wide = first.map.repeats if first.map else 1
+    steps = [step for axis in (walk.layers, *others) for step in axis.steps]
+    loaded = gcd(walk.alignment, first.size * wide, *steps[::2])
+    pack = 1
+    if first.steps == (1, 1) and 0 < wide <= MAX_FACTOR:
+        pack = gcd(loaded // wide, *steps[1::2]) if loaded % wide == 0 else 1
+        walk = walk._replace(places=[Axis(first.size, wide, 1), *others])
+    else:
+        wide = 1
+    loaded = gcd(loaded, pack * wide)
+    loads = min(SUMMED_BYTES // (loaded * itemsize), MAX_SUMMED_LOADS)
+    layers = min(walk.layers.size, ceil_div(loads * loaded, pack * wide))
+    _add_launch(
+        program,
+        "resize_backward",
+        dx.layout.dtype.name,
+        (dy, dx),
+        walk,
+        (layers, pack, wide, loaded),
+        pack,
+        1,
+        layers,
+    )
+
+
+def _add_launch(
+    program: Program,
+    name: str,
+    element: str,
+    buffers: tuple[Buffer, Buffer],
+    walk: _Walk,
+    counts: tuple[int, ...],
+    pack: int,
+    items: int,
+    block_layers: int,
+) -> None:
+    index = index_type([], largest=max(span(buffer.layout, walk.word) for buffer in buffers))
+    backward = name == "resize_backward"
+    axes = [
+        (divisor(a.size), *a.steps, a.map.words(index, backward) if a.map else UNMAPPED_WORDS)
+        for a in walk.places
+    ]
+    kinds = sum(a.map.kind * len(MapKind) ** i for i, a in enumerate(walk.places) if a.map)
+
+    places = prod(axis.size for axis in walk.places) // pack
+    place_blocks = ceil_div(places, items * MAX_THREADS)
+    blocks = place_blocks * ceil_div(walk.layers.size, block_layers)
+    program.steps.append(
+        launch(
+            Kernel("resize.cu", template(name, element, index, len(axes), kinds, *counts)),
+            blocks,
+            (MAX_THREADS, 1, 1),
+            buffers,
+            (
+                blocks,
+                places,
+                walk.layers.size,
+                block_layers,
+                walk.layers.source,
+                walk.layers.target,
+            ),
+            (divisor(place_blocks), axes),
+        )
+    )

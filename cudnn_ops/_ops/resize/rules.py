@@ -1,0 +1,135 @@
+"""Which input index each output index of a nearest resize reads."""
+
+import functools
+import math
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.layout import Array, Shape
+
+# Up to these sizes, float32 rounding cannot move an index across a multiple of a whole scale.
+EXACT_FACTOR_OUTPUTS = 2**23
+ROUNDED_FACTOR_OUTPUTS = 2**21  # where the factor is itself rounded, upwards
+
+
+class Ratio(NamedTuple):
+    """A Fraction is too slow to hash for a cache key."""
+
+    numerator: int
+    denominator: int
+
+
+@dataclass(frozen=True)
+class ExactMap:
+    """Output i reads floor(i / scale), or if it is centred, floor((i + 1/2) / scale)."""
+
+    scale: Fraction
+    centred: bool
+
+    def __call__(self, outputs: Array) -> Array:
+        numerator, denominator = self.scale.as_integer_ratio()
+        if 2 * max(len(outputs) * denominator, numerator) >= 2**63:
+            outputs = outputs.astype(object)
+        return (2 * outputs + self.centred) * denominator // (2 * numerator)
+
+
+@dataclass(frozen=True)
+class Float32Map:
+    """Multiplies i, or i + 1/2, by the factor, or divides by it. Each step rounds to float32."""
+
+    factor: np.float32
+    centred: bool = False
+    divides: bool = False
+
+    def __call__(self, outputs: Array) -> Array:
+        centres = outputs.astype(np.float32) + np.float32(self.centred / 2)
+        return (centres / self.factor if self.divides else centres * self.factor).astype(np.int64)
+
+    def only_repeats(self, inputs: int, outputs: int) -> bool:
+        """Whether it is sure to read every input the same number of times."""
+        times, remainder = divmod(outputs, inputs)
+        if remainder or self.factor != np.float32(times if self.divides else 1 / times):
+            return False
+        if self.divides or float(self.factor) * times == 1:
+            return outputs <= EXACT_FACTOR_OUTPUTS
+        return float(self.factor) * times > 1 and outputs <= ROUNDED_FACTOR_OUTPUTS
+
+
+class AxisRule(NamedTuple):
+    argument: str  # that set the size
+    size: int
+    sources: Callable[[Array], Array]  # from output indices to input indices, never decreasing
+
+
+def fractions(scale: Any) -> Ratio | tuple[Ratio, ...]:
+    """One scale or several, each as the simplest fraction that it rounds from."""
+    if isinstance(scale, np.ndarray):
+        scale = tuple(scale) if scale.ndim else scale[()]
+    try:
+        return tuple(map(_ratio, scale)) if isinstance(scale, (tuple, list)) else _ratio(scale)
+    except TypeError:
+        given = f"{scale!r} ({type(scale).__name__})"
+        raise TypeError(
+            f"scale must consist of real numbers, such as floats; got {given}"
+        ) from None
+
+
+def require_positive(name: str, number: Any) -> None:
+    if not isinstance(number, numbers.Real):
+        raise TypeError(f"{name} must consist of real numbers, got {number!r}")
+    if number <= 0 or not number < math.inf:
+        raise ValueError(f"{name} must be positive and finite, got {number!r}")
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _ratio(number: Any) -> Ratio:
+    require_positive("scale", number)
+    return Ratio(*_simplest(number).as_integer_ratio())
+
+
+def _simplest(number: Any) -> Fraction:
+    if isinstance(number, numbers.Rational):
+        return Fraction(int(number.numerator), int(number.denominator))
+    own = number if isinstance(number, np.floating) else np.float64(number)
+    exact = Fraction(*own.as_integer_ratio())
+    if exact.denominator == 1:
+        return exact
+    below, above = (np.nextafter(own, type(own)(end)) for end in (0, np.inf))
+    return _simplest_between(
+        *((exact + Fraction(*n.as_integer_ratio())) / 2 for n in (below, above))
+    )
+
+
+def _simplest_between(low: Fraction, high: Fraction) -> Fraction:
+    """By continued fractions: the ends share their terms up to one where an integer fits."""
+    whole = math.floor(low)
+    if whole == low or whole + 1 <= high:
+        return Fraction(math.ceil(low))
+    return whole + 1 / _simplest_between(1 / (high - whole), 1 / (low - whole))
+
+
+def exact_rules(inputs: Shape, size: Any, scale: Any, rule: Any) -> list[AxisRule]:
+    """`size` is from `checks.integers`, and `scale` from `fractions`."""
+    centred = checks.choice("rule", rule, ("floor", "center")) == "center"
+    if (size is None) == (scale is None):
+        given = "neither" if size is None else "both"
+        raise ValueError(f"exactly one of size and scale must be given, got {given}")
+    if scale is None:
+        sizes = checks.per_axis("size", size, len(inputs), 0)
+        scales = tuple(Fraction(out, n or 1) for out, n in zip(sizes, inputs, strict=True))
+    else:
+        ratios = (scale,) * len(inputs) if isinstance(scale, Ratio) else scale
+        scales = tuple(Fraction(*ratio) for ratio in ratios)
+        if len(scales) != len(inputs):
+            raise ValueError(
+                f"scale must be one number or {len(inputs)}, one per axis; got {len(scales)}"
+            )
+        sizes = tuple(math.floor(n * s) for n, s in zip(inputs, scales, strict=True))
+    name = "size" if scale is None else "scale"
+    return [AxisRule(name, out, ExactMap(s, centred)) for out, s in zip(sizes, scales, strict=True)]

@@ -1,0 +1,157 @@
+"""Plans the sampler's gradients, by the route that sampling_routes chooses."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ...._core.layout import DType, Layout, channels_last_order
+from ...._core.program import NULL, Buffer, Kernel, Program
+from ...._planning.channels import sum_channels
+from ...._planning.copy import written_through
+from ...._planning.launches import MAX_THREADS, WARP, ceil_div, divisor, launch, template
+from ...._planning.tiling import Tiling
+from ..problem import Sampling
+from . import routes as sampling_routes
+from . import schedules as sampling_schedule
+from .coordinates import grid_addressing, partial_sums, source_words
+from .gather import add_gather
+from .routes import Route
+from .sampler import (
+    image_words,
+    ready_image,
+    ready_points,
+    ready_source,
+    sampler_type,
+    tile_points,
+    work_type,
+)
+from .schedules import Schedule
+
+
+def add_backward(program: Program, problem: Sampling) -> None:
+    source, dy = ready_source(program, problem), ready_points(program, problem.y, 2, problem.rank)
+    problem = replace(problem, source=source, y=dy)
+    route, spent = sampling_routes.route(problem), None
+    if problem.dx and route == Route.GATHER:
+        spent = add_gather(program, problem, problem.dx)
+        problem = replace(problem, dx=None)
+    elif problem.dx and route == Route.TURNS:
+        _add_turns(program, problem, problem.dx)
+        problem = replace(problem, dx=None)
+    if problem.dx or problem.dsource:
+        _add_pass_over_points(program, problem, route == Route.WINDOW, spent)
+
+
+def _add_pass_over_points(
+    program: Program, problem: Sampling, windowed: bool, spent: Buffer | None
+) -> None:
+    """One launch for the source's gradient and for a dx that atomics sum."""
+    repacks = sampling_schedule.repacks(problem)
+    reads_x = problem.dsource is not None and problem.mode != "nearest"
+    x = ready_image(program, problem, repacks) if reads_x else problem.x._replace(slot=NULL)
+    with ExitStack() as finish:
+        dx = problem.dx and finish.enter_context(summed_image(program, problem.dx, repacks))
+        problem = replace(problem, x=x, dx=dx)
+        schedule = (sampling_routes.window if windowed else sampling_routes.backward)(problem)
+        tiling = _bricks(problem, schedule) if windowed else tile_points(problem, schedule)
+        dsource, gradient = finish.enter_context(_source_gradient(program, problem, tiling, spent))
+        problem = replace(problem, dsource=dsource)
+        step = launch(
+            _kernel(problem, schedule),
+            tiling.blocks,
+            tiling.block,
+            (problem.y, problem.x, problem.source, dx, dsource),
+            tiling.words(),
+            source_words(problem),
+            image_words(problem),
+            problem.y.layout.steps,
+            (dx or x).layout.steps,
+            gradient,
+        )
+        program.steps.append(step._replace(shared=schedule.shared))
+
+
+def _kernel(problem: Sampling, schedule: Schedule) -> Kernel:
+    types, dsource = (sampler_type(problem), work_type(problem, schedule)), bool(problem.dsource)
+    if not (problem.dx and schedule.shared):
+        name = template("sample_backward", *types, bool(problem.dx), dsource)
+        return Kernel("sample_backward.cu", name)
+    interleaved = not problem.dx.layout.is_dense()
+    shape = (schedule.width, schedule.height, schedule.shared)
+    brick = template("Brick", problem.channels, interleaved, *shape)
+    return Kernel("sample_windowed.cu", template("sample_windowed", *types, brick, dsource))
+
+
+def _bricks(problem: Sampling, schedule: Schedule) -> Tiling:
+    tiles = tuple(map(ceil_div, problem.points, schedule.brick(problem.rank)))
+    blocks = problem.batch * prod(tiles)
+    return Tiling(problem.batch, problem.points, (1, MAX_THREADS, 1), tiles, 1, blocks)
+
+
+@contextmanager
+def _source_gradient(
+    program: Program, problem: Sampling, tiling: Tiling, spent: Buffer | None
+) -> Iterator[tuple[Buffer | None, Any]]:
+    """Gives where the kernel is to put the source's gradient, and the words of GradientParams."""
+    target, position = problem.dsource, problem.position_type
+
+    def of_grid(dgrid: Buffer, shared: bool) -> tuple[Buffer, Any]:
+        dgrid = ready_points(program, dgrid, 1, problem.rank)
+        return dgrid, (grid_addressing(dgrid.layout, problem.components), shared)
+
+    if target is None:
+        yield None, tiling.blocks if problem.is_matrix else of_grid(problem.source, False)[1]
+    elif problem.is_matrix:
+        with partial_sums(program, target, problem.components, position, tiling.blocks) as sums:
+            yield sums, tiling.blocks
+    elif target.layout.shape[0] == problem.batch:
+        yield of_grid(target, False)
+    elif not problem.deterministic:
+        with _summed(program, target, position, None) as sums:
+            yield of_grid(sums, True)
+    else:
+        layout = Layout.dense((problem.batch, *target.layout.shape[1:]), position)
+        each = program.reuse(spent, layout) if spent else program.allocate(layout)
+        program.zero([each])
+        yield of_grid(each, True)  # every sum has one term
+        rows = Layout.dense((problem.batch, target.layout.size), position)
+        sum_channels(program, Buffer(each.slot, rows), target)
+
+
+@contextmanager
+def _summed(
+    program: Program, result: Buffer, dtype: DType, order: tuple[int, ...] | None
+) -> Iterator[Buffer]:
+    """Gives a zeroed array of `dtype` for atomic sums, which end up in `result`."""
+    layout = Layout.dense(result.layout.shape, dtype, order)
+    fits = dtype == result.layout.dtype and result.layout.is_dense(order)
+    with written_through(program, result, None if fits else layout) as sums:
+        program.zero([sums])
+        yield sums
+
+
+def summed_image(program: Program, dx: Buffer, repacks: bool) -> AbstractContextManager[Buffer]:
+    order = channels_last_order(dx.layout.ndim) if repacks else dx.layout.order
+    return _summed(program, dx, np.promote_types(dx.layout.dtype, np.float32), order)
+
+
+def _add_turns(program: Program, problem: Sampling, dx: Buffer) -> None:
+    planes, warps = problem.batch * problem.channels, MAX_THREADS // WARP // 2
+    name = template("splat_in_turns", sampler_type(problem), work_type(problem, Schedule(1, 1)))
+    with summed_image(program, dx, repacks=False) as sums:
+        step = launch(
+            Kernel("splat_in_turns.cu", name),
+            ceil_div(planes, warps),
+            (WARP, warps, 1),
+            (problem.y, problem.source, sums),
+            (planes, prod(problem.points)),
+            map(divisor, (problem.channels, *problem.points)),
+            source_words(problem),
+            image_words(problem),
+            (problem.y.layout.steps, sums.layout.steps),
+        )
+        program.steps.append(step)

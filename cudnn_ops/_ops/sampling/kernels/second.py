@@ -1,0 +1,83 @@
+"""Plans the sampler's second derivative."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from ...._core.layout import Layout, channels_last_order
+from ...._core.program import Buffer, Kernel, Launch, Program
+from ...._planning.copy import aligned, read_as
+from ...._planning.launches import WARP, launch, template
+from ...._planning.tiling import tile
+from ..problem import Sampling
+from ..second_problem import SecondDerivative
+from .backward import summed_image
+from .coordinates import grid_addressing, source_words
+from .gather import add_gather
+from .sampler import image_words, ready_points, sampler_type
+
+LANES = 8  # threads per point, from that many channels on: a 32-byte sector of float32 per tap
+
+
+def plan(problem: SecondDerivative) -> Program:
+    first, program = problem.first, Program(problem.operands)
+    if first.y.layout.size == 0 or first.mode == "nearest" or not any(problem.results):
+        return program.zero([problem.ddy, first.dx, first.dsource])
+
+    def points(buffer: Buffer | None, axis: int) -> Buffer | None:
+        return buffer and ready_points(program, buffer, axis, first.rank)
+
+    x = first.x.layout
+    # Lanes want a pixel's channels side by side. A copy pays once each pixel is likely to be read.
+    repacks = _lanes(first) > 1 and first.y.layout.size >= x.size
+    order = channels_last_order(x.ndim) if repacks else None
+    ready = replace(
+        first,
+        source=ready_points(program, first.source, 1, first.rank),
+        y=ready_points(program, first.y, 2, first.rank),
+        dsource=points(first.dsource, 1),
+    )
+    if problem.ddy or first.dsource:
+        packed = Layout.dense(x.shape, x.dtype, order)
+        image = read_as(program, first.x, packed) if repacks else aligned(program, first.x)
+        ready = replace(ready, x=image)
+    direction = ready_points(program, problem.direction, 1, first.rank)
+    if first.dx and first.deterministic:
+        dense = Layout.dense(direction.layout.shape, direction.layout.dtype)
+        add_gather(program, ready, first.dx, read_as(program, direction, dense))
+        ready = replace(ready, dx=None)
+    if problem.ddy or ready.dx or ready.dsource:
+        with summed_image(program, ready.dx, repacks) if ready.dx else nullcontext() as sums:
+            step = _launch(replace(ready, dx=sums), direction, points(problem.ddy, 2))
+            program.steps.append(step)
+    return program
+
+
+def _lanes(problem: Sampling) -> int:
+    """They set the order of the sum over channels, which must not follow the layout."""
+    return LANES if problem.channels >= LANES else 1
+
+
+def _launch(problem: Sampling, direction: Buffer, ddy: Buffer | None) -> Launch:
+    grids, lanes = problem.source.layout.shape[0], _lanes(problem)
+    tiling = tile(
+        grids, problem.points, points=1, lanes=lanes, width=WARP // lanes, may_be_flat=True
+    )
+    sampler = sampler_type(problem, direction, ddy)
+    results = (ddy, problem.dx, problem.dsource)
+    name = template("sample_second", sampler, *(result is not None for result in results))
+    return launch(
+        Kernel("sample_second.cu", name),
+        tiling.blocks,
+        tiling.block,
+        (problem.y, problem.x, problem.source, direction, *results),
+        tiling.words(),
+        source_words(problem),
+        image_words(problem),
+        [image.layout.steps for image in (problem.y, ddy or problem.y, problem.dx or problem.x)],
+        grid_addressing(direction.layout, problem.components),
+        grid_addressing((problem.dsource or direction).layout, problem.components),
+        np.array(problem.grid_scaling()[1], problem.position_type),
+        problem.batch // grids,
+    )

@@ -1,0 +1,139 @@
+"""grid_sample, spatial_transformer and their gradients. Sums are float64."""
+
+import itertools
+from collections.abc import Iterator
+from functools import reduce
+
+import numpy as np
+
+from ...._core.checks import is_float
+from ...._core.chunks import Sites, add_rows, own_batch, site_chunks
+from ...._core.layout import Array
+from ..problem import Sampling
+from .coordinates import Grid, Matrix
+from .taps import Tap, find_taps
+
+Corner = tuple[Tap, ...]  # one tap of each axis
+
+
+class Points:
+    """A chunk of output points, placed in the image. Images are (N, *spatial, C) here."""
+
+    def __init__(self, problem: Sampling, source: Grid | Matrix, sites: Sites) -> None:
+        self.problem, self.sites = problem, sites
+        position = source.locate(sites)
+        self.axes = [
+            find_taps(position[:, a], size, problem.mode, problem.padding[a], problem.align_corners)
+            for a, size in enumerate(problem.pixels)
+        ]
+        self.undefined = np.any([axis.undefined for axis in self.axes], axis=0)
+        # Where every tap reads the fill, the value is the fill and has no slope.
+        reached = [np.any([tap.inside for tap in axis.taps], axis=0) for axis in self.axes]
+        self.outside = ~np.all(reached, axis=0)
+
+    def corners(self) -> Iterator[Corner]:
+        return itertools.product(*(axis.taps for axis in self.axes))
+
+    def index(self, image: Array, corner: Corner) -> tuple[Array, ...]:
+        return (own_batch(image, self.sites[0]), *(tap.index for tap in corner))
+
+    def read(self, x: Array, corner: Corner) -> Array:
+        pixels = x[self.index(x, corner)]
+        pixels[~_inside(corner)] = 0
+        pixels[reduce(np.logical_or, (tap.filled for tap in corner))] = self.problem.fill
+        return pixels
+
+    def sample(self, x: Array) -> Array:
+        values: Array
+        if self.problem.mode == "nearest":
+            values = self.read(x, next(self.corners()))
+        else:
+            values = sum(_weight(c) * self.read(x, c).astype(np.float64) for c in self.corners())
+            if not is_float(x.dtype):
+                values = np.clip(np.rint(values), np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        values[self.outside] = self.problem.fill
+        values[self.undefined] = np.nan if is_float(x.dtype) else self.problem.fill
+        return values
+
+    def add(self, dx: Array, corner: Corner, values: Array) -> None:
+        """The adjoint of `read`."""
+        live = _inside(corner) & ~self.undefined
+        rows: Array = np.ravel_multi_index(self.index(dx, corner), dx.shape[:-1])
+        add_rows(dx.reshape(-1, dx.shape[-1]), rows[live], values[live])
+
+    def splat(self, dy: Array, dx: Array) -> None:
+        for corner in self.corners():
+            self.add(dx, corner, _weight(corner) * dy)
+
+    def differentiate(self, dy: Array, x: Array | None) -> Array:
+        """The gradient of each position."""
+        dposition = np.zeros((len(dy), len(self.axes)))
+        if self.problem.mode != "nearest":
+            dots = np.array(
+                [(self.read(x, c).astype(np.float64) * dy).sum(1) for c in self.corners()]
+            )
+            dots = dots.reshape(*(len(axis.taps) for axis in self.axes), -1)
+            for a, own in enumerate(self.axes):
+                part: Array = dots
+                for axis in self.axes:
+                    factors = (tap.slope if axis is own else tap.weight for tap in axis.taps)
+                    part = sum(factor * row for factor, row in zip(factors, part, strict=True))
+                dposition[:, a] = np.where(own.clamped | self.outside, 0, part)
+        dposition[self.undefined] = np.nan
+        return dposition
+
+
+def _inside(corner: Corner) -> Array:
+    return reduce(np.logical_and, (tap.inside for tap in corner))
+
+
+def _weight(corner: Corner) -> Array:
+    return reduce(np.multiply, (tap.weight for tap in corner))[:, None]
+
+
+def channels_last(problem: Sampling, image: Array | None) -> Array:
+    return image if image is None or problem.channels_last else np.moveaxis(image, 1, -1)
+
+
+def point_chunks(problem: Sampling, source: Grid | Matrix) -> Iterator[Points]:
+    for sites in site_chunks((problem.batch, *problem.points), problem.channels):
+        yield Points(problem, source, sites)
+
+
+def forward(problem: Sampling, x: Array, coordinates: Array, y: Array) -> None:
+    if y.size == 0:
+        return
+    x, y = channels_last(problem, x), channels_last(problem, y)
+    source = (Matrix if problem.is_matrix else Grid)(problem, coordinates, None)
+    for points in point_chunks(problem, source):
+        y[points.sites] = points.sample(x)
+
+
+def backward(
+    problem: Sampling,
+    dy: Array,
+    x: Array | None,
+    coordinates: Array,
+    dx: Array | None,
+    dcoordinates: Array | None,
+) -> None:
+    if dy.size == 0:
+        for gradient in (dx, dcoordinates):
+            if gradient is not None:
+                gradient[...] = 0
+        return
+    dy, x, dx = (channels_last(problem, image) for image in (dy, x, dx))
+    source = (Matrix if problem.is_matrix else Grid)(problem, coordinates, dcoordinates)
+    # Twice the width of dx is accurate enough, and keeps the memory within three times its size.
+    sums = (
+        None if dx is None else np.zeros(dx.shape, np.float32 if dx.itemsize == 2 else np.float64)
+    )
+    for points in point_chunks(problem, source):
+        upstream = dy[points.sites].astype(np.float64)
+        if sums is not None:
+            points.splat(upstream, sums)
+        if dcoordinates is not None:
+            source.add_gradient(points.sites, points.differentiate(upstream, x))
+    source.finish_gradient()
+    if dx is not None:
+        dx[...] = sums

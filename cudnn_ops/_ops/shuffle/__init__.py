@@ -1,0 +1,1 @@
+"""Moving blocks of pixels into channels, and back."""

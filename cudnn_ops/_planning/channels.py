@@ -1,0 +1,91 @@
+"""Per-channel passes over a dense image: adding a bias, and summing."""
+
+from math import gcd, prod
+
+import numpy as np
+
+from .._core.layout import Layout
+from .._core.program import Buffer, Kernel, Program
+from .launches import (
+    BUSY_THREADS,
+    MAX_THREADS,
+    WARP,
+    ceil_div,
+    divisor,
+    index_type,
+    launch,
+    next_power_of_two,
+    template,
+    widest_pack,
+)
+
+BIAS_PACKS = 4  # as in bias.cu
+MIN_TERMS = 16  # per thread; with fewer, a further stage costs more than it gains
+MAX_TERMS = 256  # per thread; with more, a float32 sum starts to lose digits
+
+
+def _plane(image: Layout) -> int:
+    """The elements in a row that share a channel."""
+    return prod(image.shape[2:]) if image.is_dense() else 1
+
+
+def add_bias(program: Program, image: Buffer, bias: Buffer) -> None:
+    """`bias` is dense."""
+    layout, plane, channels = image.layout, _plane(image.layout), image.layout.shape[1]
+    pack = widest_pack(layout, layout.size)
+    run = "anything"
+    if plane % pack == 0:
+        run = "one_channel"
+    elif plane == 1 and widest_pack(bias.layout, channels) >= pack:
+        run = "consecutive_channels"
+    blocks = ceil_div(layout.size // pack, MAX_THREADS * BIAS_PACKS)
+    name = template("add_bias", layout.dtype.name, index_type([layout]), pack, f"Run::{run}")
+    words = (blocks, layout.size // pack, divisor(plane), divisor(channels))
+    program.steps.append(
+        launch(Kernel("bias.cu", name), blocks, (MAX_THREADS, 1, 1), (image, bias), words)
+    )
+
+
+def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
+    """Sums all other axes, in a fixed order, into the dense `target`."""
+    layout, plane, channels = image.layout, _plane(image.layout), image.layout.shape[1]
+    if plane > 1:
+        kernel, pack, width, across = "sum_planes", widest_pack(layout, plane), channels, channels
+        count = layout.size // channels // pack
+        block = (min(max(next_power_of_two(ceil_div(count, MIN_TERMS)), WARP), MAX_THREADS), 1, 1)
+        abreast = block[0]
+    else:
+        # Several pixels count as one row where that makes whole packs of an odd number of channels.
+        is_long = layout.size >= max(BUSY_THREADS, MAX_TERMS * channels)
+        pack = widest_pack(layout, layout.size if is_long else channels)
+        kernel, width = "sum_columns", channels * pack // gcd(channels, pack)
+        count, lanes = (
+            layout.size // width,
+            min(width // pack, WARP if layout.size > 2 * BUSY_THREADS else 2),
+        )
+        abreast = min(next_power_of_two(MAX_THREADS // lanes + 1) // 2, next_power_of_two(count))
+        block, across = (lanes, abreast, 1), ceil_div(width // pack, lanes)
+    busy_parts = min(
+        ceil_div(2 * BUSY_THREADS, across * prod(block)), count // (abreast * MIN_TERMS)
+    )
+    parts = max(busy_parts, ceil_div(count, abreast * MAX_TERMS))
+
+    rows = parts * width // channels
+    partial = Layout.dense((rows, channels), np.promote_types(layout.dtype, np.float32))
+    sums = target if rows == 1 else program.allocate(partial)
+    name = template(kernel, layout.dtype.name, sums.layout.dtype.name, index_type([layout]), pack)
+    words = (parts * across, parts, count, width, divisor(across), divisor(ceil_div(plane, pack)))
+    program.steps.append(
+        launch(Kernel("sums.cu", name), parts * across, block, (image, sums), words)
+    )
+    if rows > 1:
+        sum_channels(program, sums, target)
+
+
+def sum_folds(program: Program, sums: Buffer, target: Buffer, fold: int) -> None:
+    """Adds up every `fold` consecutive rows of (rows, channels), into a dense `target`."""
+    types = (sums.layout.dtype.name, target.layout.dtype.name, index_type([sums.layout]))
+    kernel, count = Kernel("sums.cu", template("sum_folds", *types, fold)), target.layout.size
+    words = (count, divisor(sums.layout.shape[1]))
+    blocks = ceil_div(count, MAX_THREADS)
+    program.steps.append(launch(kernel, blocks, (MAX_THREADS, 1, 1), (sums, target), words))

@@ -1,0 +1,86 @@
+"""Builds launch records: template names, parameter words, and the width of an index."""
+
+from collections.abc import Iterable
+from math import gcd
+from typing import Any
+
+import numpy as np
+
+from .._core.layout import Layout
+from .._core.program import NULL, Buffer, Dim3, Kernel, Launch
+
+WARP = 32
+MAX_THREADS = 256
+BUSY_THREADS = 2**17  # enough to fill a large GPU
+MAX_GRID_WIDTH = 2**31 - 1
+
+# Offsets below this are computed in 32 bits. The rest of the range is room for a block's overhang.
+MAX_INT32_OFFSET = 2**31 - 2**16
+TAP_OVERHANG = 8  # steps past an axis at which a tap's offset may be computed, though never used
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def even_share(count: int, most: int) -> int:
+    """The size of the fewest equal shares of at most `most`."""
+    return ceil_div(count, ceil_div(count, most))
+
+
+def next_power_of_two(n: int) -> int:
+    return 1 << (n - 1).bit_length()
+
+
+def widest_pack(array: Layout, run: int) -> int:
+    """The most elements per access, for a dense array that is walked in runs of `run` elements."""
+    return gcd(max(array.alignment // array.dtype.itemsize, 1), run)
+
+
+def template(name: str, *arguments: object) -> str:
+    spelled = (str(a).lower() if isinstance(a, bool) else str(a) for a in arguments)
+    return f"{name}<{', '.join(spelled)}>"
+
+
+def index_type(arrays: Iterable[Layout], sampled: Iterable[Layout] = (), largest: int = 0) -> str:
+    """The narrowest index for every element, every tap around `sampled`, and `largest`."""
+    reaches = [_reach(array, 0) for array in arrays] + [_reach(x, TAP_OVERHANG) for x in sampled]
+    return "int32" if max([largest, *reaches]) < MAX_INT32_OFFSET else "int64"
+
+
+def _reach(array: Layout, overhang: int) -> int:
+    sizes = [size - 1 + (overhang if axis > 1 else 0) for axis, size in enumerate(array.shape)]
+    return max(array.size, sum(n * abs(step) for n, step in zip(sizes, array.steps, strict=True)))
+
+
+def span(array: Layout, word: int) -> int:
+    """The words of that many bytes that the array covers, or holds if that is more."""
+    low, high = array.bounds
+    return max(high - low, array.nbytes) // word
+
+
+def divisor(value: int) -> tuple[int, int, int]:
+    """The words of a Divisor: n // value == ((n * magic >> 32) + n) >> shift for n < 2**31."""
+    shift = (value - 1).bit_length()
+    return value, (((1 << shift) - value) << 32) // value + 1, shift
+
+
+def words(items: Iterable[Any]) -> bytes:
+    """Packs integers and NumPy values, nested at will, as one little-endian Word each."""
+    packed = []
+    for item in items:
+        if isinstance(item, int):
+            packed.append(item.to_bytes(8, "little", signed=True))
+        elif isinstance(item, np.generic):
+            packed.append(np.asarray(item).tobytes().ljust(8, b"\0"))
+        else:
+            packed.append(words(item))
+    return b"".join(packed)
+
+
+def launch(
+    kernel: Kernel, blocks: int, block: Dim3, buffers: Iterable[Buffer | None], *parameters: Any
+) -> Launch:
+    rows = ceil_div(blocks, MAX_GRID_WIDTH)
+    slots = tuple(NULL if buffer is None else buffer.slot for buffer in buffers)
+    return Launch(kernel, (ceil_div(blocks, rows), rows, 1), block, slots, words(parameters))

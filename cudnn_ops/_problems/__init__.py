@@ -1,1 +1,0 @@
-"""Validation and shape rules. Each operator's arguments become one frozen record."""
