@@ -23,12 +23,12 @@ def main() -> int:
     package = Path(cudnn_ops.__file__).resolve().parent
     if package == ROOT / "cudnn_ops":
         sys.exit(f"cudnn_ops was imported from the checkout, {package}, and not from an install.")
-    expected = files(ROOT / "cudnn_ops", "**/*.py") | files(ROOT, "native/*.cu*")
+    expected = files(ROOT / "cudnn_ops", "**/*.py") | files(ROOT, "native/*/*.cu*")
     if lacking := (expected | {Path("py.typed")}) - files(package, "**/*"):
         sys.exit(f"{package} lacks {', '.join(sorted(map(str, lacking)))}.")
     if sources.folder() != package / "native":
         sys.exit(f"The CUDA sources come from {sources.folder()}, outside {package}.")
-    kernels = [sources.text(path.name) for path in sources.folder().glob("*.cu")]
+    kernels = [sources.text(str(path)) for path in files(sources.folder(), "*/*.cu")]
     print(f"{package} has py.typed, and {len(kernels)} CUDA sources with headers.", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         demo = [sys.executable, str(ROOT / "scripts/demo.py"), "--output", f"{folder}/demo.png"]

@@ -35,7 +35,7 @@ def compiler_log(cupy, kernel, architecture):
 
 
 def test_the_cases_reach_every_kernel(kernels):
-    text = "".join(path.read_text() for path in sources.folder().glob("*.cu"))
+    text = "".join(path.read_text() for path in sources.folder().glob("*/*.cu"))
     defined = set(re.findall(r"__global__ void __launch_bounds__\(.*?\)\s+(\w+)\(", text))
     assert defined == {kernel.name.partition("<")[0] for kernel in kernels}
 
@@ -63,7 +63,7 @@ def test_every_family_compiles(cupy, kernels, architecture):
     sample = {(k.name.partition("<")[0], *(f in k.name for f in features)): k for k in kernels}
     for kernel in sample.values():
         if architecture < 80 and kernel.file.startswith(
-            ("patch_", "sample_staged")
+            ("convolution/patch_", "sampling/sample_staged")
         ):  # never planned there
             continue
         assert "warning" not in compiler_log(cupy, kernel, architecture)

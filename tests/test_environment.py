@@ -45,8 +45,8 @@ def test_the_small_calls_reach_every_function_and_each_dense_path():
         function, arguments, keywords, *_ = calls[name]
         return {kernel.file for kernel in kernels_of(lambda: function(*arguments, **keywords))}
 
-    assert "overlap_add.cu" in files("conv_transpose (dense)")
-    assert "patch_product.cu" in files("conv_transpose (dense, float16)")
+    assert "convolution/overlap_add.cu" in files("conv_transpose (dense)")
+    assert "convolution/patch_product.cu" in files("conv_transpose (dense, float16)")
     assert files("grid_sample_backward (deterministic)") - files("grid_sample_backward")
 
 

@@ -143,7 +143,7 @@ def test_staging_keeps_the_bits(anywhere, dtype, padding, channels):
     with limited(STAGED):
         (kernel,) = kernels_of(lambda: ops.grid_sample(x, grid, **options))
         staged = anywhere.grid_sample(x, grid, **options)
-    assert kernel.file == "sample_staged.cu"
+    assert kernel.file == "sampling/sample_staged.cu"
     assert_close(staged, anywhere.grid_sample(x, grid, **options), 0)
 
 

@@ -22,7 +22,7 @@ class Buffer(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    file: str  # in native/
+    file: str  # its path from native/
     name: str  # with its template arguments
 
 

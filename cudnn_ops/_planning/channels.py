@@ -42,7 +42,7 @@ def add_bias(program: Program, image: Buffer, bias: Buffer) -> None:
     name = template("add_bias", layout.dtype.name, index_type([layout]), pack, f"Run::{run}")
     words = (blocks, layout.size // pack, divisor(plane), divisor(channels))
     program.steps.append(
-        launch(Kernel("bias.cu", name), blocks, (MAX_THREADS, 1, 1), (image, bias), words)
+        launch(Kernel("common/bias.cu", name), blocks, (MAX_THREADS, 1, 1), (image, bias), words)
     )
 
 
@@ -76,7 +76,7 @@ def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
     name = template(kernel, layout.dtype.name, sums.layout.dtype.name, index_type([layout]), pack)
     words = (parts * across, parts, count, width, divisor(across), divisor(ceil_div(plane, pack)))
     program.steps.append(
-        launch(Kernel("sums.cu", name), parts * across, block, (image, sums), words)
+        launch(Kernel("common/sums.cu", name), parts * across, block, (image, sums), words)
     )
     if rows > 1:
         sum_channels(program, sums, target)
@@ -85,7 +85,10 @@ def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
 def sum_folds(program: Program, sums: Buffer, target: Buffer, fold: int) -> None:
     """Adds up every `fold` consecutive rows of (rows, channels), into a dense `target`."""
     types = (sums.layout.dtype.name, target.layout.dtype.name, index_type([sums.layout]))
-    kernel, count = Kernel("sums.cu", template("sum_folds", *types, fold)), target.layout.size
+    kernel, count = (
+        Kernel("common/sums.cu", template("sum_folds", *types, fold)),
+        target.layout.size,
+    )
     words = (count, divisor(sums.layout.shape[1]))
     blocks = ceil_div(count, MAX_THREADS)
     program.steps.append(launch(kernel, blocks, (MAX_THREADS, 1, 1), (sums, target), words))

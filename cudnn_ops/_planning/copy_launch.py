@@ -100,7 +100,7 @@ class _Copy(NamedTuple):
         axes = axes + [Axis(1, 0, 0)] * (
             next((n for n in USUAL_AXES if n >= len(axes)), 0) - len(axes)
         )
-        file = "copy.cu" if name in ("copy", "transpose") else "interleave.cu"
+        file = "common/copy.cu" if name in ("copy", "transpose") else "common/interleave.cu"
         kernel = Kernel(file, template(name, *types, self.index_name, len(axes), *counts))
         common = (self.starts, blocks, _count(axes))
         steps = [(divisor(axis.size), axis.source, axis.target) for axis in axes]

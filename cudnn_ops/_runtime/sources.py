@@ -17,7 +17,7 @@ def folder() -> Path:
     """native/ is inside the package in a wheel, and beside it in a checkout."""
     package = Path(__file__).resolve().parents[1]
     for candidate in (package / "native", package.parent / "native"):
-        if (candidate / "sampler.cuh").is_file():
+        if (candidate / "common/numeric.cuh").is_file():
             return candidate
     raise SetupError(
         f"The CUDA sources (native/) are not in or beside {package}. "

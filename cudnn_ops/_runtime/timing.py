@@ -6,7 +6,7 @@ from .._core.program import Kernel
 from . import loader
 from . import stack as _stack
 
-DELAY = Kernel("delay.cu", "delay")
+DELAY = Kernel("common/delay.cu", "delay")
 
 
 def milliseconds(queue: Callable[[], None], runs: int, stream: int) -> float:

@@ -69,7 +69,9 @@ def _plan(problem: FlowGrid) -> Program:
             problem.position_type.name,
             index_type([source.layout, target.layout]),
         )
-        kernel = Kernel("flow_grid.cu", template("flow_grid", *types, POINTS, problem.backward))
+        kernel = Kernel(
+            "compat/flow_grid.cu", template("flow_grid", *types, POINTS, problem.backward)
+        )
         centres = np.array(list(map(centre, size)), problem.position_type)
         words = (tiling.words(), source.layout.steps, target.layout.steps, centres)
         program.steps.append(launch(kernel, tiling.blocks, tiling.block, (source, target), words))

@@ -105,7 +105,7 @@ class Emulator:
             list(pool.map(self._compile, batches, paths))
 
     def _compile(self, kernels, path):
-        ptx = sources.text("ptx.cuh")
+        ptx = sources.text("common/ptx.cuh")
         entries = ",\n".join(f"emulator::entry<{kernel.name}>()" for kernel in kernels)
         source = (
             '#include "cuda_on_cpu.h"\n#include "main.h"\n'

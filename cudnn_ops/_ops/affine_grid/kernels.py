@@ -44,7 +44,7 @@ def _launch(
     name = "affine_grid_backward" if problem.backward else "affine_grid_forward"
     scaling = ([1] * rank * (rank + 1), list(map(centre, problem.size)), [0] * rank)
     return launch(
-        Kernel("affine_grid.cu", template(name, matrix, POINTS)),
+        Kernel("affine_grid/affine_grid.cu", template(name, matrix, POINTS)),
         tiling.blocks,
         tiling.block,
         (theta, grid, sums),

@@ -97,7 +97,12 @@ def _add_direct(program: Program, volume: Volume) -> None:
         *(1, parts)[::fastest],
     )
     volume.launch(
-        program, Kernel("depthwise_direct.cu", name), threads, sums, map(divisor, counts), sites
+        program,
+        Kernel("convolution/depthwise_direct.cu", name),
+        threads,
+        sums,
+        map(divisor, counts),
+        sites,
     )
     if sums:
         sum_channels(program, sums, task.weight)
@@ -179,7 +184,7 @@ def _add_sweep(
     (strips, owners), (runs, depths, _) = _owners(volume, schedule), _job_counts(volume, schedule)
     volume.launch(
         program,
-        Kernel("depthwise_sweep.cu", name),
+        Kernel("convolution/depthwise_sweep.cu", name),
         owners * splits,
         sums,
         map(divisor, (strips, splits, runs, depths, _channel_split(volume)[0])),
@@ -229,7 +234,7 @@ def _add_tiled_contraction(
     threads = prod(counts) * volume.coarse.shape[0]
     volume.launch(
         program,
-        Kernel("depthwise_contract.cu", name),
+        Kernel("convolution/depthwise_contract.cu", name),
         threads,
         sums,
         map(divisor, (*counts, row_channels)),

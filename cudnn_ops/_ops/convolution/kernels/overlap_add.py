@@ -140,7 +140,7 @@ def _launch(
         for i, axis in enumerate(axes)
     ]
     return launch(
-        Kernel("overlap_add.cu", name),
+        Kernel("convolution/overlap_add.cu", name),
         tiling.blocks,
         tiling.block,
         (products, task.bias, task.fine),

@@ -52,7 +52,10 @@ def _add_steps(program: Program, problem: Convolution, task: Task) -> None:
     sums = program.allocate(Layout.dense((parts, weights), np.dtype(np.float32)))
     index = index_type([coarse, fine, sums.layout])
     step = launch(
-        Kernel("patch_correlate.cu", template("patch_correlate", problem.dtype.name, index, tall)),
+        Kernel(
+            "convolution/patch_correlate.cu",
+            template("patch_correlate", problem.dtype.name, index, tall),
+        ),
         parts * across * down,
         (WARP, block_width, block_height),
         (task.coarse, task.fine, sums),

@@ -75,7 +75,7 @@ class _Product:
         taps = prod(axis.stride for axis in self.problem.axes)
         per_bias = taps if self.expands and not self.last else 1
         return launch(
-            Kernel("patch_product.cu", template("pack_weights", *self.types)),
+            Kernel("convolution/patch_product.cu", template("pack_weights", *self.types)),
             ceil_div(packs, MAX_THREADS),
             (MAX_THREADS, 1, 1),
             (task.weight, task.bias, weights, biases),
@@ -92,7 +92,7 @@ class _Product:
         forms = (f"Form::{form}" for form in self.forms)
         name = template("patch_product", *self.types, *forms, strips, depth, width, held, resident)
         return launch(
-            Kernel("patch_product.cu", name),
+            Kernel("convolution/patch_product.cu", name),
             tiles * spans,
             (WARP, WARPS, 1),
             (self.source, weights, biases, task.target),

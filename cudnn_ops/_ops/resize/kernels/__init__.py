@@ -167,7 +167,7 @@ def _add_launch(
     blocks = place_blocks * ceil_div(walk.layers.size, block_layers)
     program.steps.append(
         launch(
-            Kernel("resize.cu", template(name, element, index, len(axes), kinds, *counts)),
+            Kernel("resize/resize.cu", template(name, element, index, len(axes), kinds, *counts)),
             blocks,
             (MAX_THREADS, 1, 1),
             buffers,

@@ -1,4 +1,4 @@
-"""The parameters of native/index_map.cuh, which finds a nearest resize's indices on the GPU."""
+"""The parameters of index_map.cuh, which finds a nearest resize's indices on the GPU."""
 
 import math
 from enum import IntEnum

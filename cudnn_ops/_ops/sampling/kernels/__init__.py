@@ -57,7 +57,7 @@ def _forward_launch(problem: Sampling) -> Launch:
     tiling = tile_points(problem, schedule, chunks=ceil_div(problem.channels, chunk))
     dtype = problem.x.layout.dtype
     return launch(
-        Kernel(f"{name}.cu", template(name, *types)),
+        Kernel(f"sampling/{name}.cu", template(name, *types)),
         tiling.blocks,
         tiling.block,
         (problem.x, problem.source, problem.y),

@@ -79,11 +79,13 @@ def _kernel(problem: Sampling, schedule: Schedule) -> Kernel:
     types, dsource = (sampler_type(problem), work_type(problem, schedule)), bool(problem.dsource)
     if not (problem.dx and schedule.shared):
         name = template("sample_backward", *types, bool(problem.dx), dsource)
-        return Kernel("sample_backward.cu", name)
+        return Kernel("sampling/sample_backward.cu", name)
     interleaved = not problem.dx.layout.is_dense()
     shape = (schedule.width, schedule.height, schedule.shared)
     brick = template("Brick", problem.channels, interleaved, *shape)
-    return Kernel("sample_windowed.cu", template("sample_windowed", *types, brick, dsource))
+    return Kernel(
+        "sampling/sample_windowed.cu", template("sample_windowed", *types, brick, dsource)
+    )
 
 
 def _bricks(problem: Sampling, schedule: Schedule) -> Tiling:
@@ -144,7 +146,7 @@ def _add_turns(program: Program, problem: Sampling, dx: Buffer) -> None:
     name = template("splat_in_turns", sampler_type(problem), work_type(problem, Schedule(1, 1)))
     with summed_image(program, dx, repacks=False) as sums:
         step = launch(
-            Kernel("splat_in_turns.cu", name),
+            Kernel("sampling/splat_in_turns.cu", name),
             ceil_div(planes, warps),
             (WARP, warps, 1),
             (problem.y, problem.source, sums),

@@ -73,7 +73,7 @@ def partial_sums(
     threads = min(max(next_power_of_two(parts), WARP), MAX_THREADS)
     program.steps.append(
         launch(
-            Kernel("matrix_gradient.cu", name),
+            Kernel("affine_grid/matrix_gradient.cu", name),
             entries * matrices,
             (threads, 1, 1),
             (sums, dtheta),

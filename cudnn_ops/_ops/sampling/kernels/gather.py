@@ -64,7 +64,7 @@ def add_gather(
     ):
         types = (sampler, work_type(problem, own, packed=dx))
         step = launch(
-            Kernel(f"{name}.cu", template(name, *types)),
+            Kernel(f"sampling/{name}.cu", template(name, *types)),
             blocks,
             block,
             (problem.y, starts, entries, crowded, dx),
@@ -93,7 +93,7 @@ def _sort(
     schedule = Schedule(points=2, unroll=1)
     tiling = tile_points(problem, schedule)
     work = work_type(problem, schedule)
-    kernel = Kernel("sort_points.cu", template("sort_points", sampler, work))
+    kernel = Kernel("sampling/sort_points.cu", template("sort_points", sampler, work))
     unused = (0,) * (problem.rank + 3)
     addressing = grid_addressing(direction.layout, problem.components) if direction else unused
     program.zero([starts])
@@ -122,7 +122,7 @@ def _add_prefix_sums(program: Program, counts: Buffer, length: int) -> None:
     span = ceil_div(packs, MAX_THREADS * MAX_PREFIX_BLOCKS) * MAX_THREADS
     blocks = ceil_div(packs, span)
     totals = program.allocate(Layout.dense((blocks,), index))
-    kernel = Kernel("prefix_sums.cu", template("prefix_sums", index.name))
+    kernel = Kernel("sampling/prefix_sums.cu", template("prefix_sums", index.name))
     for totals_only in (True, False) if blocks > 1 else (False,):
         words = (packs, span, totals_only)
         program.steps.append(launch(kernel, blocks, (MAX_THREADS, 1, 1), (counts, totals), words))

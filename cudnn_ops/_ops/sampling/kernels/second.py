@@ -68,7 +68,7 @@ def _launch(problem: Sampling, direction: Buffer, ddy: Buffer | None) -> Launch:
     results = (ddy, problem.dx, problem.dsource)
     name = template("sample_second", sampler, *(result is not None for result in results))
     return launch(
-        Kernel("sample_second.cu", name),
+        Kernel("sampling/sample_second.cu", name),
         tiling.blocks,
         tiling.block,
         (problem.y, problem.x, problem.source, direction, *results),

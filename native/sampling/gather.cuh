@@ -1,0 +1,74 @@
+// Shared by the kernels that gather dx from the sorted points. Their bits repeat on every run.
+//
+// Here PACK > 1 promises adjacent, aligned channels in dy, and PACKED_Y promises them in dx.
+#pragma once
+#include "sampling/cells.cuh"
+
+// A pixel with a longer run than MAX_SORTED is crowded, and is left for a warp or a block to sum.
+enum Team { FOR_A_WARP, FOR_A_BLOCK };
+constexpr int MAX_WARP_ENTRIES = 2048;
+
+template <class S> struct GatherParams {
+  using Index = typename S::Index;
+  const typename S::Value* dy;
+  Index* starts;
+  const Entry<S>* entries;
+  Index* crowded;  // the cells of those pixels
+  typename S::Value* dx;
+  Tiling<S::RANK, Index> tiling;
+  Divisor<Index> chunks;
+  Image<S> image;
+  Strides<S::RANK, Index> cells, dx_strides;
+  Word<Index> dy_channel_stride;
+  Word<Index> counters;  // where `starts` has two zeroed counts of `crowded`, past the cells
+  Word<Index> most_crowded;
+
+  __device__ Index* crowded_count(Team team) const { return starts + counters + team; }
+
+  // The teams' lists grow from opposite ends.
+  __device__ Index& crowded_pixel(Team team, Index i) const {
+    return crowded[team == FOR_A_WARP ? i : most_crowded - 1 - i];
+  }
+};
+
+// A thread's channels of one pixel: UNROLL packs, `step` channels apart.
+template <class S, class W> struct Share {
+  using Index = typename S::Index;
+  using Real = typename S::Real;
+  static constexpr int COUNT = W::UNROLL * W::PACK;
+  const GatherParams<S>& p;
+  Site<S::RANK, Index> pixel;
+  Index first, step;
+
+  __device__ bool has(int u) const { return W::ONE_ROUND || first + u * step < p.image.channels; }
+
+  __device__ Run<S> run(int number) const { return {number, pixel, p.image, p.cells, p.starts}; }
+
+  __device__ Index entries() const {
+    Index count = 0;
+#pragma unroll 1
+    for (int number = 0; number < Run<S>::COUNT; ++number)
+      count += run(number).end - run(number).begin;
+    return count;
+  }
+
+  // Whether the entry touches the pixel. If so, it gives the weight and dy.
+  __device__ bool read(const Entry<S>& entry, Real& weight, Real (&dy)[COUNT]) const {
+    const Index stride = W::PACK > 1 ? 1 : p.dy_channel_stride.value;
+    const typename S::Value* from = p.dy + (entry.offset + first * stride);
+#pragma unroll
+    for (int u = 0; u < W::UNROLL; ++u)
+      load_or_zero<W::PACK>(dy + u * W::PACK, from + u * step * stride, has(u));
+    return touches<W>(entry, pixel, p.image, weight);
+  }
+
+  __device__ void write(const Real (&sums)[COUNT]) const {
+    constexpr int STORED = W::PACKED_Y ? W::PACK : 1;
+    typename S::Value* to = p.dx + p.dx_strides.offset(pixel);
+#pragma unroll
+    for (int i = 0; i < COUNT; i += STORED) {
+      const Index channel = first + i / W::PACK * step + i % W::PACK;
+      if (has(i / W::PACK)) store_sums<STORED>(to + channel * p.dx_strides.inner, sums + i);
+    }
+  }
+};

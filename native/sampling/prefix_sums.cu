@@ -1,0 +1,74 @@
+// Replaces each count by the sum of those before it. It takes two launches: the first only leaves
+// each block's total.
+//
+// A block of MAX_THREADS threads takes `span` packs of 16 bytes, a whole number of rounds. The
+// array is aligned to a pack, and holds whole ones.
+#include "common/reduce.cuh"
+
+template <class Index> struct PrefixParams {
+  Index *counts, *totals;
+  Word<int64> packs, span;
+  Word<int> totals_only;
+};
+
+// The sum of the lower threads' values. Every thread gets the block's in `total`.
+template <class T> __device__ inline T sum_before(T value, T& total) {
+  __shared__ T of_warp[MAX_THREADS / WARP];
+  const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+  T sum = value;
+#pragma unroll
+  for (int distance = 1; distance < WARP; distance *= 2) {
+    const T lower = __shfl_sync(WHOLE_WARP, sum, lane - distance);
+    if (lane >= distance) sum += lower;
+  }
+  if (lane == WARP - 1) of_warp[warp] = sum;
+  __syncthreads();
+  total = 0;
+#pragma unroll
+  for (int other = 0; other < MAX_THREADS / WARP; ++other) {
+    if (other == warp) sum += total;
+    total += of_warp[other];
+  }
+  __syncthreads();
+  return sum - value;
+}
+
+template <class Index>
+__global__ void __launch_bounds__(MAX_THREADS) prefix_sums(const PrefixParams<Index> p) {
+  constexpr int PACK = 16 / sizeof(Index);
+  using Counts = Pack<Index, PACK>;
+  if (is_spare_block<int64>((p.packs + p.span - 1) / p.span)) return;
+  const int64 block = block_index<int64>(), first = block * p.span;
+  const int64 end = lesser<int64>(first + p.span, p.packs);
+  Counts* packs = reinterpret_cast<Counts*>(p.counts);
+  const auto read = [&](int64 at) { return at < end ? packs[at] : Counts{}; };
+  const auto sum = [](Counts counts) {
+    Index sum = 0;
+#pragma unroll
+    for (int i = 0; i < PACK; ++i) sum += counts[i];
+    return sum;
+  };
+
+  Index own = 0, carry;
+  if (p.totals_only) {
+#pragma unroll 4
+    for (int64 at = first + threadIdx.x; at < end; at += MAX_THREADS) own += sum(packs[at]);
+    sum_before(own, carry);
+    if (threadIdx.x == 0) p.totals[block] = carry;
+    return;
+  }
+  for (int64 other = threadIdx.x; other < block; other += MAX_THREADS) own += p.totals[other];
+  Counts next = read(first + threadIdx.x);
+  sum_before(own, carry);
+#pragma unroll 1
+  for (int64 round = first; round < end; round += MAX_THREADS) {
+    const int64 at = round + threadIdx.x;
+    const Counts counts = next;
+    next = read(at + MAX_THREADS);
+    Index total, starts[PACK] = {carry + sum_before(sum(counts), total)};
+#pragma unroll
+    for (int i = 1; i < PACK; ++i) starts[i] = starts[i - 1] + counts[i - 1];
+    if (at < end) packs[at] = Counts::of(starts);
+    carry += total;
+  }
+}

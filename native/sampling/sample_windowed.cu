@@ -1,0 +1,167 @@
+// The sampler's gradients for few channels, with dx summed through a Window.
+//
+// A block of (1, MAX_THREADS) threads takes a brick of sites. Its threads are WIDTH along the last
+// axis and, in 3-D, HEIGHT along the middle one. The rest lie along the first, where each has
+// POINTS neighbouring sites. A point that the window does not hold goes straight to dx, so any grid
+// is right. dx is dense and aligned to a quad. The mode is linear or cubic.
+#include "sampling/backward.cuh"
+#include "sampling/window.cuh"
+
+template <int CHANNELS_, bool INTERLEAVED_, int WIDTH_, int HEIGHT_, int BYTES_> struct Brick {
+  static constexpr int CHANNELS = CHANNELS_, WIDTH = WIDTH_, HEIGHT = HEIGHT_, BYTES = BYTES_;
+  static constexpr bool INTERLEAVED = INTERLEAVED_;
+};
+
+template <class B, int POINTS, int RANK, class Index>
+__device__ inline Site<RANK, Index> first_site(const Tiling<RANK, Index>& tiling) {
+  Site<RANK, Index> site = {block_index<Index>()};
+  int thread = threadIdx.y;
+#pragma unroll
+  for (int a = RANK - 1; a >= 0; --a) {
+    const int threads = a == RANK - 1 ? B::WIDTH
+                        : a > 0       ? B::HEIGHT
+                                      : MAX_THREADS / (B::WIDTH * B::HEIGHT);
+    site.at[a] = tiling.tiles[a].split(site.image) * threads + uint32(thread) % threads;
+    thread = uint32(thread) / threads;
+  }
+  site.at[0] *= POINTS;
+  return site;
+}
+
+template <int RANK, class Index>
+__device__ inline Site<RANK, Index> nth_site(Site<RANK, Index> site, int i,
+                                             const Tiling<RANK, Index>& tiling) {
+  site.at[0] += i;
+  site.live = true;
+#pragma unroll
+  for (int a = 0; a < RANK; ++a) {
+    site.live &= site.at[a] < tiling.extent[a].value;
+    site.at[a] = lesser<Index>(site.at[a], tiling.extent[a].value - 1);
+  }
+  return site;
+}
+
+// As Point::splat for one channel, but neighbours in a row share an atomic where they can.
+template <class S, class W, class Index>
+__device__ inline void splat_in_pairs(const Point<S, W>& point, float* dx, Index corner,
+                                      const Strides<S::RANK, Index>& strides, float dy) {
+#pragma unroll
+  for (int number = 0; number < point.ALL_TAPS; number += 2) {
+    const auto left = point.tap(number, strides), right = point.tap(number + 1, strides);
+    const float values[] = {left.weight * dy, right.weight * dy};
+    const Index at = corner + left.offset;
+    if (left.inside && right.inside && right.offset == left.offset + 1 && at % 2 == 0) {
+      atomic_add(dx + at, values);
+    } else {
+      if (left.inside) atomicAdd(dx + at, values[0]);
+      if (right.inside) atomicAdd(dx + (corner + right.offset), values[1]);
+    }
+  }
+}
+
+// What a thread keeps of a site until the window is in place.
+template <class S, class B> struct Pending {
+  typename S::Position position[S::RANK];
+  Vector<float, 1> dy[B::CHANNELS];
+  bool reads;
+};
+
+template <class S, class W, class B, class Index>
+__device__ inline void splat_directly(const Point<S, W>& point, Index image,
+                                      const Pending<S, B>& own, const BackwardParams<S>& p) {
+#pragma unroll
+  for (int c = 0; c < B::CHANNELS; ++c) {
+    const Index corner = point.corner(image, p.dx_strides) + c * p.dx_strides.inner;
+    if constexpr (!B::INTERLEAVED)
+      splat_in_pairs(point, p.dx, corner, p.dx_strides, own.dy[c].at[0]);
+    else
+      point.splat(p.dx + corner, p.dx_strides, own.dy[c]);
+  }
+}
+
+// Finds a site's taps, adds them to `reach`, and with SLOPES gives the position's gradient.
+template <bool INTERIOR, bool SLOPES, class W, class S, class B, class Index>
+__device__ inline void survey(const Site<S::RANK, Index>& site, Pending<S, B>& own,
+                              Box<S::RANK>& reach, float (&dposition)[S::RANK],
+                              const BackwardParams<S>& p) {
+  Point<S, W> point;
+  if constexpr (INTERIOR)
+    point.place_in_interior(own.position);
+  else
+    point.place(own.position, p.image);
+  own.reads = site.live && point.reads();
+  if (INTERIOR || own.reads) {
+#pragma unroll
+    for (int a = 0; a < S::RANK; ++a)
+      reach.include(a, point.taps[a].index[0], point.taps[a].index[0] + S::TAPS - 1);
+    if constexpr (SLOPES)
+      point.add_slopes(p.x + point.corner(site.image, p.image.strides), p.image.strides.inner,
+                       own.dy, p.image, dposition);
+  }
+  point.apply_gains(dposition);
+}
+
+// A linear position on the first pixel's centre is interior, but may be clamped and have no gain.
+template <class S, class B>
+__device__ inline bool is_plain(const Pending<S, B>& own, const Image<S>& image) {
+  bool all = true;
+#pragma unroll
+  for (int a = 0; a < S::RANK; ++a)
+    all &= is_interior<S::MODE>(own.position[a], image.axes[a]) &
+           (S::ALL_ZEROS || own.position[a] > 0);
+  return all;
+}
+
+template <class S, class W, class B, bool DSOURCE>
+__global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS)
+    sample_windowed(const BackwardParams<S> p) {
+  using Index = typename S::Index;
+  if (is_spare_block<Index>(p.tiling.blocks)) return;
+  const auto first = first_site<B, W::POINTS>(p.tiling);
+  typename S::Source source(p.source);
+  source.read(p.coordinates, first.image);
+  Pending<S, B> pending[W::POINTS];
+#pragma unroll
+  for (int i = 0; i < W::POINTS; ++i) {
+    const auto site = nth_site(first, i, p.tiling);
+    const typename S::Value* dy = p.dy + p.dy_strides.offset(site);
+#pragma unroll
+    for (int c = 0; c < B::CHANNELS; ++c)
+      pending[i].dy[c] = {convert<float>(load(dy + c * p.dy_strides.inner))};
+    source.locate(site, pending[i].position);
+  }
+
+  Window<S, W, B::CHANNELS, B::INTERLEAVED, B::BYTES> window;
+  Box<S::RANK> reach;
+#pragma unroll
+  for (int i = 0; i < W::POINTS; ++i) {
+    const auto site = nth_site(first, i, p.tiling);
+    float dposition[S::RANK] = {};
+    if (__all_sync(WHOLE_WARP, is_plain(pending[i], p.image)))
+      survey<true, DSOURCE, W>(site, pending[i], reach, dposition, p);
+    else
+      survey<false, DSOURCE, W>(site, pending[i], reach, dposition, p);
+    if constexpr (DSOURCE) source.add_gradient(site, dposition, p.gradient, p.dsource);
+  }
+  if constexpr (DSOURCE) source.finish_gradient(p.gradient, p.dsource);
+  window.place(reach);
+
+#pragma unroll 1
+  for (int i = 0; i < W::POINTS; ++i) {
+    Point<S, W> point;
+    point.place(pending[0].position, p.image);
+    int cell;
+    const bool held = window.holds(point, cell) && pending[0].reads;
+    if (pending[0].reads && !held) splat_directly(point, first.image, pending[0], p);
+    window.add(held, cell, point, pending[0].dy);
+    // They move up, since an index that is not a constant would take them out of registers.
+#pragma unroll
+    for (int j = 1; j < W::POINTS; ++j) pending[j - 1] = pending[j];
+  }
+
+  float* dx = p.dx + first.image * p.dx_strides.image;
+  if (p.image.axes[S::RANK - 1].size % QUAD == 0)
+    window.template flush<QUAD>(dx, p.dx_strides, p.image);
+  else
+    window.template flush<1>(dx, p.dx_strides, p.image);
+}
