@@ -41,7 +41,7 @@ check_sdist_contents() {
   tar -xzf cudnn_ops-*.tar.gz -C unpacked --strip-components 1
   cd unpacked
   "$VENV_PYTHON" -m pytest -q --collect-only | tail -n 1
-  "$VENV_PYTHON" -m pytest -q cudnn_ops tests/test_commands.py tests/test_environment.py
+  "$VENV_PYTHON" -m pytest -q cudnn_ops tests/*/test_{commands,environment}.py
 }
 
 for form in "$@"; do

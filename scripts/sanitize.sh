@@ -7,8 +7,7 @@ source "$(dirname "$0")/environment.sh"
 prepare test
 cd "$ROOT"
 
-files=(tests/test_{backends,convolution,dense_kernels,hostile_arguments,rearranging,stress}.py
-  tests/test_*_edges.py tests/test_sampling_routes.py)
+files=(tests/{sampling,convolution,resize,shuffle,all_operators} tests/runtime/test_stress.py)
 tools=(memcheck racecheck initcheck) shards=$(nproc) status=0
 if [[ " ${tools[*]} " == *" ${1:-} "* ]]; then
   tools=("$1")
@@ -23,7 +22,7 @@ for tool in "${tools[@]}"; do
   for shard in $(seq "$shards"); do
     compute-sanitizer --tool "$tool" --report-api-errors no --error-exitcode 1 \
       "$PYTHON" -m pytest -q -x -p no:cacheprovider -m "gpu and not huge and not unsanitized" \
-      --require-gpu --no-pool $engines --shard "$shard/$shards" "$@" "${files[@]}" &
+      --require-gpu --no-pool $engines --shard "$shard/$shards" "$@" --ignore tests/convolution/test_engines.py "${files[@]}" &
     jobs+=($!)
   done
   result=passed

@@ -93,7 +93,7 @@ def test_a_jax_temporary_is_not_reused_before_it_is_read(jax, stream):
 
 def test_the_first_jax_array_is_read_without_waiting_even_inside_a_trace(jax):
     program = """
-import sys; sys.path.insert(0, "tests")
+import sys; sys.path.insert(0, "tests/support")
 import busy, cupy, jax, cudnn_ops as ops
 x = jax.numpy.ones((1, 1, 4)).block_until_ready()
 ops.space_to_depth(cupy.ones(x.shape, x.dtype), 2)

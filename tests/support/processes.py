@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-TESTS = Path(__file__).parent
-ROOT = TESTS.parent
+ROOT = Path(__file__).parents[2]
+TEST_FOLDERS = [str(folder) for folder in (ROOT / "tests").iterdir() if folder.is_dir()]
 
 
 def run(*command, cwd=ROOT, **environment):
@@ -21,7 +21,7 @@ def python(*arguments, **options):
 
 def start(program):
     """Does not wait. The program can import the tests."""
-    paths = f"import sys; sys.path.insert(0, {str(TESTS)!r})\n"
+    paths = f"import sys; sys.path[:0] = {TEST_FOLDERS}\n"
     command = [sys.executable, "-c", paths + program]
     return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
 

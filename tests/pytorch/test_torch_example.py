@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from torch_calls import F, device, ours, torch  # noqa: F401
 
-EXAMPLE = Path(__file__).parents[1] / "examples/train_autoencoder.py"
+EXAMPLE = Path(__file__).parents[2] / "examples/train_autoencoder.py"
 train = runpy.run_path(str(EXAMPLE))["train"]
 
 
