@@ -4,15 +4,15 @@ import argparse
 import json
 import sys
 
-from ._diagnose import environment as _environment
+from ._diagnose import environment
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m cudnn_ops", description=__doc__)
     parser.add_argument("--json", action="store_true", help="print the report for programs")
     as_json = parser.parse_args().json
-    report = _environment.report()
-    print(json.dumps(report, indent=2) if as_json else _environment.render(report))
+    report = environment.report()
+    print(json.dumps(report, indent=2) if as_json else environment.render(report))
     return 0 if report["ok"] else 1
 
 

@@ -8,7 +8,11 @@ class UnsupportedError(NotImplementedError):
 
 
 class SetupError(RuntimeError):
-    """A part of the GPU stack is missing or mismatched. The message says how to mend it."""
+    """A part of the GPU stack is missing or mismatched. ``remedy`` says how to mend it."""
+
+    def __init__(self, problem: object = "", remedy: str = "") -> None:
+        super().__init__(f"{problem}. To mend it: {remedy}" if remedy else problem)
+        self.problem, self.remedy = problem, remedy
 
 
 class CudnnError(RuntimeError):

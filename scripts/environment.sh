@@ -16,8 +16,8 @@ import importlib.util, sys
 if sys.version_info < (3, 11) or not all(map(importlib.util.find_spec, sys.argv[1:])):
     sys.exit(1)
 if "cupy" in sys.argv:
-    from cudnn_ops._runtime import stack as _stack
-    _stack.nvrtc(), _stack.headers()  # these raise if the stack is old, partial or mixed
+    from cudnn_ops._runtime import stack
+    stack.nvrtc(), stack.headers()  # these raise if the stack is old, partial or mixed
 PY
 }
 
@@ -65,7 +65,7 @@ install_torch() {
 }
 
 prepare() {
-  local purpose=$1 modules=(numpy ml_dtypes) extras=$1
+  local purpose=$1 modules=(numpy ml_dtypes packaging) extras=$1
   PYTHON=${PYTHON:-python3} VENV_PYTHON=$ROOT/.venv/bin/python DRIVER=$(driver_cuda) GPU_EXTRA=
   case $purpose in
     demo) modules+=(PIL ${DRIVER:+cupy}) ;;

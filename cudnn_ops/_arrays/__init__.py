@@ -6,8 +6,6 @@ from .._core.layout import Array
 from .._core.operator import Operator
 from . import arguments, gpu, host
 
-__all__ = ["Operator", "call"]
-
 
 def call(
     operator: Operator, backend: str, arrays: tuple[Any, ...], out: Array, options: tuple[Any, ...]

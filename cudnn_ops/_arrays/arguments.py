@@ -7,23 +7,22 @@ import numpy as np
 
 from .._core import checks
 from .._core.layout import Array, Shape
-from .._core.operator import Operator
+from .._core.operator import Argument, Operator
 from . import foreign
 
 NOT_ON_A_GPU = (np.ndarray, tuple, type(None))
+OUT = Argument("out")
 
 
 def adopt(operator: Operator, arrays: tuple[Any, ...], out: Any) -> tuple[list[Any], Array, bool]:
-    """The arguments, `out`, and whether they are on a GPU. Only theta may be on the host then."""
-    named = {
-        name: _argument(name, value, may_be_shape=operator.is_backward and name != "dy")
-        for name, value in zip(operator.arguments, arrays, strict=True)
-    }
-    adopted = list(named.values())
+    """The arguments, `out`, and whether they are on a GPU."""
+    adopted = list(map(_adopted, operator.arguments, arrays))
+    given = list(zip(operator.arguments, adopted, strict=True))
     if out is not None:
-        named["out"] = out = as_array("out", out, writable=True)
-    on_host = [name for name, a in named.items() if isinstance(a, np.ndarray) and name != "theta"]
-    on_gpu = [name for name, a in named.items() if not isinstance(a, NOT_ON_A_GPU)]
+        out = as_array("out", out, writable=True)
+        given.append((OUT, out))
+    on_host = [own.name for own, a in given if isinstance(a, np.ndarray) and not own.may_be_on_host]
+    on_gpu = [own.name for own, a in given if not isinstance(a, NOT_ON_A_GPU)]
     if on_host and on_gpu:
         raise TypeError(
             f"{on_gpu[0]} is on a GPU and {on_host[0]} is a NumPy array; expected both in one "
@@ -32,12 +31,12 @@ def adopt(operator: Operator, arrays: tuple[Any, ...], out: Any) -> tuple[list[A
     return adopted, out, bool(on_gpu)
 
 
-def _argument(name: str, value: Any, may_be_shape: bool) -> Any:
-    if value is None and name == "bias":
+def _adopted(argument: Argument, value: Any) -> Any:
+    if value is None and argument.may_be_none:
         return None
-    if may_be_shape and is_shape(value):
-        return checks.as_shape(name, value)
-    return as_matrix(name, value) if name == "theta" else as_array(name, value)
+    if argument.may_be_shape and is_shape(value):
+        return checks.as_shape(argument.name, value)
+    return (as_matrix if argument.may_be_on_host else as_array)(argument.name, value)
 
 
 def is_shape(value: Any) -> bool:

@@ -12,8 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .._core.layout import Array, DType, Shape
-from .._runtime import lifetimes as _lifetimes
-from .._runtime import stack as _stack
+from .._runtime import lifetimes, stack
 from ..errors import UnsupportedError
 from . import jax_stream
 
@@ -78,7 +77,7 @@ def borrow(name: str, value: Any, writable: bool) -> Borrowed | None:
         kind, device = value.__dlpack_device__()
         if kind not in DLPACK_GPU_DEVICES:
             return None
-        with _stack.on_device(device):
+        with stack.on_device(device):
             if _is_instance(value, "torch", "Tensor"):
                 return _from_pytorch(value, writable)
             return _by_dlpack(value)
@@ -88,20 +87,20 @@ def borrow(name: str, value: Any, writable: bool) -> Borrowed | None:
 
 def give_back(arrays: Sequence[Borrowed], out: Borrowed | None) -> None:
     """Follows the queueing of work on `arrays`, which include `out`. Their device is current."""
-    cuda, ours = _stack.cupy().cuda, _current_stream()
+    cuda, ours = stack.cupy().cuda, _current_stream()
     # An array that can change and names no stream is most likely used on the default one.
     owners = {a.stream or LEGACY_STREAM for a in arrays if a.stream or not a.is_read_only}
     for stream in owners:
         _order(ours, stream)
     # Holding the others too would waste memory whenever the host runs ahead of the GPU.
     held = [array for array in arrays if not array.is_reused_in_order]
-    if held and not _stack.is_capturing():
+    if held and not stack.is_capturing():
         done = cuda.Event(disable_timing=True)
         done.record()
         if out is not None and out.stream is None:
             done.synchronize()
         else:
-            _lifetimes.keep_until(done, ours, held)
+            lifetimes.keep_until(done, ours, held)
 
 
 def _is_instance(value: Any, module: str, name: str) -> bool:
@@ -109,18 +108,18 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
 
 
 def _current_stream() -> int:
-    return int(_stack.cupy().cuda.get_current_stream().ptr) or LEGACY_STREAM
+    return int(stack.cupy().cuda.get_current_stream().ptr) or LEGACY_STREAM
 
 
 def _is_capturing(stream: int) -> bool:
-    return stream != LEGACY_STREAM and bool(_stack.cupy().cuda.runtime.streamIsCapturing(stream))
+    return stream != LEGACY_STREAM and bool(stack.cupy().cuda.runtime.streamIsCapturing(stream))
 
 
 def _order(first: int, second: int) -> None:
     """Makes stream `second` wait for the work that is now on `first`. The host does not wait."""
     # A graph cannot be tied to work outside it.
     if first != second and _is_capturing(first) == _is_capturing(second):
-        cuda = _stack.cupy().cuda
+        cuda = stack.cupy().cuda
         event = cuda.Event(disable_timing=True)
         cuda.runtime.eventRecord(event.ptr, first)
         cuda.runtime.streamWaitEvent(second, event.ptr)
@@ -140,10 +139,10 @@ def _follow(owner: int) -> None:
 
 def _from_pytorch(tensor: Any, writable: bool) -> Borrowed:
     if tensor.is_neg() or tensor.is_conj():  # DLPack cannot say so
-        if writable or _stack.is_capturing():  # where a copy would not do
+        if writable or stack.is_capturing():  # where a copy would not do
             raise BufferError("it is a negated or conjugated view; pass a plain tensor")
         tensor = tensor.resolve_conj().resolve_neg()
-    view = _stack.cupy().from_dlpack(_Exporter(tensor, DLPACK_UNORDERED))
+    view = stack.cupy().from_dlpack(_Exporter(tensor, DLPACK_UNORDERED))
     if view.size and not view.data.ptr:
         raise BufferError("it has no memory of its own")
     stream = sys.modules["torch"]._C._cuda_getCurrentRawStream(tensor.get_device()) or LEGACY_STREAM
@@ -155,7 +154,7 @@ def _by_dlpack(value: Any) -> Borrowed:
     ours = _current_stream()
     # Not every library takes the per-thread stream, which follows the legacy one in any case.
     exporter = _Exporter(value, LEGACY_STREAM if ours == PER_THREAD_STREAM else ours)
-    view = _stack.cupy().from_dlpack(exporter)
+    view = stack.cupy().from_dlpack(exporter)
     if _is_instance(value, "jax", "Array"):  # whose array interface would wait for the GPU
         stream = jax_stream.compute_stream(*value.devices())
         return Borrowed(view, stream, is_read_only=True, is_reused_in_order=stream is not None)
@@ -167,13 +166,13 @@ def _by_dlpack(value: Any) -> Borrowed:
 
 
 def _by_interface(value: Any) -> Borrowed:
-    cupy, interface = _stack.working_cupy(), value.__cuda_array_interface__
+    cupy, interface = stack.working_cupy(), value.__cuda_array_interface__
     (address, is_read_only), stream = interface["data"], interface.get("stream")
     runtime = cupy.cuda.runtime
     # On any other device CuPy would copy it, and given a stream CuPy would make the host wait.
     device = runtime.pointerGetAttributes(address).device if address else runtime.getDevice()
     unordered = SimpleNamespace(__cuda_array_interface__={**interface, "stream": None}, owner=value)
-    with _stack.on_device(device):
+    with stack.on_device(device):
         view = cupy.asarray(unordered)
         _follow(stream or LEGACY_STREAM)
     return Borrowed(view, stream, is_read_only)

@@ -8,7 +8,7 @@ import numpy as np
 from .._core import overlap
 from .._core.layout import Array, Layout
 from .._core.operator import Operator
-from .._runtime import stack as _stack
+from .._runtime import stack
 from ..errors import SetupError, UnsupportedError
 
 
@@ -22,11 +22,10 @@ def run(
     if target is None:
         results = [layout and _allocate(layout) for layout in problem.results]
     else:
-        for name, array in zip(operator.arguments, arrays, strict=True):
+        for name, array in zip(operator.names, arrays, strict=True):
             if array is not None:
-                overlap.check_apart(
-                    target, out.ctypes.data, name, Layout.of(array), array.ctypes.data
-                )
+                layout = Layout.of(array)
+                overlap.check_apart(target, out.ctypes.data, name, layout, array.ctypes.data)
         results = [out]
     operator.log_choice("reference")
     compute(operator, problem, [None if isinstance(a, tuple) else a for a in arrays] + results)
@@ -38,7 +37,7 @@ def require_reference(backend: str) -> None:
         return
     message = f"backend {backend!r} needs GPU arrays; those on the CPU run with backend='auto'"
     try:
-        _stack.gpu_count()
+        stack.gpu_count()
     except SetupError as error:  # the likely reason why the arrays are on the CPU
         message += f". {error}"
     raise UnsupportedError(message)

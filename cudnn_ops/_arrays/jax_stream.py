@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime import lifetimes as _lifetimes
+from .._runtime import lifetimes
 
 TIMEOUT = 60  # seconds for JAX to dispatch what is ahead of the question
 
@@ -31,5 +31,5 @@ def compute_stream(device: Any) -> int | None:
     # Compiled ahead, so that it runs now even if the caller is being traced.
     with jax.default_device(device):
         compiled = jax.jit(ask).lower().compile()
-    _lifetimes.keep_forever((compiled, compiled()))  # freeing a program may wait for the GPU
+    lifetimes.keep_forever((compiled, compiled()))  # freeing a program may wait for the GPU
     return answer.get(timeout=TIMEOUT)

@@ -95,9 +95,8 @@ def require_values(name: str, operand: Operand, purpose: str) -> Layout:
 def wanted_gradients(wrt: Any, names: tuple[str, ...]) -> set[str]:
     if wrt is None:
         return set(names)
-    several = (
-        wrt if isinstance(wrt, Collection) and not isinstance(wrt, str | np.ndarray) else (wrt,)
-    )
+    is_several = isinstance(wrt, Collection) and not isinstance(wrt, str | np.ndarray)
+    several = wrt if is_several else (wrt,)
     return {choice("wrt", name, names) for name in several}
 
 

@@ -11,10 +11,10 @@ MAX_POINTS = 2**12
 MAX_VALUES = 2**15
 
 # One index array for the batch axis, and one for each point axis.
-Sites = tuple[Array, ...]
+OutputPoints = tuple[Array, ...]
 
 
-def site_chunks(shape: Shape, values_per_point: int = 1) -> Iterator[Sites]:
+def output_chunks(shape: Shape, values_per_point: int = 1) -> Iterator[OutputPoints]:
     total = prod(shape)
     step = max(1, min(MAX_POINTS, MAX_VALUES // values_per_point))
     for start in range(0, total, step):

@@ -9,6 +9,15 @@ from .layout import (
     channels_last_order,
     has_channels_innermost,
 )
+from .operator import Argument
+
+
+def image_order(image: Layout, batch: int = 0) -> Shape | None:
+    """The order of an array that is laid out like this one: channels-last, or None for plain."""
+    return channels_last_order(image.ndim) if has_channels_innermost(image) else None
+
+
+IMAGE = Argument("x", gradient_order=image_order)
 
 
 class ImageAxes:

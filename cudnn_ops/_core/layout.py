@@ -48,10 +48,8 @@ class Layout(NamedTuple):
     @property
     def steps(self) -> Shape:
         """Strides in elements. An axis of size 1 has step 0, so that it broadcasts."""
-        return tuple(
-            0 if size == 1 else stride // self.dtype.itemsize
-            for size, stride in zip(self.shape, self.strides, strict=True)
-        )
+        axes = zip(self.shape, self.strides, strict=True)
+        return tuple(0 if size == 1 else stride // self.dtype.itemsize for size, stride in axes)
 
     @property
     def order(self) -> Shape:
@@ -81,17 +79,16 @@ class Layout(NamedTuple):
     def is_dense(self, order: Sequence[int] | None = None) -> bool:
         return self.is_aligned and self.steps == Layout.dense(self.shape, self.dtype, order).steps
 
+    def packed(self, order: Sequence[int] | None = None) -> "Layout":
+        """That of a fresh array with this shape and type."""
+        return Layout.dense(self.shape, self.dtype, order)
+
     def transpose(self, axes: Sequence[int]) -> "Layout":
-        return self._replace(
-            shape=tuple(self.shape[axis] for axis in axes),
-            strides=tuple(self.strides[axis] for axis in axes),
-        )
+        shape, strides = (tuple(own[axis] for axis in axes) for own in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
 
     def insert_axis(self, at: int) -> "Layout":
-        return self._replace(
-            shape=(*self.shape[:at], 1, *self.shape[at:]),
-            strides=(*self.strides[:at], 0, *self.strides[at:]),
-        )
+        return self._with_axis(at, at, size=1, stride=0)
 
     def merge(self, start: int, stop: int) -> "Layout | None":
         """Axes `start` to `stop` as one, or None where no single stride walks them."""
@@ -102,10 +99,12 @@ class Layout(NamedTuple):
             elif self.shape[axis] != 1 and self.strides[axis] != stride * size:
                 return None
             size *= self.shape[axis]
-        return self._replace(
-            shape=(*self.shape[:start], size, *self.shape[stop:]),
-            strides=(*self.strides[:start], stride, *self.strides[stop:]),
-        )
+        return self._with_axis(start, stop, size, stride)
+
+    def _with_axis(self, start: int, stop: int, size: int, stride: int) -> "Layout":
+        shape = (*self.shape[:start], size, *self.shape[stop:])
+        strides = (*self.strides[:start], stride, *self.strides[stop:])
+        return self._replace(shape=shape, strides=strides)
 
 
 def channels_last_order(ndim: int) -> Shape:
@@ -120,9 +119,7 @@ def channels_first_order(ndim: int) -> Shape:
 
 def has_channels_innermost(image: Layout) -> bool:
     """For an (N, C, *spatial) image. Axes of size 1 and broadcast axes have no place in memory."""
-    channel, *spatial = (
-        abs(stride) if size > 1 else 0
-        for size, stride in zip(image.shape[1:], image.strides[1:], strict=True)
-    )
+    axes = zip(image.shape[1:], image.strides[1:], strict=True)
+    channel, *spatial = (abs(stride) if size > 1 else 0 for size, stride in axes)
     placed = [stride for stride in spatial if stride]
     return channel > 0 and bool(placed) and channel < min(placed)

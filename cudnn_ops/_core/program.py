@@ -1,8 +1,9 @@
 """What a backend plans: steps over numbered buffers, as data that knows no array library."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
+from .device import Device
 from .layout import MAX_ALIGNMENT, Layout
 
 Dim3 = tuple[int, int, int]
@@ -10,10 +11,13 @@ Dim3 = tuple[int, int, int]
 # Gives the address of that many bytes, which last as long as the call's work. Raises MemoryError.
 Allocate = Callable[[int], int]
 
-# A step that is ready to run. It takes every buffer's address followed by 0, and a stream.
+# A step that is ready to run. It takes the addresses of all slots, and a stream.
 Run = Callable[[Sequence[int], int, Allocate], None]
 
-NULL = -1  # the slot of the 0 after the addresses
+# A slot is an index into a call's addresses. The arguments and results count from the start, by
+# name. From the end come NULL, whose address is 0, and then the scratch.
+Slots = Mapping[str, int]
+NULL = -1
 
 
 class Buffer(NamedTuple):
@@ -27,13 +31,13 @@ class Kernel(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """A kernel's one parameter is the addresses in `slots`, followed by `words`."""
+    """A kernel's one parameter is the addresses in `slots`, followed by `params`."""
 
     kernel: Kernel
     grid: Dim3
     block: Dim3
     slots: tuple[int, ...]
-    words: bytes
+    params: bytes
     shared: int = 0  # bytes of dynamic shared memory
 
 
@@ -57,27 +61,42 @@ class MatrixProduct(NamedTuple):
     tf32: bool
 
 
-Step = Launch | Zero | MatrixProduct | Run
+class LibraryStep(Protocol):
+    """A call to cuDNN, which is ready to run as it is planned."""
+
+    @property
+    def workspace(self) -> int:
+        """The bytes that it needs. It may ask for more, but can do without them."""
+
+    def __call__(self, addresses: Sequence[int], stream: int, allocate: Allocate) -> None: ...
+
+
+Step = Launch | Zero | MatrixProduct | LibraryStep
 
 
 class Program:
-    """The first slots are the call's arguments and results, in that order. Scratch follows."""
-
-    def __init__(self, operands: int) -> None:
-        self.operands = operands
-        self.scratch: list[int] = []  # sizes in bytes
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.scratch: dict[int, int] = {}  # each slot's bytes
         self.steps: list[Step] = []
 
+    @property
+    def library_steps(self) -> list[LibraryStep]:
+        return [step for step in self.steps if callable(step)]
+
+    @property
+    def memory(self) -> int:
+        """The bytes that a call needs beside its arguments and results."""
+        return sum(self.scratch.values()) + sum(step.workspace for step in self.library_steps)
+
     def allocate(self, layout: Layout) -> Buffer:
-        self.scratch.append(layout.nbytes)
-        return Buffer(
-            self.operands + len(self.scratch) - 1, layout._replace(alignment=MAX_ALIGNMENT)
-        )
+        slot = NULL - 1 - len(self.scratch)
+        self.scratch[slot] = layout.nbytes
+        return Buffer(slot, layout._replace(alignment=MAX_ALIGNMENT))
 
     def reuse(self, spent: Buffer, layout: Layout) -> Buffer:
         """Scratch in the place of some that no later step needs."""
-        index = spent.slot - self.operands
-        self.scratch[index] = max(self.scratch[index], layout.nbytes)
+        self.scratch[spent.slot] = max(self.scratch[spent.slot], layout.nbytes)
         return Buffer(spent.slot, layout)
 
     def zero(self, buffers: Iterable[Buffer | None]) -> "Program":

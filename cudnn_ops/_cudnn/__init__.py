@@ -1,1 +1,1 @@
-"""The cuDNN backend: a ctypes layer, and planners that decline what cuDNN cannot do."""
+"""The ctypes layer over cuDNN, its scoped descriptors, and the choice of its engines."""

@@ -63,13 +63,8 @@ class TensorDescriptor(Resource):
         super().__init__(("cudnnCreateTensorDescriptor",), "cudnnDestroyTensorDescriptor")
         strides = tuple(stride // layout.dtype.itemsize for stride in layout.strides)
         data_type = DATA_TYPES[layout.dtype.name]
-        self._set(
-            "cudnnSetTensorNdDescriptor",
-            data_type,
-            layout.ndim,
-            _ints(layout.shape),
-            _ints(strides),
-        )
+        axes = layout.ndim, _ints(layout.shape), _ints(strides)
+        self._set("cudnnSetTensorNdDescriptor", data_type, *axes)
 
 
 class SpatialTransformerDescriptor(Resource):

@@ -9,10 +9,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from .._core.program import Allocate
-from .._runtime import driver as _driver
-from .._runtime import lifetimes as _lifetimes
-from .._runtime import stack as _stack
-from .._runtime import timing
+from .._runtime import driver, lifetimes, stack, timing
 from ..errors import CudnnError, SetupError
 from . import graph
 from .graph import Descriptor
@@ -93,6 +90,10 @@ class Execution:
         if faults and not self.has_engine:
             raise faults[0]
 
+    @property
+    def workspace(self) -> int:
+        return self._engines[0].workspace
+
     def _candidates(self, may_compile: bool = True) -> Iterator[Engine]:
         return chain(self._engines[:], self._further_engines([], may_compile))
 
@@ -106,7 +107,7 @@ class Execution:
             with _skipping_failure(faults):
                 engine = Engine(*graph.execution_plan(config, handle()))
                 if is_compiled:  # unloading its code would wait for the whole device
-                    _lifetimes.keep_forever(engine)
+                    lifetimes.keep_forever(engine)
                 if engine.workspace <= MAX_WORKSPACE:
                     self._engines.append(engine)
                     yield engine
@@ -116,8 +117,8 @@ class Execution:
         with self._lock:
             if self._to_be_timed:
                 self._to_be_timed = False
-                if not _stack.is_capturing():
-                    with _driver.relaxed_capture_mode():
+                if not stack.is_capturing():
+                    with driver.relaxed_capture_mode():
                         self._sort_by_time(tensors, stream, allocate)
             try:
                 self._run(self._engines[0], tensors, stream, allocate)
@@ -165,17 +166,15 @@ class Execution:
         if pack is None or bound_to != (tensors, workspace):
             pack = graph.variant_pack(tensors, workspace)
             self._bound = (tensors, workspace), pack
-        library().call(
-            "cudnnBackendExecute", handle().on(stream), engine.plan.pointer, pack.pointer
-        )
+        plan = engine.plan.pointer
+        library().call("cudnnBackendExecute", handle().on(stream), plan, pack.pointer)
 
     def _sort_by_time(self, tensors: tuple[int, ...], stream: int, allocate: Allocate) -> None:
         """Twice over if time allows: the first round loads the engines, and leaves the GPU idle."""
         times: dict[Engine, float] = {}
         workspace, size, spent = 0, 0, 0.0
-        for engine in chain.from_iterable(
-            islice(self._candidates(may_compile=False), TIMED_ENGINES) for _ in range(2)
-        ):
+        rounds = (islice(self._candidates(may_compile=False), TIMED_ENGINES) for _ in range(2))
+        for engine in chain.from_iterable(rounds):
             with suppress(MemoryError, *ENGINE_FAILURES):
                 if engine.workspace > size:
                     workspace, size = allocate(engine.workspace), engine.workspace

@@ -1,12 +1,10 @@
-"""cuDNN's graph API: backend descriptors, and the graph of one convolution."""
+"""cuDNN's graph API: backend descriptors, heuristics and execution plans."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from ctypes import byref, c_double, c_float, c_int, c_int64, c_void_p
 from typing import Any
 
 from .._core.layout import Layout
-from .._ops.convolution.geometry import Axis
 from .declarations import CONSTANTS
 from .descriptors import DATA_TYPES, Resource
 from .library import library
@@ -15,22 +13,8 @@ HEURISTICS = ("CUDNN_HEUR_MODE_A", "CUDNN_HEUR_MODE_FALLBACK")
 MAX_CONFIGS = 32  # to read from each of them
 
 # How to pass each type of attribute. The rest are enumerations.
-_C_TYPES: dict[str, Any] = {
-    "INT64": c_int64,
-    "FLOAT": c_float,
-    "DOUBLE": c_double,
-    "HANDLE": c_void_p,
-    "VOID_PTR": c_void_p,
-    "BACKEND_DESCRIPTOR": c_void_p,
-}
-
-# Each task's operation, and cuDNN's names for its coarse, fine and weight tensors.
-OPERATIONS = {
-    "contract": ("FORWARD", "FORWARD", ("Y", "X", "W")),
-    "expand": ("BACKWARD_DATA", "BWD_DATA", ("DY", "DX", "W")),
-    "correlate": ("BACKWARD_FILTER", "BWD_FILTER", ("DY", "X", "DW")),
-}
-TENSOR_IDS = (1, 2, 3)  # coarse, fine, weight
+_C_TYPES: dict[str, Any] = {"INT64": c_int64, "FLOAT": c_float, "DOUBLE": c_double}
+_C_TYPES |= dict.fromkeys(("HANDLE", "VOID_PTR", "BACKEND_DESCRIPTOR"), c_void_p)
 
 
 class Descriptor(Resource):
@@ -42,14 +26,16 @@ class Descriptor(Resource):
         super().__init__(create, "cudnnBackendDestroyDescriptor")
 
     @classmethod
-    def finalized(cls, kind: str, prefix: str, **attributes: tuple[str, Any]) -> "Descriptor":
+    def finalized(
+        cls, kind: str, prefix: str = "", /, **attributes: tuple[str, Any]
+    ) -> "Descriptor":
         """Each attribute is its type's name, and a value or a sequence of them."""
         descriptor = cls(kind)
         for name, (type_name, given) in attributes.items():
             values = given if isinstance(given, Sequence) else [given]
             descriptor._parts += [value for value in values if isinstance(value, Resource)]
             array = _array(type_name, values)
-            codes = _codes(f"{prefix}_{name}", type_name)
+            codes = _codes(f"{prefix or kind}_{name}", type_name)
             descriptor._set("cudnnBackendSetAttribute", *codes, len(array), array)
         descriptor._set("cudnnBackendFinalize")
         return descriptor
@@ -58,9 +44,8 @@ class Descriptor(Resource):
         """At most as many values as `into` has. For descriptors, it is the ones to fill."""
         array, count = _array(type_name, into), c_int64()
         codes = _codes(attribute, type_name)
-        library().call(
-            "cudnnBackendGetAttribute", self.pointer, *codes, len(array), byref(count), array
-        )
+        into_array = len(array), byref(count), array
+        library().call("cudnnBackendGetAttribute", self.pointer, *codes, *into_array)
         values = into if type_name == "BACKEND_DESCRIPTOR" else array
         return list(values)[: count.value]
 
@@ -74,9 +59,9 @@ def _array(type_name: str, values: Sequence[Any]) -> Any:
     return (_C_TYPES.get(type_name, c_int) * len(raw))(*raw)
 
 
-def _tensor(layout: Layout, unique_id: int) -> Descriptor:
+def tensor(layout: Layout, unique_id: int) -> Descriptor:
+    """`unique_id` counts from 1, in the order in which a variant pack gets the addresses."""
     return Descriptor.finalized(
-        "TENSOR",
         "TENSOR",
         DATA_TYPE=("DATA_TYPE", DATA_TYPES[layout.dtype.name]),
         DIMENSIONS=("INT64", layout.shape),
@@ -86,50 +71,9 @@ def _tensor(layout: Layout, unique_id: int) -> Descriptor:
     )
 
 
-def convolution(
-    kind: str, axes: Sequence[Axis], layouts: Sequence[Layout], handle: Resource | None
-) -> Descriptor:
-    """The graph of a task whose padding is equal on both sides. `layouts` go with TENSOR_IDS."""
-    name, prefix, tensor_names = OPERATIONS[kind]
-    wide = layouts[0].dtype.itemsize == 8
-    scalar = "DOUBLE" if wide else "FLOAT"
-    with ExitStack() as unwind:
-        tensors = {
-            tensor_name: ("BACKEND_DESCRIPTOR", unwind.enter_context(_tensor(layout, unique_id)))
-            for tensor_name, layout, unique_id in zip(
-                tensor_names, layouts, TENSOR_IDS, strict=True
-            )
-        }
-        geometry = Descriptor.finalized(
-            "CONVOLUTION",
-            "CONVOLUTION",
-            COMP_TYPE=("DATA_TYPE", DATA_TYPES["float64" if wide else "float32"]),
-            CONV_MODE=("CONVOLUTION_MODE", CONSTANTS["CUDNN_CROSS_CORRELATION"]),
-            SPATIAL_DIMS=("INT64", len(axes)),
-            PRE_PADDINGS=("INT64", [axis.low for axis in axes]),
-            POST_PADDINGS=("INT64", [axis.low for axis in axes]),
-            DILATIONS=("INT64", [axis.dilation for axis in axes]),
-            FILTER_STRIDES=("INT64", [axis.stride for axis in axes]),
-        )
-        operation = Descriptor.finalized(
-            f"OPERATION_CONVOLUTION_{name}",
-            f"OPERATION_CONVOLUTION_{prefix}",
-            CONV_DESC=("BACKEND_DESCRIPTOR", unwind.enter_context(geometry)),
-            ALPHA=(scalar, 1),
-            BETA=(scalar, 0),
-            **tensors,
-        )
-        attributes = {"OPS": ("BACKEND_DESCRIPTOR", unwind.enter_context(operation))}
-        on_handle = {"HANDLE": ("HANDLE", handle)} if handle else {}
-        graph = Descriptor.finalized("OPERATIONGRAPH", "OPERATIONGRAPH", **attributes, **on_handle)
-        unwind.pop_all()
-    return graph
-
-
 def suggested_configs(graph: Descriptor, mode: str) -> list[Descriptor]:
     """Engine configurations from one of the HEURISTICS, the likely fastest first."""
     heuristics = Descriptor.finalized(
-        "ENGINEHEUR",
         "ENGINEHEUR",
         OPERATION_GRAPH=("BACKEND_DESCRIPTOR", graph),
         MODE=("HEUR_MODE", CONSTANTS[mode]),
@@ -147,18 +91,14 @@ def engine_of(config: Descriptor) -> tuple[int, set[str]]:
         (index,) = engine.get("ENGINE_GLOBAL_INDEX", "INT64", [0])
         for kind in ("NUMERICAL_NOTE", "BEHAVIOR_NOTE"):
             codes, prefix = engine.get(f"ENGINE_{kind}", kind, [0] * 32), f"CUDNN_{kind}_"
-            found |= {
-                n.removeprefix(prefix)
-                for n, code in CONSTANTS.items()
-                if n.startswith(prefix) and code in codes
-            }
+            names = (name for name, code in CONSTANTS.items() if code in codes)
+            found |= {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
     return index, found
 
 
 def execution_plan(config: Descriptor, handle: Resource) -> tuple[Descriptor, int]:
     """The plan, and the bytes of workspace that it needs."""
     plan = Descriptor.finalized(
-        "EXECUTION_PLAN",
         "EXECUTION_PLAN",
         HANDLE=("HANDLE", handle),
         ENGINE_CONFIG=("BACKEND_DESCRIPTOR", config),
@@ -169,8 +109,7 @@ def execution_plan(config: Descriptor, handle: Resource) -> tuple[Descriptor, in
 def variant_pack(tensors: Sequence[int], workspace: int) -> Descriptor:
     return Descriptor.finalized(
         "VARIANT_PACK",
-        "VARIANT_PACK",
-        UNIQUE_IDS=("INT64", TENSOR_IDS),
+        UNIQUE_IDS=("INT64", range(1, len(tensors) + 1)),
         DATA_POINTERS=("VOID_PTR", tensors),
         WORKSPACE=("VOID_PTR", workspace),
     )

@@ -14,6 +14,8 @@ from .library import library
 class Call:
     """A cuDNN function on the thread's handle. It keeps its descriptors and scalars alive."""
 
+    workspace = 0
+
     def __init__(self, name: str, *arguments: Any) -> None:
         self._name, self._owned, self._call = name, arguments, library().call
         self._template = [a.pointer if isinstance(a, Resource) else a for a in arguments]

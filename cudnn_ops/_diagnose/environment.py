@@ -9,28 +9,33 @@ import numpy as np
 import cudnn_ops as ops
 
 from .._cudnn.library import library
-from .._runtime import cublas, sources
-from .._runtime import stack as _stack
-from .._runtime import wheels as _wheels
+from .._runtime import cublas, sources, stack, wheels
 from ..errors import SetupError
-
-# name, ok, and detail: what was found, or what is wrong and how to mend it
-Finding = dict[str, Any]
 
 TOLERANCES = {"float32": 1e-4, "float16": 4e-3}  # of the largest value
 BOTH, NATIVE = ("native", "cudnn"), ("native",)
 
 
+class Finding(dict[str, Any]):
+    """Its keys are name, ok and detail: what was found, or what is wrong and how to mend it."""
+
+    def __init__(self, name: str, ok: bool, detail: str | SetupError) -> None:
+        super().__init__(name=name, ok=ok, detail=str(detail))
+        self.text, self.remedy = str(detail), ""
+        if isinstance(detail, SetupError):
+            self.text, self.remedy = f"{detail.problem}.", detail.remedy
+
+
 def _cupy() -> str:
-    if len(_wheels.cupy_builds()) > 1:
-        raise _stack.broken("CuPy", "Two builds of CuPy are installed")
-    return str(_stack.cupy().__version__)
+    if len(wheels.cupy_builds()) > 1:
+        raise stack.broken("CuPy", "Two builds of CuPy are installed")
+    return str(stack.cupy().__version__)
 
 
 def _gpus() -> str:
-    runtime = _stack.cupy().cuda.runtime
-    gpus = map(runtime.getDeviceProperties, range(_stack.gpu_count()))
-    _stack.require_supported_gpu()
+    runtime = stack.cupy().cuda.runtime
+    gpus = map(runtime.getDeviceProperties, range(stack.gpu_count()))
+    stack.device(runtime.getDevice())  # which raises if it is too old
     return ", ".join(f"{gpu['name'].decode()} (sm_{gpu['major']}{gpu['minor']})" for gpu in gpus)
 
 
@@ -40,26 +45,26 @@ def _cudnn() -> str:
 
 
 def _cublas() -> str:
-    version = _stack.library_version(cublas.library().cublasGetProperty)
+    version = stack.library_version(cublas.library().cublasGetProperty)
     return f"{'.'.join(map(str, version))} at {cublas.library()._name}"
 
 
 def _headers() -> str:
     """Another release's headers stop no call of ours, but CuPy's own kernels include them."""
-    folder = _stack.headers()
-    version = _stack.headers_version(folder)
-    _stack.require_match("headers", version // 1000, folder)
-    return f"{_stack.dotted(version)} at {folder}"
+    folder = stack.headers()
+    version = stack.headers_version(folder)
+    stack.require_match("headers", version // 1000, folder)
+    return f"{stack.dotted(version)} at {folder}"
 
 
 PARTS: dict[str, Callable[[], str]] = {
-    "driver": lambda: f"runs CUDA up to {_stack.driver()}",
+    "driver": lambda: f"runs CUDA up to {stack.driver_release()}",
     "CuPy": _cupy,
     "GPUs": _gpus,
-    "CUDA": lambda: _stack.dotted(_stack.cupy().cuda.runtime.runtimeGetVersion()),
+    "CUDA": lambda: stack.dotted(stack.cupy().cuda.runtime.runtimeGetVersion()),
     "cuBLAS": _cublas,
     "cuDNN": _cudnn,
-    "NVRTC": lambda: " at ".join(_stack.nvrtc()),
+    "NVRTC": lambda: " at ".join(stack.nvrtc()),
     "headers": _headers,
     "sources": lambda: str(sources.folder()),
 }
@@ -83,9 +88,8 @@ def small_calls() -> list[SmallCall]:
     def values(*shapes: tuple[int, ...]) -> list[Any]:
         return [random.uniform(-1, 1, shape).astype(np.float32) for shape in shapes]
 
-    x, dy, grid, theta, w = values(
-        (2, 3, 5, 6), (2, 3, 5, 6), (2, 5, 6, 2), (2, 2, 3), (3, 1, 3, 3)
-    )
+    x, dy, grid, theta = values((2, 3, 5, 6), (2, 3, 5, 6), (2, 5, 6, 2), (2, 2, 3))
+    (w,) = values((3, 1, 3, 3))
     aligned, depthwise = {"align_corners": True}, {"padding": 1, "groups": 3}
     repeatable = {"deterministic": True}
     # The kernel is the stride. Natively, float32 goes through cuBLAS and float16 to tensor cores.
@@ -123,7 +127,7 @@ def agreement(call: SmallCall, got: Any) -> str:
 
 
 def _compare(call: SmallCall, backend: str) -> str:
-    on_gpu = [_stack.cupy().asarray(a) if isinstance(a, np.ndarray) else a for a in call.arguments]
+    on_gpu = [stack.cupy().asarray(a) if isinstance(a, np.ndarray) else a for a in call.arguments]
     got = call.function(*on_gpu, **call.keywords, backend=backend)
     if isinstance(got, tuple):
         return agreement(call, [None if result is None else result.get() for result in got])
@@ -132,11 +136,11 @@ def _compare(call: SmallCall, backend: str) -> str:
 
 def _finding(name: str, probe: Callable[..., str], *arguments: Any) -> Finding:
     try:
-        return {"name": name, "ok": True, "detail": probe(*arguments)}
+        return Finding(name, True, probe(*arguments))
     except SetupError as error:
-        return {"name": name, "ok": False, "detail": str(error)}
+        return Finding(name, False, error)
     except Exception as error:  # a report must come out whatever is broken
-        return {"name": name, "ok": False, "detail": f"{type(error).__name__}: {error}"}
+        return Finding(name, False, f"{type(error).__name__}: {error}")
 
 
 def parts() -> dict[str, Finding]:
@@ -169,12 +173,11 @@ def render(report: dict[str, Any]) -> str:
         width = max(len(finding["name"]) for finding in findings)
         lines.append("")
         for finding in findings:
-            name, detail = finding["name"], finding["detail"]
-            if not finding["ok"] and said.setdefault(detail, name) != name:
-                detail = f"see {said[detail]}"
-            detail, _, remedy = detail.partition(" To mend it: ")
-            if remedy:
-                remedies.setdefault(remedy, []).append(name)
+            name, detail = finding["name"], finding.text
+            if not finding["ok"] and (first := said.setdefault(finding["detail"], name)) != name:
+                detail = f"see {first}"
+            elif finding.remedy:
+                remedies.setdefault(finding.remedy, []).append(name)
             lines.append(f"{'ok' if finding['ok'] else 'FAIL':4}  {name:{width}}  {detail}")
     for remedy, names in remedies.items():
         lines += ["", f"To mend {', '.join(names)}:", f"  {remedy}"]

@@ -1,1 +1,1 @@
-"""The public functions, and each operator's order of backends."""
+"""The operators, a folder each. docs/architecture.md says what the files in one do."""

@@ -7,7 +7,6 @@ import numpy as np
 from .._core.layout import Layout
 from .._core.program import Buffer, Kernel, Program
 from .launches import (
-    BUSY_THREADS,
     MAX_THREADS,
     WARP,
     ceil_div,
@@ -40,44 +39,40 @@ def add_bias(program: Program, image: Buffer, bias: Buffer) -> None:
         run = "consecutive_channels"
     blocks = ceil_div(layout.size // pack, MAX_THREADS * BIAS_PACKS)
     name = template("add_bias", layout.dtype.name, index_type([layout]), pack, f"Run::{run}")
-    words = (blocks, layout.size // pack, divisor(plane), divisor(channels))
-    program.steps.append(
-        launch(Kernel("common/bias.cu", name), blocks, (MAX_THREADS, 1, 1), (image, bias), words)
-    )
+    params = (blocks, layout.size // pack, divisor(plane), divisor(channels))
+    kernel = Kernel("common/bias.cu", name)
+    program.steps.append(launch(kernel, blocks, (MAX_THREADS, 1, 1), (image, bias), params))
 
 
 def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
     """Sums all other axes, in a fixed order, into the dense `target`."""
     layout, plane, channels = image.layout, _plane(image.layout), image.layout.shape[1]
+    busy = program.device.busy_threads
     if plane > 1:
         kernel, pack, width, across = "sum_planes", widest_pack(layout, plane), channels, channels
         count = layout.size // channels // pack
         block = (min(max(next_power_of_two(ceil_div(count, MIN_TERMS)), WARP), MAX_THREADS), 1, 1)
-        abreast = block[0]
+        rows_at_once = block[0]
     else:
         # Several pixels count as one row where that makes whole packs of an odd number of channels.
-        is_long = layout.size >= max(BUSY_THREADS, MAX_TERMS * channels)
+        is_long = layout.size >= max(busy, MAX_TERMS * channels)
         pack = widest_pack(layout, layout.size if is_long else channels)
         kernel, width = "sum_columns", channels * pack // gcd(channels, pack)
-        count, lanes = (
-            layout.size // width,
-            min(width // pack, WARP if layout.size > 2 * BUSY_THREADS else 2),
-        )
-        abreast = min(next_power_of_two(MAX_THREADS // lanes + 1) // 2, next_power_of_two(count))
-        block, across = (lanes, abreast, 1), ceil_div(width // pack, lanes)
-    busy_parts = min(
-        ceil_div(2 * BUSY_THREADS, across * prod(block)), count // (abreast * MIN_TERMS)
-    )
-    parts = max(busy_parts, ceil_div(count, abreast * MAX_TERMS))
+        count = layout.size // width
+        lanes = min(width // pack, WARP if layout.size > 2 * busy else 2)
+        most_rows = next_power_of_two(MAX_THREADS // lanes + 1) // 2
+        rows_at_once = min(most_rows, next_power_of_two(count))
+        block, across = (lanes, rows_at_once, 1), ceil_div(width // pack, lanes)
+    busy_parts = min(ceil_div(2 * busy, across * prod(block)), count // (rows_at_once * MIN_TERMS))
+    parts = max(busy_parts, ceil_div(count, rows_at_once * MAX_TERMS))
 
     rows = parts * width // channels
     partial = Layout.dense((rows, channels), np.promote_types(layout.dtype, np.float32))
     sums = target if rows == 1 else program.allocate(partial)
     name = template(kernel, layout.dtype.name, sums.layout.dtype.name, index_type([layout]), pack)
-    words = (parts * across, parts, count, width, divisor(across), divisor(ceil_div(plane, pack)))
-    program.steps.append(
-        launch(Kernel("common/sums.cu", name), parts * across, block, (image, sums), words)
-    )
+    params = (parts * across, parts, count, width, divisor(across), divisor(ceil_div(plane, pack)))
+    own = Kernel("common/sums.cu", name)
+    program.steps.append(launch(own, parts * across, block, (image, sums), params))
     if rows > 1:
         sum_channels(program, sums, target)
 
@@ -85,10 +80,8 @@ def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
 def sum_folds(program: Program, sums: Buffer, target: Buffer, fold: int) -> None:
     """Adds up every `fold` consecutive rows of (rows, channels), into a dense `target`."""
     types = (sums.layout.dtype.name, target.layout.dtype.name, index_type([sums.layout]))
-    kernel, count = (
-        Kernel("common/sums.cu", template("sum_folds", *types, fold)),
-        target.layout.size,
-    )
-    words = (count, divisor(sums.layout.shape[1]))
+    kernel = Kernel("common/sums.cu", template("sum_folds", *types, fold))
+    count = target.layout.size
+    params = (count, divisor(sums.layout.shape[1]))
     blocks = ceil_div(count, MAX_THREADS)
-    program.steps.append(launch(kernel, blocks, (MAX_THREADS, 1, 1), (sums, target), words))
+    program.steps.append(launch(kernel, blocks, (MAX_THREADS, 1, 1), (sums, target), params))

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from operator import add, mul
 
 from .._core.layout import Layout, Shape
 from .._core.program import Buffer, Program
 from .copy_launch import copy_launch
 
 
-def staged(program: Program, source: Buffer, layout: Layout) -> Buffer:
+def copied(program: Program, source: Buffer, layout: Layout) -> Buffer:
     """A scratch copy of `source` with the given layout."""
     target = program.allocate(layout)
     copy(program, source, target)
@@ -17,10 +18,7 @@ def staged(program: Program, source: Buffer, layout: Layout) -> Buffer:
 
 def aligned(program: Program, source: Buffer) -> Buffer:
     """`source`, or a copy of it if its elements are not aligned."""
-    shape, _, dtype, _ = source.layout
-    return (
-        source if source.layout.is_aligned else staged(program, source, Layout.dense(shape, dtype))
-    )
+    return source if source.layout.is_aligned else copied(program, source, source.layout.packed())
 
 
 @contextmanager
@@ -36,26 +34,22 @@ def written_through(program: Program, target: Buffer, layout: Layout | None) -> 
 
 def written_aligned(program: Program, target: Buffer) -> AbstractContextManager[Buffer]:
     """Gives `target`, or scratch in its place if its elements are not aligned."""
-    shape, _, dtype, _ = target.layout
-    scratch = None if target.layout.is_aligned else Layout.dense(shape, dtype)
+    scratch = None if target.layout.is_aligned else target.layout.packed()
     return written_through(program, target, scratch)
 
 
 def _fitted(buffer: Buffer, layout: Layout) -> Buffer | None:
     """The buffer with the strides of `layout`, if it is that already and at least as aligned."""
     own = buffer.layout
-    if (
-        (own.dtype, own.steps) == (layout.dtype, layout.steps)
-        and own.is_aligned
-        and own.alignment >= layout.alignment
-    ):
+    is_alike = (own.dtype, own.steps) == (layout.dtype, layout.steps)
+    if is_alike and own.is_aligned and own.alignment >= layout.alignment:
         return Buffer(buffer.slot, layout._replace(alignment=own.alignment))
     return None
 
 
 def read_as(program: Program, source: Buffer, layout: Layout) -> Buffer:
     """`source`, through a copy unless it has the dense `layout` already."""
-    return _fitted(source, layout) or staged(program, source, layout)
+    return _fitted(source, layout) or copied(program, source, layout)
 
 
 def written_as(program: Program, target: Buffer, layout: Layout) -> AbstractContextManager[Buffer]:
@@ -67,21 +61,12 @@ def written_as(program: Program, target: Buffer, layout: Layout) -> AbstractCont
 def copy_box(program: Program, source: Buffer, target: Buffer, shift: Shape) -> None:
     """target[i] = source[i + shift] wherever both exist. They have one type, and do meet."""
     firsts = [max(-s, 0) for s in shift]
-    lasts = [
-        min(t, n - s)
-        for t, n, s in zip(target.layout.shape, source.layout.shape, shift, strict=True)
-    ]
+    sizes = zip(target.layout.shape, source.layout.shape, shift, strict=True)
+    lasts = [min(size, available - s) for size, available, s in sizes]
     shape = tuple(last - first for first, last in zip(firsts, lasts, strict=True))
-    starts = (
-        sum(
-            (first + s) * step
-            for first, s, step in zip(firsts, shift, source.layout.strides, strict=True)
-        ),
-        sum(first * step for first, step in zip(firsts, target.layout.strides, strict=True)),
-    )
-    source, target = (
-        Buffer(slot, layout._replace(shape=shape)) for slot, layout in (source, target)
-    )
+    source_start = sum(map(mul, map(add, firsts, shift), source.layout.strides))
+    starts = (source_start, sum(map(mul, firsts, target.layout.strides)))
+    source, target = (Buffer(slot, own._replace(shape=shape)) for slot, own in (source, target))
     program.steps.append(copy_launch(source, target, starts))
 
 
@@ -92,4 +77,4 @@ def copy(program: Program, source: Buffer, target: Buffer) -> None:
         program.steps.append(copy_launch(source, target))
     else:
         awkward = (target if source.layout.is_aligned else source).layout
-        copy(program, staged(program, source, Layout.dense(awkward.shape, awkward.dtype)), target)
+        copy(program, copied(program, source, awkward.packed()), target)

@@ -35,11 +35,8 @@ def copy_launch(source: Buffer, target: Buffer, starts: Shape = (0, 0)) -> Launc
         axes = [Axis(size, step // sizes[0], to // sizes[1]) for size, step, to, _ in axes]
     axes = merged(axes)
     reach = max(span(a, sizes[0]), span(b, sizes[1]))
-    job = _Copy(
-        (source, target),
-        (starts[0] // sizes[0], starts[1] // sizes[1]),
-        index_type([], largest=reach),
-    )
+    firsts = (starts[0] // sizes[0], starts[1] // sizes[1])
+    job = _Copy((source, target), firsts, index_type([], largest=reach))
 
     fastest = min(range(len(axes)), key=lambda i: abs(axes[i].source) or float("inf"), default=0)
     transposable = fastest > 0 and min(axes[0].size, axes[fastest].size) >= MIN_TRANSPOSED_AXIS
@@ -61,10 +58,12 @@ def _streams(axes: list[Axis], most: int) -> tuple[str, list[Axis], list[Axis]] 
     Gives the kernel, the short axes, and the others.
     """
     found = []
-    for kernel, woven, apart in (("deinterleave", SOURCE, TARGET), ("interleave", TARGET, SOURCE)):
-        ordered, count = sorted(axes, key=lambda axis: abs(axis.steps[woven]) or float("inf")), 1
+    directions = (("deinterleave", SOURCE, TARGET), ("interleave", TARGET, SOURCE))
+    for kernel, interleaved, apart in directions:
+        ordered = sorted(axes, key=lambda axis: abs(axis.steps[interleaved]) or float("inf"))
+        count = 1
         for i, axis in enumerate(ordered):
-            if axis.steps[woven] != count or count > most:
+            if axis.steps[interleaved] != count or count > most:
                 break
             if axis.steps[apart] == 1 and i > 0:
                 found.append((kernel, ordered[:i], ordered[i:]))
@@ -95,52 +94,43 @@ class _Copy(NamedTuple):
         counts: list[int],
         blocks: int,
         block: Dim3,
-        words: Any,
+        params: Any,
     ) -> Launch:
-        axes = axes + [Axis(1, 0, 0)] * (
-            next((n for n in USUAL_AXES if n >= len(axes)), 0) - len(axes)
-        )
+        usual = next((count for count in USUAL_AXES if count >= len(axes)), 0)
+        axes = axes + [Axis(1, 0, 0)] * (usual - len(axes))
         file = "common/copy.cu" if name in ("copy", "transpose") else "common/interleave.cu"
         kernel = Kernel(file, template(name, *types, self.index_name, len(axes), *counts))
         common = (self.starts, blocks, _count(axes))
         steps = [(divisor(axis.size), axis.source, axis.target) for axis in axes]
-        return launch(kernel, blocks, block, self.buffers, common, steps, words)
+        return launch(kernel, blocks, block, self.buffers, common, steps, params)
 
     def by_items(
-        self, name: str, types: list[str], axes: list[Axis], counts: list[int], words: Any
+        self, name: str, types: list[str], axes: list[Axis], counts: list[int], params: Any
     ) -> Launch:
         """The first of `counts` is the items per thread."""
         blocks = ceil_div(_count(axes), MAX_THREADS * counts[0])
-        return self.launch(name, types, axes, counts, blocks, (MAX_THREADS, 1, 1), words)
+        return self.launch(name, types, axes, counts, blocks, (MAX_THREADS, 1, 1), params)
 
     def streams(
-        self, word: int, alignment: int, name: str, woven: list[Axis], axes: list[Axis]
+        self, word: int, alignment: int, name: str, interleaved: list[Axis], axes: list[Axis]
     ) -> Launch:
         along, *others = axes
-        offsets = _offsets(woven, side=SOURCE if name == "interleave" else TARGET)
-        pack = gcd(
-            alignment // word,
-            along.size,
-            *offsets,
-            *(step for axis in others for step in axis.steps),
-        )
+        offsets = _offsets(interleaved, side=SOURCE if name == "interleave" else TARGET)
+        other_steps = (step for axis in others for step in axis.steps)
+        pack = gcd(alignment // word, along.size, *offsets, *other_steps)
         while pack > 1 and len(offsets) * pack * word > MAX_RUN_BYTES:
             pack //= 2
         narrow = word <= 2 and pack * word <= (4 if name == "interleave" else 1)
-        if (
-            narrow
-            and len(offsets) <= MAX_REALIGNED_STREAMS
-            and along.size * word >= MIN_REALIGNED_BYTES
-        ):
+        is_long = along.size * word >= MIN_REALIGNED_BYTES
+        if narrow and is_long and len(offsets) <= MAX_REALIGNED_STREAMS:
             if name == "interleave":
                 return self.rows(word, along.size * len(offsets), others, offsets, 1)
             # Each stream is a row of its own, and those of one source row are neighbours.
-            return self.rows(word, along.size, [*woven, *others], [0], len(offsets))
+            return self.rows(word, along.size, [*interleaved, *others], [0], len(offsets))
         items = min(max(BYTES_IN_FLIGHT // (len(offsets) * pack * word), 1), MAX_ITEMS)
         along = Axis(along.size // pack, along.source * pack, along.target * pack)
-        return self.by_items(
-            name, [f"uint{8 * word}"], [along, *others], [items, len(offsets), pack], offsets
-        )
+        counts = [items, len(offsets), pack]
+        return self.by_items(name, [f"uint{8 * word}"], [along, *others], counts, offsets)
 
     def rows(
         self, word: int, length: int, axes: list[Axis], offsets: list[int], step: int
@@ -149,5 +139,5 @@ class _Copy(NamedTuple):
         axes = [Axis(ceil_div(length + pack - 1, pack), 0, 0), *axes]
         bounds = [nbytes // word for nbytes in self.buffers[0].layout.bounds]
         blocks, block = ceil_div(_count(axes), MAX_THREADS), (MAX_THREADS, 1, 1)
-        counts, words = [len(offsets), step], (length, bounds, offsets)
-        return self.launch("realign", [f"uint{8 * word}"], axes, counts, blocks, block, words)
+        counts, params = [len(offsets), step], (length, bounds, offsets)
+        return self.launch("realign", [f"uint{8 * word}"], axes, counts, blocks, block, params)

@@ -1,7 +1,8 @@
-"""Builds launch records: template names, parameter words, and the width of an index."""
+"""Builds launch records: template names, parameters, and the width of an index."""
 
 from collections.abc import Iterable
 from math import gcd
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from .._core.program import NULL, Buffer, Dim3, Kernel, Launch
 
 WARP = 32
 MAX_THREADS = 256
-BUSY_THREADS = 2**17  # enough to fill a large GPU
 MAX_GRID_WIDTH = 2**31 - 1
 
 # Offsets below this are computed in 32 bits. The rest of the range is room for a block's overhang.
@@ -42,6 +42,11 @@ def template(name: str, *arguments: object) -> str:
     return f"{name}<{', '.join(spelled)}>"
 
 
+def kernel(file: str, *arguments: object, name: str = "") -> Kernel:
+    """With these template arguments. By default it has the name of its file."""
+    return Kernel(file, template(name or PurePath(file).stem, *arguments))
+
+
 def index_type(arrays: Iterable[Layout], sampled: Iterable[Layout] = (), largest: int = 0) -> str:
     """The narrowest index for every element, every tap around `sampled`, and `largest`."""
     reaches = [_reach(array, 0) for array in arrays] + [_reach(x, TAP_OVERHANG) for x in sampled]
@@ -60,13 +65,13 @@ def span(array: Layout, word: int) -> int:
 
 
 def divisor(value: int) -> tuple[int, int, int]:
-    """The words of a Divisor: n // value == ((n * magic >> 32) + n) >> shift for n < 2**31."""
+    """The params of a Divisor: n // value == ((n * magic >> 32) + n) >> shift for n < 2**31."""
     shift = (value - 1).bit_length()
     return value, (((1 << shift) - value) << 32) // value + 1, shift
 
 
-def words(items: Iterable[Any]) -> bytes:
-    """Packs integers and NumPy values, nested at will, as one little-endian Word each."""
+def params(items: Iterable[Any]) -> bytes:
+    """Packs integers and NumPy values, nested at will, as one little-endian Param each."""
     packed = []
     for item in items:
         if isinstance(item, int):
@@ -74,7 +79,7 @@ def words(items: Iterable[Any]) -> bytes:
         elif isinstance(item, np.generic):
             packed.append(np.asarray(item).tobytes().ljust(8, b"\0"))
         else:
-            packed.append(words(item))
+            packed.append(params(item))
     return b"".join(packed)
 
 
@@ -83,4 +88,4 @@ def launch(
 ) -> Launch:
     rows = ceil_div(blocks, MAX_GRID_WIDTH)
     slots = tuple(NULL if buffer is None else buffer.slot for buffer in buffers)
-    return Launch(kernel, (ceil_div(blocks, rows), rows, 1), block, slots, words(parameters))
+    return Launch(kernel, (ceil_div(blocks, rows), rows, 1), block, slots, params(parameters))

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from math import gcd
-from typing import NamedTuple
-
-from .._ops.resize.kernels.index_maps import IndexMap
+from typing import Any, NamedTuple
 
 
 class Axis(NamedTuple):
     size: int  # in the target
     source: int  # strides
     target: int
-    map: IndexMap | None = None  # where the source's indices are not the target's
+    map: Any = None  # where the source's indices are not the target's
 
     @property
     def steps(self) -> tuple[int, int]:

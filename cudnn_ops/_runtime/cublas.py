@@ -8,7 +8,7 @@ from typing import Any
 
 from .._core.layout import Layout
 from .._core.program import Allocate, MatrixProduct, Run
-from . import stack as _stack
+from . import stack
 from .handles import Handles
 
 WORKSPACE_BYTES = 4 * 2**20
@@ -38,8 +38,8 @@ SIGNATURES = {
 @functools.cache
 def library() -> Any:
     """cuDNN's wheels bring it."""
-    dll, path = _stack.load_library("cublas", "cuBLAS")
-    _stack.require_match("cuBLAS", _stack.library_version(dll.cublasGetProperty)[0], path)
+    dll, path = stack.load_library("cublas", "cuBLAS")
+    stack.require_match("cuBLAS", stack.library_version(dll.cublasGetProperty)[0], path)
     dll.cublasGetStatusString.restype = c_char_p
     for name, types in SIGNATURES.items():
         getattr(dll, name).argtypes = types
@@ -86,8 +86,9 @@ def bind(step: MatrixProduct) -> Run:
     compute = COMPUTE_64F if is_double else COMPUTE_32F_FAST_TF32 if step.tf32 else COMPUTE_32F
     # The result's transpose is the product of the transposes, in reverse.
     buffers = (step.right, step.left, step.result)
-    (turns_a, a), (turns_b, b), (_, c) = (_operand(buffer.layout) for buffer in buffers)
-    head, tail = (turns_a, turns_b, columns, rows, depth, one), (batch, compute, GEMM_DEFAULT)
+    (transposes_a, a), (transposes_b, b), (_, c) = (_operand(buffer.layout) for buffer in buffers)
+    head = (transposes_a, transposes_b, columns, rows, depth, one)
+    tail = (batch, compute, GEMM_DEFAULT)
 
     def run(addresses: Sequence[int], stream: int, allocate: Allocate) -> None:
         handle = _handles.current().on(stream)

@@ -9,8 +9,7 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from ..errors import UnsupportedError
-from . import driver as _driver
-from . import stack as _stack
+from . import driver, stack
 
 Handle = TypeVar("Handle")
 
@@ -36,7 +35,7 @@ class Handles(Generic[Handle]):
 
     def current(self) -> Handle:
         """This thread's handle for the current device."""
-        device, loans = _stack.cupy().cuda.runtime.getDevice(), self._loans.by_device
+        device, loans = stack.cupy().cuda.runtime.getDevice(), self._loans.by_device
         if device not in loans:
             idle = self._idle[device]
             try:
@@ -47,10 +46,10 @@ class Handles(Generic[Handle]):
         return loans[device].handle
 
     def _new(self) -> Handle:
-        if _stack.is_capturing():
+        if stack.is_capturing():
             raise UnsupportedError(
                 f"{self._library} cannot create its handle during stream capture; "
                 "make this call once in this thread before the capture"
             )
-        with _driver.relaxed_capture_mode():
+        with driver.relaxed_capture_mode():
             return self._create()

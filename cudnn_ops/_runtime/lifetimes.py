@@ -11,8 +11,7 @@ import threading
 from collections import deque
 from typing import Any, NamedTuple
 
-from . import driver as _driver
-from . import stack as _stack
+from . import driver, stack
 
 # Seconds between polls. Work on a stream ends soon, while a graph may live as long as the process.
 EVENT_INTERVAL = 0.002
@@ -36,7 +35,7 @@ def keep_until(event: Any, stream: int, objects: object) -> None:
 
 def keep_for_graph(stream: int, objects: object) -> None:
     """Keeps `objects` for as long as the graph that `stream` is capturing can be launched."""
-    _keeper.add_for_graph(_driver.capture_of(stream), objects)
+    _keeper.add_for_graph(driver.capture_of(stream), objects)
 
 
 class _Stream(NamedTuple):
@@ -50,12 +49,12 @@ class _Stream(NamedTuple):
 class _GraphObjects:
     """What one graph needs. The driver posts a semaphore when the graph is gone."""
 
-    def __init__(self, capture: _driver.Capture) -> None:
+    def __init__(self, capture: driver.Capture) -> None:
         self.objects: list[object] = []
         # Not Python's memory, since the driver may post it while the interpreter exits.
         self._semaphore = ctypes.c_void_p(_libc.malloc(SEMAPHORE_BYTES))
         _libc.sem_init(self._semaphore, 0, 0)
-        _driver.call_when_destroyed(capture.graph, _libc.sem_post, self._semaphore)
+        driver.call_when_destroyed(capture.graph, _libc.sem_post, self._semaphore)
 
     def has_ended(self) -> bool:
         """Once it has said so, it must not be asked again."""
@@ -75,13 +74,13 @@ class _Keeper:
         self._is_stopping = False
 
     def add_for_event(self, event: Any, stream: int, objects: object) -> None:
-        key = _Stream(_stack.cupy().cuda.runtime.getDevice(), threading.get_ident(), stream)
+        key = _Stream(stack.cupy().cuda.runtime.getDevice(), threading.get_ident(), stream)
         with self._lock:
             if not self._by_stream:
                 self._rouse()
             self._by_stream.setdefault(key, deque()).append((event, objects))
 
-    def add_for_graph(self, capture: _driver.Capture, objects: object) -> None:
+    def add_for_graph(self, capture: driver.Capture, objects: object) -> None:
         with self._lock:
             if capture.number not in self._by_capture:
                 self._by_capture[capture.number] = _GraphObjects(capture)
@@ -95,7 +94,7 @@ class _Keeper:
             self._thread.start()
 
     def _poll(self) -> None:
-        with _driver.relaxed_capture_mode():
+        with driver.relaxed_capture_mode():
             while not self._is_stopping:
                 self._take_finished()  # and drop it, now that the lock is free
                 idle = GRAPH_INTERVAL if self._by_capture else None
@@ -123,7 +122,7 @@ class _Keeper:
 
 def _has_passed(event: Any, device: int) -> bool:
     try:
-        _stack.cupy().cuda.runtime.setDevice(device)  # or this thread would start up GPU 0
+        stack.cupy().cuda.runtime.setDevice(device)  # or this thread would start up GPU 0
         return bool(event.done)
     except RuntimeError:  # a kernel has faulted, so nothing more will run
         return True

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from ..errors import SetupError
-from . import wheels as _wheels
+from . import wheels
 
 # 177 is "declared but never referenced", which is true of most constants in any one instantiation.
 OPTIONS = ("--std=c++17", "--diag-suppress=177")
@@ -20,9 +20,8 @@ def folder() -> Path:
         if (candidate / "common/numeric.cuh").is_file():
             return candidate
     raise SetupError(
-        f"The CUDA sources (native/) are not in or beside {package}. "
-        "To mend it: in the project's checkout, run "
-        + _wheels.pip([], ["--force-reinstall", "--no-deps", "."])
+        f"The CUDA sources (native/) are not in or beside {package}",
+        "in the project's checkout, run " + wheels.pip([], ["--force-reinstall", "--no-deps", "."]),
     )
 
 

@@ -5,13 +5,16 @@ import functools
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+from packaging.version import Version
+
+from .._core.device import Device
 from ..errors import SetupError
-from . import wheels as _wheels
+from . import wheels
 
 INSTALL_DRIVER = "install NVIDIA's driver (on Ubuntu: sudo ubuntu-drivers install)"
 MIN_CAPABILITY = 75  # Turing, such as the T4
@@ -43,15 +46,15 @@ def _cupy_major() -> int | None:
 def broken(part: str, problem: str) -> SetupError:
     """The error for a part that is absent, damaged or mismatched. It ends with the command."""
     version = driver_version()
-    major = _wheels.release_to_keep(version and version // 1000, _cupy_major())
+    major = wheels.release_to_keep(version and version // 1000, _cupy_major())
     sentences = [problem]
-    if all(map(_wheels.installed, _wheels.SETS)):
+    if all(map(wheels.installed, wheels.SETS)):
         sentences.append("Wheels for CUDA 12 and 13 are mixed")
-    if (pin := _wheels.pytorch_pin()) and pin[0] != major:
+    if (pin := wheels.pytorch_pin()) and pin[0] != major:
         sentences.append(f"PyTorch will need a build for CUDA {major} too")
     elif pin and major != _cupy_major():
         sentences.append(f"PyTorch needs CUDA {major}")
-    return SetupError(". ".join([*sentences, f"To mend it: {_wheels.command(major, part)}"]))
+    return SetupError(". ".join(sentences), wheels.command(major, part))
 
 
 def require_match(part: str, major: int, path: str) -> None:
@@ -61,19 +64,19 @@ def require_match(part: str, major: int, path: str) -> None:
         raise broken(part, f"CuPy is for CUDA {expected}, but found {part} for {major} at {path}")
 
 
-def driver() -> str:
+def driver_release() -> str:
     """The newest CUDA that the driver runs, if that is enough for CuPy."""
     version = driver_version()
     if version is None:
         raise SetupError(
-            f"No NVIDIA driver was found. To mend it: {INSTALL_DRIVER}, "
-            "or start the container with docker run --gpus all"
+            "No NVIDIA driver was found",
+            f"{INSTALL_DRIVER}, or start the container with docker run --gpus all",
         )
-    major, oldest = version // 1000, min(_wheels.SETS)
+    major, oldest = version // 1000, min(wheels.SETS)
     found = f"The driver runs CUDA up to {dotted(version)}"
     if major < oldest:
-        raise SetupError(f"{found}, and {oldest} is needed. To mend it: {INSTALL_DRIVER}")
-    needed = _cupy_major() or min(_wheels.cupy_builds(), default=oldest)
+        raise SetupError(f"{found}, and {oldest} is needed", INSTALL_DRIVER)
+    needed = _cupy_major() or min(wheels.cupy_builds(), default=oldest)
     if major < needed:
         raise broken("CuPy", f"{found}, but CuPy is for CUDA {needed}, which needs a newer driver")
     return dotted(version)
@@ -90,8 +93,8 @@ def blame_kernel_cache(error: Exception) -> None:
         failed, cache = Path(error.filename).absolute(), kernel_cache().absolute()
         if failed.is_relative_to(cache) or cache.is_relative_to(failed):
             raise SetupError(
-                f"CuPy cannot write its kernel cache in {cache} ({error.strerror}). "
-                "To mend it: set CUPY_CACHE_DIR to a folder that you can write to"
+                f"CuPy cannot write its kernel cache in {cache} ({error.strerror})",
+                "set CUPY_CACHE_DIR to a folder that you can write to",
             ) from error
 
 
@@ -105,8 +108,8 @@ def cupy() -> Any:
         blame_kernel_cache(error)
         reason = " ".join(str(error.__cause__ or error).split())
         raise broken("CuPy", f"CuPy cannot be imported ({reason})") from error
-    if _wheels.is_older(version, _wheels.MIN_CUPY):
-        raise broken("CuPy", f"CuPy {version} is older than {_wheels.MIN_CUPY}")
+    if Version(version) < Version(wheels.MIN_CUPY):
+        raise broken("CuPy", f"CuPy {version} is older than {wheels.MIN_CUPY}")
     return cupy
 
 
@@ -117,20 +120,21 @@ def gpu_count() -> int:
         runtime = cupy().cuda.runtime
     except SetupError as error:
         if driver_version() is None:  # said first, since CuPy alone would not help
-            raise SetupError(f"No NVIDIA driver was found, and {error}") from error
+            problem = f"No NVIDIA driver was found, and {error.problem}"
+            raise SetupError(problem, error.remedy) from error
         raise
     try:
         return int(runtime.getDeviceCount())
     except runtime.CUDARuntimeError as error:
-        driver()
+        driver_release()
         if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
             raise SetupError(
-                f"No usable GPU ({error}), with CUDA_VISIBLE_DEVICES={visible!r}. "
-                "To mend it: unset CUDA_VISIBLE_DEVICES"
+                f"No usable GPU ({error}), with CUDA_VISIBLE_DEVICES={visible!r}",
+                "unset CUDA_VISIBLE_DEVICES",
             ) from error
         raise SetupError(
-            f"No usable GPU ({error}). To mend it: see that nvidia-smi lists one. "
-            "After a driver upgrade, reboot"
+            f"No usable GPU ({error})",
+            "see that nvidia-smi lists one. After a driver upgrade, reboot",
         ) from error
 
 
@@ -139,48 +143,57 @@ def working_cupy() -> Any:
     return cupy()
 
 
-def on_device(device: int) -> AbstractContextManager[Any]:
+def on_device(
+    index: int, select: Callable[[int], Any] | None = None
+) -> AbstractContextManager[Any]:
+    """`select` is an array library's own context manager for that. The default is CuPy's."""
     cuda = working_cupy().cuda
-    is_current = cuda.runtime.getDevice() == device and cuda.driver.ctxGetCurrent()
-    return nullcontext() if is_current else _made_current(device)
+    is_current = cuda.runtime.getDevice() == index and cuda.driver.ctxGetCurrent()
+    return nullcontext() if is_current else _made_current(index, select or cuda.Device)
 
 
 @contextmanager
-def _made_current(device: int) -> Iterator[None]:
-    cuda = cupy().cuda
-    with cuda.Device(device):
-        if not cuda.driver.ctxGetCurrent():  # a new thread has none
-            cuda.runtime.setDevice(device)
+def _made_current(index: int, select: Callable[[int], Any]) -> Iterator[None]:
+    with select(index):
+        cupy().cuda.runtime.setDevice(
+            index
+        )  # since a new thread, such as autograd's, has no context
         yield
 
 
-def capability() -> int:
-    """The current GPU's compute capability, as 10 * major + minor."""
-    return int(cupy().cuda.Device().compute_capability)
-
-
-def require_supported_gpu() -> None:
-    """Checks the current one."""
-    if (found := capability()) < MIN_CAPABILITY:
+@functools.cache
+def device(index: int) -> Device:
+    """Raises if that GPU is too old."""
+    found = cupy().cuda.runtime.getDeviceProperties(index)
+    capability = 10 * found["major"] + found["minor"]
+    if capability < MIN_CAPABILITY:
         raise SetupError(
-            f"This GPU (sm_{found}) is too old: the oldest supported is sm_{MIN_CAPABILITY}, "
-            "such as a T4. To mend it: use a newer GPU, or pass NumPy arrays to run on the CPU"
+            f"This GPU (sm_{capability}) is too old: the oldest supported is sm_{MIN_CAPABILITY}, "
+            "such as a T4",
+            "use a newer GPU, or pass NumPy arrays to run on the CPU",
         )
+    return Device(
+        capability=capability,
+        multiprocessors=found["multiProcessorCount"],
+        threads_per_multiprocessor=found["maxThreadsPerMultiProcessor"],
+        shared_per_multiprocessor=found["sharedMemPerMultiprocessor"],
+        shared_per_block=found["sharedMemPerBlockOptin"],
+        l2_cache=found["l2CacheSize"],
+    )
 
 
 def blame_old_nvrtc(error: Exception) -> None:
     """Raises a SetupError if NVRTC does not know the current GPU, which would explain `error`."""
-    if capability() in cupy().cuda.nvrtc.getSupportedArchs():
+    capability = device(cupy().cuda.runtime.getDevice()).capability
+    if capability in cupy().cuda.nvrtc.getSupportedArchs():
         return
     version, _ = nvrtc()
     if version == LAST_NVRTC_12:
-        remedy = _wheels.command(13, "CuPy")
+        remedy = wheels.command(13, "CuPy")
     else:
-        wheel = _wheels.SETS[int(version.partition(".")[0])]["NVRTC"]
-        remedy = _wheels.pip([], ["--upgrade", wheel.requirement])
-    raise SetupError(
-        f"This GPU (sm_{capability()}) is newer than NVRTC {version}. To mend it: {remedy}"
-    ) from error
+        wheel = wheels.SETS[int(version.partition(".")[0])]["NVRTC"]
+        remedy = wheels.pip([], ["--upgrade", wheel.requirement])
+    raise SetupError(f"This GPU (sm_{capability}) is newer than NVRTC {version}", remedy) from error
 
 
 def is_capturing() -> bool:
@@ -198,10 +211,10 @@ def load_library(name: str, part: str) -> tuple[ctypes.CDLL, str]:
         path = str(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
         return ctypes.CDLL(path), path
     except (RuntimeError, OSError, LookupError, ValueError) as error:
-        if not _wheels.PATHFINDER.accepts(pathfinder.__version__):
+        if not wheels.PATHFINDER.accepts(pathfinder.__version__):
             raise SetupError(
-                f"cuda-pathfinder {pathfinder.__version__} cannot find {part}. "
-                f"To mend it: {_wheels.pip([], [_wheels.PATHFINDER.requirement])}"
+                f"cuda-pathfinder {pathfinder.__version__} cannot find {part}",
+                wheels.pip([], [wheels.PATHFINDER.requirement]),
             ) from error
         reason = str(error).partition("\n")[0].partition(": No such file")[0]
         raise broken(part, f"{part} cannot be loaded ({reason})") from error

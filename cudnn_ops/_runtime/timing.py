@@ -3,15 +3,14 @@
 from collections.abc import Callable
 
 from .._core.program import Kernel
-from . import loader
-from . import stack as _stack
+from . import loader, stack
 
 DELAY = Kernel("common/delay.cu", "delay")
 
 
 def milliseconds(queue: Callable[[], None], runs: int, stream: int) -> float:
     """The mean over that many runs, after one more that loads the kernels and warms the caches."""
-    cuda = _stack.cupy().cuda
+    cuda = stack.cupy().cuda
     delay = loader.compiled(DELAY, cuda.runtime.getDevice()).ptr
     start, end = cuda.Event(), cuda.Event()
     queue()

@@ -2,55 +2,50 @@
 
 import importlib.metadata
 import importlib.util
-import re
 import shlex
 import sys
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
 MIN_CUPY = "14.2"
-MIN_CUDNN = "9.1"
-MIN_CUDA_12 = "12.8"  # older releases of NVRTC and cuBLAS do not know Blackwell GPUs
-MIN_PATHFINDER = "1.8.1"  # older ones do not find cuDNN
+CUDNN_9 = ">=9.1,==9.*"
+CUDA_12 = ">=12.8"  # older releases of NVRTC and cuBLAS do not know Blackwell GPUs
+CUDA_13 = "==13.*"  # for the wheels whose names do not say which CUDA they are for
 
 
 class Wheel(NamedTuple):
     name: str
-    least: str = ""
-    series: str = ""  # the major version
+    versions: str = ""
 
     @property
     def requirement(self) -> str:
-        bounds = [self.least and f">={self.least}", self.series and f"=={self.series}.*"]
-        return self.name + ",".join(filter(None, bounds))
+        return self.name + self.versions
 
     def accepts(self, version: str) -> bool:
-        return not is_older(version, self.least) and version.startswith(self.series)
+        return SpecifierSet(self.versions).contains(version, prereleases=True)
 
 
 SETS = {
     12: {
-        "CuPy": Wheel("cupy-cuda12x", MIN_CUPY),
-        "cuDNN": Wheel("nvidia-cudnn-cu12", MIN_CUDNN, series="9"),
-        "cuBLAS": Wheel("nvidia-cublas-cu12", MIN_CUDA_12),
-        "NVRTC": Wheel("nvidia-cuda-nvrtc-cu12", MIN_CUDA_12),
+        "CuPy": Wheel("cupy-cuda12x", f">={MIN_CUPY}"),
+        "cuDNN": Wheel("nvidia-cudnn-cu12", CUDNN_9),
+        "cuBLAS": Wheel("nvidia-cublas-cu12", CUDA_12),
+        "NVRTC": Wheel("nvidia-cuda-nvrtc-cu12", CUDA_12),
         "headers": Wheel("nvidia-cuda-runtime-cu12"),
     },
     13: {
-        "CuPy": Wheel("cupy-cuda13x", MIN_CUPY),
-        "cuDNN": Wheel("nvidia-cudnn-cu13", MIN_CUDNN, series="9"),
-        "cuBLAS": Wheel("nvidia-cublas", series="13"),
-        "NVRTC": Wheel("nvidia-cuda-nvrtc", series="13"),
-        "headers": Wheel("nvidia-cuda-runtime", series="13"),
+        "CuPy": Wheel("cupy-cuda13x", f">={MIN_CUPY}"),
+        "cuDNN": Wheel("nvidia-cudnn-cu13", CUDNN_9),
+        "cuBLAS": Wheel("nvidia-cublas", CUDA_13),
+        "NVRTC": Wheel("nvidia-cuda-nvrtc", CUDA_13),
+        "headers": Wheel("nvidia-cuda-runtime", CUDA_13),
     },
 }
-PATHFINDER = Wheel("cuda-pathfinder", MIN_PATHFINDER)
+PATHFINDER = Wheel("cuda-pathfinder", ">=1.8.1")  # older ones do not find cuDNN
 # Both builds of these have the same files, so removing one leaves the other in pieces.
 SHARED_FILES = ("CuPy", "cuDNN")
-
-
-def is_older(version: str, least: str) -> bool:
-    own, needed = ([int(n) for n in re.findall(r"\d+", v)[:3]] for v in (version, least))
-    return own < needed
 
 
 def _distribution(name: str) -> importlib.metadata.Distribution | None:
@@ -73,9 +68,11 @@ def cupy_builds() -> list[int]:
 def pytorch_pin() -> tuple[int, str] | None:
     """The CUDA release and the cuDNN version that an installed GPU build of PyTorch requires."""
     torch = _distribution("torch")
-    for requirement in (torch and torch.requires) or ():
-        if match := re.match(r"nvidia-cudnn-cu(12|13)[ (]*==([\d.]+)", requirement):
-            return int(match[1]), match[2]
+    majors = {own["cuDNN"].name: major for major, own in SETS.items()}
+    for requirement in map(Requirement, (torch and torch.requires) or ()):
+        pins = [bound.version for bound in requirement.specifier if bound.operator == "=="]
+        if requirement.name in majors and pins:
+            return majors[requirement.name], pins[0]
     return None
 
 
@@ -96,12 +93,8 @@ def release_to_keep(driver: int | None, loaded: int | None) -> int:
 def command(major: int, faulty: str) -> str:
     """Removes the other release's wheels, and installs those that are then absent or damaged."""
     wheels, own = SETS[major], installed(major)
-    strays = {
-        part: SETS[other][part].name
-        for other in SETS
-        if other != major
-        for part in installed(other)
-    }
+    others = SETS.keys() - {major}
+    strays = {part: SETS[other][part].name for other in others for part in installed(other)}
     wanted = {part for part in strays if part in SHARED_FILES or part not in own}
     if faulty not in own or not strays.keys() & {faulty, "CuPy"}:  # else the mix is at fault
         wanted.add(faulty)

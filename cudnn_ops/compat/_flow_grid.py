@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Operator, call
+from .._arrays import call
 from .._core import checks
 from .._core.coordinates import centre, position_type
+from .._core.device import Device
 from .._core.layout import Array, DType, Layout
-from .._core.program import Buffer, Kernel, Program
+from .._core.operator import Argument, Operator
+from .._core.program import Buffer, Program, Slots
 from .._planning.copy import aligned, written_aligned
-from .._planning.launches import index_type, launch, template
+from .._planning.launches import index_type, kernel
 from .._planning.tiling import tile
 
 POINTS = 4  # per thread
@@ -33,18 +35,24 @@ class FlowGrid(NamedTuple):
         return position_type((self.source.layout.dtype,), self.source.layout.shape[2:])
 
 
-def _describe_forward(data: Layout, out: Layout | None, deterministic: object) -> FlowGrid:
+def _describe_forward(
+    slots: Slots, data: Layout, out: Layout | None, deterministic: object
+) -> FlowGrid:
     checks.flag("deterministic", deterministic)
     if out is not None:
         checks.require_like("out", out, data.shape, data.dtype)
-    return FlowGrid(Buffer(0, data), Buffer(1, out or Layout.dense(data.shape, data.dtype)), False)
+    grid = out or data.packed()
+    return FlowGrid(Buffer(slots["data"], data), Buffer(slots["y"], grid), backward=False)
 
 
-def _describe_backward(dy: Layout, data: checks.Operand, deterministic: object) -> FlowGrid:
+def _describe_backward(
+    slots: Slots, dy: Layout, data: checks.Operand, deterministic: object
+) -> FlowGrid:
     checks.flag("deterministic", deterministic)
     like = checks.stand_in("data", data, dy.dtype)
     checks.require_like("dy", dy, like.shape, like.dtype)
-    return FlowGrid(Buffer(0, dy), Buffer(2, Layout.dense(dy.shape, dy.dtype)), True)
+    gradient = Buffer(slots["ddata"], dy.packed())
+    return FlowGrid(Buffer(slots["dy"], dy), gradient, backward=True)
 
 
 def _reference(problem: FlowGrid, *arrays: Array) -> None:
@@ -56,33 +64,26 @@ def _reference(problem: FlowGrid, *arrays: Array) -> None:
         target[:, component] = (source[:, component] + offset) / middle if middle else 0
 
 
-def _plan(problem: FlowGrid) -> Program:
-    program = Program(problem.target.slot + 1)
+def _plan(problem: FlowGrid, device: Device) -> Program:
+    program = Program(device)
     if problem.source.layout.size == 0:
         return program
     source = aligned(program, problem.source)
     batch, _, *size = source.layout.shape
     tiling = tile(batch, tuple(size), points=POINTS, may_be_flat=True)
     with written_aligned(program, problem.target) as target:
-        types = (
-            source.layout.dtype.name,
-            problem.position_type.name,
-            index_type([source.layout, target.layout]),
-        )
-        kernel = Kernel(
-            "compat/flow_grid.cu", template("flow_grid", *types, POINTS, problem.backward)
-        )
+        index = index_type([source.layout, target.layout])
+        types = (source.layout.dtype.name, problem.position_type.name, index)
+        own = kernel("compat/flow_grid.cu", *types, POINTS, problem.backward)
         centres = np.array(list(map(centre, size)), problem.position_type)
-        words = (tiling.words(), source.layout.steps, target.layout.steps, centres)
-        program.steps.append(launch(kernel, tiling.blocks, tiling.block, (source, target), words))
+        params = (source.layout.steps, target.layout.steps, centres)
+        program.steps.append(tiling.launch(own, (source, target), params))
     return program
 
 
 _BACKENDS = {"native": _plan}
-_FORWARD = Operator("grid_generator", ("data",), _describe_forward, _reference, _BACKENDS)
-_BACKWARD = Operator(
-    "grid_generator_backward", ("dy", "data"), _describe_backward, _reference, _BACKENDS
-)
+_FORWARD = Operator("grid_generator", (Argument("data"),), _describe_forward, _reference, _BACKENDS)
+_BACKWARD = _FORWARD.backward(_describe_backward, _reference)
 
 
 def forward(flow: Array, backend: str, deterministic: bool, out: Array | None) -> Array:

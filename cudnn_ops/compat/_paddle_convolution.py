@@ -38,9 +38,8 @@ def translated(
     options, formats = dict(given), DATA_FORMATS[rank]
     if "channels_last" in options:
         raise TypeError(f"channels_last is spelled data_format={formats[1]!r} here")
-    last = (
-        checks.choice("data_format", options.pop("data_format", formats[0]), formats) == formats[1]
-    )
+    data_format = checks.choice("data_format", options.pop("data_format", formats[0]), formats)
+    last = data_format == formats[1]
     x_shape, w_shape = shape_of("x", x), shape_of("w", w)
     for name, shape in (("x", x_shape), ("w", w_shape)):
         if len(shape) != rank + 2:
@@ -57,9 +56,8 @@ def translated(
     elif checks.choice("padding", padding.upper(), ("SAME", "VALID")) == "VALID":
         options["padding"] = 0
     else:
-        strides = checks.per_axis(
-            "stride", checks.integers("stride", options.get("stride", 1)), rank, 1
-        )
+        stride = checks.integers("stride", options.get("stride", 1))
+        strides = checks.per_axis("stride", stride, rank, 1)
         options |= {"padding": list(map(_same, size, w_shape[2:], strides)), "dilation": 1}
     return options | {"channels_last": last}
 
@@ -71,11 +69,8 @@ def _same(size: int, kernel: int, stride: int) -> Shape:
 
 
 def _explicit(padding: Any, rank: int, channels_last: bool) -> Any:
-    if (
-        isinstance(padding, tuple)
-        and len(padding) == rank + 2
-        and all(isinstance(p, tuple) for p in padding)
-    ):
+    is_nested = isinstance(padding, tuple) and all(isinstance(p, tuple) for p in padding)
+    if is_nested and len(padding) == rank + 2:
         batch, *others = padding
         channel = others.pop(-1 if channels_last else 0)
         if any(batch) or any(channel):

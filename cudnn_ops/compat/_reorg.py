@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Operator, call
+from .._arrays import call
 from .._core import checks
-from .._core.images import ImageAxes
+from .._core.device import Device
+from .._core.images import IMAGE, ImageAxes
 from .._core.layout import Array, Layout, Shape
-from .._core.program import Buffer, Program
+from .._core.operator import Operator
+from .._core.program import NULL, Buffer, Program, Slots
 from .._ops.shuffle import problem as shuffle
 from .._ops.shuffle import reference
 from .._planning.copy import copy, read_as, written_as
@@ -27,7 +29,7 @@ class _Problem(NamedTuple):
 
 
 def _channels_first(buffer: Buffer) -> Layout:
-    return Layout.dense(buffer.layout.shape, buffer.layout.dtype)._replace(alignment=1)
+    return buffer.layout.packed()._replace(alignment=1)
 
 
 def _compute(problem: _Problem, source: Array, *others: Array) -> None:
@@ -36,58 +38,38 @@ def _compute(problem: _Problem, source: Array, *others: Array) -> None:
     others[-1][...] = target
 
 
-def _plan(problem: _Problem) -> Program:
-    program = Program(problem.target.slot + 1)
+def _plan(problem: _Problem, device: Device) -> Program:
+    program = Program(device)
     if problem.target.layout.size:
         source = read_as(program, problem.source, _channels_first(problem.source))
         with written_as(program, problem.target, _channels_first(problem.target)) as target:
             pairs = ((source, problem.views.source), (target, problem.views.target))
-            copy(
-                program,
-                *(
-                    Buffer(own.slot, view.layout._replace(alignment=own.layout.alignment))
-                    for own, view in pairs
-                ),
-            )
+            views = [(b.slot, v.layout._replace(alignment=b.layout.alignment)) for b, v in pairs]
+            copy(program, Buffer(*views[0]), Buffer(*views[1]))
     return program
 
 
 class Reorg:
     def __init__(self, name: str, block_name: str, to_depth: bool) -> None:
         self._block_name, self._to_depth = block_name, to_depth
-        rest = (_compute, {"native": _plan})
-        self._forward = Operator(name, ("x",), self._describe_forward, *rest)
-        self._backward = Operator(f"{name}_backward", ("dy", "x"), self._describe_backward, *rest)
+        backends = {"native": _plan}
+        self._forward = Operator(name, (IMAGE,), self._describe_forward, _compute, backends)
+        self._backward = self._forward.backward(self._describe_backward, _compute)
 
     def forward(self, x: Array, block: int, backend: str, deterministic: bool, out: Array) -> Array:
-        return call(
-            self._forward,
-            backend,
-            (x,),
-            out,
-            (checks.integers(self._block_name, block), deterministic),
-        )
+        options = (checks.integers(self._block_name, block), deterministic)
+        return call(self._forward, backend, (x,), out, options)
 
     def backward(self, dy: Array, x: Array, block: int, backend: str, deterministic: bool) -> Array:
-        return call(
-            self._backward,
-            backend,
-            (dy, x),
-            None,
-            (checks.integers(self._block_name, block), deterministic),
-        )
+        options = (checks.integers(self._block_name, block), deterministic)
+        return call(self._backward, backend, (dy, x), None, options)
 
     def _output_shape(self, x: Layout, block: Any) -> Shape:
         if x.ndim != 4:
             raise ValueError(f"x must have shape (N, C, H, W), got {x.shape}")
         batch, channels, height, width = x.shape
-        if (
-            not isinstance(block, int)
-            or not 1 <= block <= checks.MAX_STEP
-            or channels % block**2
-            or height % block
-            or width % block
-        ):
+        is_valid = isinstance(block, int) and 1 <= block <= checks.MAX_STEP
+        if not is_valid or channels % block**2 or height % block or width % block:
             raise ValueError(
                 f"{self._block_name} must be a positive integer that divides H and W, and whose "
                 f"square divides C; got {block!r} for an x of shape {x.shape}"
@@ -95,29 +77,28 @@ class Reorg:
         return batch, channels * block**2, height // block, width // block
 
     def _describe_forward(
-        self, x: Layout, out: Layout | None, block: Any, deterministic: Any
+        self, slots: Slots, x: Layout, out: Layout | None, block: Any, deterministic: Any
     ) -> _Problem:
         axes = ImageAxes(channels_last=False)
         y = axes.target(axes.result(self._output_shape(x, block), x.dtype, like=x), out)
-        return _Problem(Buffer(0, x), Buffer(1, y), _views(x, block, self._to_depth, deterministic))
+        views = _views(x, block, self._to_depth, deterministic)
+        return _Problem(Buffer(slots["x"], x), Buffer(slots["y"], y), views)
 
     def _describe_backward(
-        self, dy: Layout, x: checks.Operand, block: Any, deterministic: Any
+        self, slots: Slots, dy: Layout, x: checks.Operand, block: Any, deterministic: Any
     ) -> _Problem:
         image = checks.stand_in("x", x, dy.dtype)
         checks.require_like("dy", dy, self._output_shape(image, block), image.dtype)
         dx = ImageAxes(channels_last=False).gradient(x, dy)
-        return _Problem(
-            Buffer(0, dy), Buffer(2, dx), _views(image, block, not self._to_depth, deterministic)
-        )
+        views = _views(image, block, not self._to_depth, deterministic)
+        return _Problem(Buffer(slots["dy"], dy), Buffer(slots["dx"], dx), views)
 
 
 def _views(x: Layout, block: int, to_depth: bool, deterministic: Any) -> shuffle.Shuffle:
     batch, channels, height, width = x.shape
     shape = (batch, channels // block**2, height * block, width * block) if to_depth else x.shape
-    return shuffle.describe(
-        to_depth, Layout.dense(shape, x.dtype), None, block, "DCR", False, deterministic
-    )
+    slots, options = {"x": NULL, "y": NULL}, shuffle.Options(block, "DCR", False, deterministic)
+    return shuffle.describe(to_depth, slots, Layout.dense(shape, x.dtype), None, *options)
 
 
 PADDLE = Reorg("space_to_depth", "blocksize", to_depth=False)

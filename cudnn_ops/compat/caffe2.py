@@ -55,13 +55,8 @@ def resize_nearest_3d(
     >>> resize_nearest_3d(np.array([[[[[1, 2]]]]]), width_scale=2).tolist()
     [[[[[1, 1, 2, 2]]]]]
     """
-    return call(
-        _FORWARD,
-        backend,
-        (x,),
-        out,
-        _options(order, deterministic, temporal_scale, height_scale, width_scale),
-    )
+    options = _options(order, deterministic, temporal_scale, height_scale, width_scale)
+    return call(_FORWARD, backend, (x,), out, options)
 
 
 def resize_nearest_3d_backward(
@@ -84,10 +79,5 @@ def resize_nearest_3d_backward(
     >>> resize_nearest_3d_backward(dy, (1, 1, 1, 1, 2), width_scale=2).tolist()
     [[[[[3.0, 7.0]]]]]
     """
-    return call(
-        _BACKWARD,
-        backend,
-        (dy, x),
-        None,
-        _options(order, deterministic, temporal_scale, height_scale, width_scale),
-    )
+    options = _options(order, deterministic, temporal_scale, height_scale, width_scale)
+    return call(_BACKWARD, backend, (dy, x), None, options)

@@ -4,7 +4,7 @@ Its grids are ``(N, 2, H, W)``, x first. Those returned here may be transposed v
 """
 
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Any, Unpack
 
 from .._arrays.arguments import as_array, as_matrix, is_shape, shape_of
 from .._core import checks
@@ -157,14 +157,8 @@ def grid_generator_backward(
     size = _size(target_shape)
     batch = theta[0] if isinstance(theta, tuple) else len(theta)
     checks.require_like("dy", Layout.of(dy), (batch, 2, *size), dy.dtype)
-    dtheta = affine_grid.affine_grid_backward(
-        dy.transpose(_PAIRS_LAST),
-        theta,
-        size,
-        align_corners=True,
-        backend=backend,
-        deterministic=deterministic,
-    )
+    options: Any = {"align_corners": True, "backend": backend, "deterministic": deterministic}
+    dtheta = affine_grid.affine_grid_backward(dy.transpose(_PAIRS_LAST), theta, size, **options)
     return dtheta.reshape(batch, 6)
 
 

@@ -146,9 +146,8 @@ def depthwise_conv2d_transpose_backward(
     >>> depthwise_conv2d_transpose_backward(np.ones((1, 2, 1, 2)), x, w)[0].tolist()
     [[[[3.0]], [[7.0]]]]
     """
-    return convolution.conv_transpose_backward(
-        dy, x, w, bias, **translated(x, w, options, 2, depthwise=True)
-    )
+    own = translated(x, w, options, 2, depthwise=True)
+    return convolution.conv_transpose_backward(dy, x, w, bias, **own)
 
 
 def space_to_depth(

@@ -1,19 +1,28 @@
 """affine_grid."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._core.layout import Shape
+from .._ops.affine_grid import problem
 from .._ops.affine_grid.api import BACKWARD, FORWARD
 from ._arguments import require_tensor, sizes
 from ._autograd import Gradient, Options, Tensors
 from ._op import Op, Signature
 from ._request import Request
 
-_OPTIONS = "SymInt[] size, bool align_corners, bool deterministic, str backend"
+
+class _Options(NamedTuple):
+    size: Shape
+    align_corners: bool
+    deterministic: bool
+    backend: str
+
+    def lowered(self, strict: bool) -> problem.Options:
+        return problem.Options(self.size, self.align_corners, self.deterministic or strict)
 
 
 def affine_grid(
@@ -45,20 +54,17 @@ def affine_grid(
 
 
 def _lower(strict: bool, theta: Tensor, *options: Any) -> Request:
-    size, align_corners, deterministic, backend = options
-    return Request(FORWARD, backend, (theta,), (size, align_corners, deterministic or strict))
+    named = _Options(*options)
+    return Request(FORWARD, named.backend, (theta,), named.lowered(strict))
 
 
 def _lower_backward(strict: bool, dy: Tensor, *options: Any) -> Request:
-    size, align_corners, deterministic, backend = options
-    theta = (dy.shape[0], dy.dim() - 2, dy.dim() - 1)
-    own = (size, align_corners, deterministic or strict)
-    return Request(BACKWARD, backend, (dy, theta), own, wanted=(True,))
+    named, theta = _Options(*options), (dy.shape[0], dy.dim() - 2, dy.dim() - 1)
+    return Request(BACKWARD, named.backend, (dy, theta), named.lowered(strict), wanted=(True,))
 
 
-def _shape(theta: Tensor, size: Shape, *options: Any) -> Shape:
-    rank = 2 if theta.shape[1] == 2 else 3
-    return (theta.shape[0], *size[-rank:], rank)
+def _shape(theta: Tensor, *options: Any) -> Shape:
+    return problem.result_shape(theta.shape, _Options(*options).size)
 
 
 def _widened(theta: Tensor) -> Tensor:
@@ -74,16 +80,7 @@ def _second_gradient(needs: Shape, options: Options, dy: Shape, vtheta: Tensor) 
     return (_forward((vtheta,), options),)
 
 
-_forward = Op(
-    Signature("affine_grid", ("theta",), _OPTIONS),
-    _lower,
-    _shape,
-    Gradient(_gradient, is_linear=True),
-    autocast=_widened,
-)
-_backward = Op(
-    Signature("affine_grid_backward", ("dy",), _OPTIONS),
-    _lower_backward,
-    ("theta",),
-    Gradient(_second_gradient, is_linear=True),
-)
+_OF_THETA = Signature("affine_grid", ("theta",), _Options)
+_OF_DY = Signature("affine_grid_backward", ("dy",), _Options)
+_forward = Op(_OF_THETA, _lower, _shape, Gradient(_gradient, is_linear=True), autocast=_widened)
+_backward = Op(_OF_DY, _lower_backward, BACKWARD, Gradient(_second_gradient, is_linear=True))

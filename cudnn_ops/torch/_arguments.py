@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch._prims_common import suggest_memory_format
 from torch.compiler import is_dynamo_compiling
 
+from ._private import suggest_memory_format
 from ._symbolic import is_known, typical
 
 INTEGER_TYPES = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)

@@ -5,17 +5,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, is_grad_enabled
-from torch._C import (
-    _after_autograd_keyset,
-    _any_requires_grad,
-    _are_functorch_transforms_active,
-    _AutoDispatchBelowAutograd,
-    _is_fwd_grad_enabled,
-)
-from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd import forward_ad
 
+from .._core.differentiation import ArrayLibrary
 from ..errors import UnsupportedError
+from . import _private
 
 Tensors = tuple[Tensor | None, ...]
 Options = tuple[Any, ...]
@@ -29,15 +22,22 @@ class Gradient(NamedTuple):
     is_linear: bool = False
 
 
+TORCH = ArrayLibrary(
+    arange=lambda count, like: torch.arange(count, dtype=like.dtype, device=like.device),
+    astype=lambda tensor, dtype: tensor.to(getattr(torch, dtype.name)),
+    astype_of=lambda tensor, like: tensor.to(like.dtype),
+    broadcast_to=lambda tensor, shape: tensor.expand(shape),
+    multiply_add=torch.addcmul,
+    stack=lambda tensors, axis: torch.stack([*tensors], axis),
+    concatenate=lambda tensors, axis: torch.cat([*tensors], axis),
+    where=torch.where,
+)
+
+
 def split(arguments: Sequence[Any], tensors: int) -> tuple[Tensors, Options]:
     """From what the dispatcher passes."""
     options = [tuple(o) if isinstance(o, list) else o for o in arguments[tensors:]]
     return tuple(arguments[:tensors]), tuple(options)
-
-
-def add(a: Tensor | None, b: Tensor | None) -> Tensor | None:
-    """None is autograd's zero."""
-    return b if a is None else a if b is None else a + b
 
 
 def eager(name: str, run: Callable[..., Any], gradient: Gradient) -> Callable[..., Any]:
@@ -54,11 +54,6 @@ def eager(name: str, run: Callable[..., Any], gradient: Gradient) -> Callable[..
     return _function(name, forward=forward, backward=backward)
 
 
-def is_transformed() -> bool:
-    """Whether torch.func or forward-mode differentiation is at work."""
-    return _are_functorch_transforms_active() or forward_ad._current_level >= 0
-
-
 def kernel(name: str, registered: Any, count: int, gradient: Gradient) -> Callable[..., Any]:
     """For the dispatcher's Autograd key, of an operator with `count` tensors.
 
@@ -66,16 +61,12 @@ def kernel(name: str, registered: Any, count: int, gradient: Gradient) -> Callab
     without a word. This one serves one level of torch.func at a time, as PyTorch's own kernels do.
     """
 
-    def redispatch(keys: Any, arguments: Sequence[Any]) -> Any:
-        with _AutoDispatchBelowAutograd():
-            return registered.redispatch(keys & _after_autograd_keyset, *arguments)
-
     def forward(ctx: Any, *arguments: Any) -> Any:
         *own, (keys, reverse_mode, forward_mode) = arguments
         _save(ctx, *split(own, count), gradient)
         # A Function turns both modes off, but the outer levels of torch.func need them.
-        with torch.set_grad_enabled(reverse_mode), forward_ad._set_fwd_grad_enabled(forward_mode):
-            return redispatch(keys, own)
+        with torch.set_grad_enabled(reverse_mode), _private.set_forward_mode(forward_mode):
+            return _private.below_autograd(registered, keys, own)
 
     def backward(ctx: Any, *upstream: Tensor | None) -> Tensors:
         gradients = _apply(gradient, ctx, ctx.needs_input_grad[:count], upstream)
@@ -87,10 +78,12 @@ def kernel(name: str, registered: Any, count: int, gradient: Gradient) -> Callab
     apply = _function(name, forward=forward, backward=backward, jvp=jvp)
 
     def run(keys: Any, *arguments: Any) -> Any:
-        if is_transformed() or (is_grad_enabled() and _any_requires_grad(*arguments[:count])):
-            with enable_single_level_autograd_function():
-                return apply(*arguments, (keys, is_grad_enabled(), _is_fwd_grad_enabled()))
-        return redispatch(keys, arguments)
+        is_differentiated = is_grad_enabled() and _private.any_requires_grad(*arguments[:count])
+        if is_differentiated or _private.is_transformed():
+            with _private.single_level_function():
+                modes = is_grad_enabled(), _private.is_forward_mode_enabled()
+                return apply(*arguments, (keys, *modes))
+        return _private.below_autograd(registered, keys, arguments)
 
     return run
 
@@ -130,6 +123,6 @@ def _needed_now(ctx: Any) -> Sequence[bool]:
 
 def _will_run(node: Any) -> bool:
     try:
-        return bool(torch._C._will_engine_execute_node(node))
+        return bool(_private.will_run(node))
     except RuntimeError:  # its answer for a leaf whose gradient `grad` is to return
         return True

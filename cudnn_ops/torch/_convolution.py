@@ -7,13 +7,7 @@ import torch  # noqa: F401 (for the examples)
 from torch import Tensor
 
 from .._ops.convolution.api import Padding, PerAxis
-from ._arguments import (
-    channels_first,
-    integer,
-    is_sequence,
-    per_axis,
-    require_tensor,
-)
+from ._arguments import channels_first, integer, is_sequence, per_axis, require_tensor
 from ._autograd import Options
 from ._convolution_ops import TRANSPOSE
 
@@ -41,7 +35,7 @@ def conv_transpose1d(
     """
     geometry = _geometry(1, stride, padding, output_padding, output_size, dilation, groups)
     options = (*geometry, allow_tf32, channels_last, deterministic, backend)
-    return _convolve(1, input, weight, bias, options)
+    return _convolve(1, input, weight, bias, channels_last, options)
 
 
 def conv_transpose2d(
@@ -81,7 +75,7 @@ def conv_transpose2d(
     """
     geometry = _geometry(2, stride, padding, output_padding, output_size, dilation, groups)
     options = (*geometry, allow_tf32, channels_last, deterministic, backend)
-    return _convolve(2, input, weight, bias, options)
+    return _convolve(2, input, weight, bias, channels_last, options)
 
 
 def conv_transpose3d(
@@ -109,15 +103,17 @@ def conv_transpose3d(
     """
     geometry = _geometry(3, stride, padding, output_padding, output_size, dilation, groups)
     options = (*geometry, allow_tf32, channels_last, deterministic, backend)
-    return _convolve(3, input, weight, bias, options)
+    return _convolve(3, input, weight, bias, channels_last, options)
 
 
-def _convolve(rank: int, x: Tensor, w: Tensor, bias: Tensor | None, options: Options) -> Tensor:
+def _convolve(
+    rank: int, x: Tensor, w: Tensor, bias: Tensor | None, channels_last: bool, options: Options
+) -> Tensor:
     require_tensor("input", x)
     require_tensor("weight", w)
     if bias is not None:
         require_tensor("bias", bias)
-    is_batched, channels_last = x.dim() == rank + 2, options[-3]
+    is_batched = x.dim() == rank + 2
     if not is_batched and x.dim() != rank + 1:
         raise ValueError(
             f"input must have {rank} spatial axes, channels and perhaps a batch; "

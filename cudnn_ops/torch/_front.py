@@ -1,8 +1,7 @@
-"""The PyTorch front. Once a signature has a plan, a call only allocates and launches."""
+"""The PyTorch front: results and scratch from its allocator, on its current stream."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from logging import DEBUG
 from typing import Any
 
 import numpy as np
@@ -11,113 +10,79 @@ from torch import Tensor
 
 from .._arrays import host
 from .._core.layout import Array, Layout
-from .._core.operator import log
 from .._core.overlap import array_at
-from .._runtime import lifetimes as _lifetimes
-from .._runtime.plan import Plan, PlanCache, no_memory, tick
-from . import _cuda
+from .._runtime.plan_cache import PlanCache, tick
+from .._runtime.runner import Front, Runner
+from . import _private
 from ._request import Request, common_device, describe, numpy_type
 
+Maker = Callable[[Layout], Callable[[], Tensor]]
 
-class Call:
-    """A validated signature, and how to make its results as tensors."""
 
-    def __init__(self, request: Request, addresses: Sequence[int], device: torch.device) -> None:
-        self.operator, self.device, self.last_used = request.operator, device, 0
-        self.stand_ins = [0] * (len(request.arrays) - len(addresses))
-        arguments, self.problem, results = describe(request, [*addresses, *self.stand_ins])
-        self.layouts = [*arguments, *results]
-        self.makers = [result and _maker(result, request, device) for result in results]
-        self.only_maker = self.makers[0] if len(results) == 1 else None
+class OutOfMemoryError(torch.OutOfMemoryError, MemoryError):
+    """What PyTorch's users catch, and also what makes a plan try an engine that needs less."""
 
-    def allocate_results(self, addresses: list[int]) -> Any:
+
+class ReferenceRunner:
+    """A Runner's counterpart for tensors on the CPU."""
+
+    def __init__(self, request: Request, addresses: Sequence[int], maker: Maker) -> None:
+        arguments, self.problem, results = describe(request, addresses)
+        host.require_reference(request.backend)
+        self.operator, self.last_used = request.operator, 0
+        self._layouts = [*arguments, *results]
+        self._makers = [result and maker(result) for result in results]
+
+    def run(self, addresses: list[int]) -> Any:
         self.last_used = tick()
-        addresses += self.stand_ins
-        if self.only_maker:
-            result = self.only_maker()
-            addresses.append(result.data_ptr())
-            return result
-        results = tuple([make and make() for make in self.makers])
+        results = [make and make() for make in self._makers]
         addresses += [0 if result is None else result.data_ptr() for result in results]
-        return results
-
-    def run(self, addresses: list[int]) -> Any:
-        """On the reference. `addresses` are those of the tensors, and 0 for None."""
-        results = self.allocate_results(addresses)
         self.operator.log_choice("reference")
-        host.compute(self.operator, self.problem, list(map(_on_host, self.layouts, addresses)))
-        return results
+        host.compute(self.operator, self.problem, list(map(_on_host, self._layouts, addresses)))
+        return results[0] if len(results) == 1 else tuple(results)
 
 
-class GpuCall(Call):
-    def __init__(self, request: Request, addresses: Sequence[int], device: torch.device) -> None:
-        super().__init__(request, addresses, device)
-        self.gpu = gpu = _cuda.Gpu(device)
-        with gpu.made_current(), gpu.beside_capture():
-            self.plan = Plan(self.operator, request.backend, self.problem, gpu.index)
-            self.context = gpu.current_context()
-
-    def run(self, addresses: list[int]) -> Any:
-        gpu, plan = self.gpu, self.plan
-        context = gpu.current_context()  # which, as a rule, spares asking for the device
-        if context != self.context and (not context or gpu.current_device() != gpu.index):
-            with gpu.made_current():
-                return self.run(addresses)
-        results = self.allocate_results(addresses)
-        addresses += plan.spare_slots
-        stream = gpu.current_stream()
-        if log.isEnabledFor(DEBUG):
-            self.operator.log_choice(plan.backend)
-        if stream and plan.allocates and gpu.is_capturing(stream):
-            self._capture(addresses, stream)
-        elif plan.allocates:
-            self._run_with_memory(addresses, stream)
-        else:
-            for step in plan.steps:
-                step(addresses, stream, no_memory)
-        return results
-
-    def _capture(self, addresses: list[int], stream: int) -> None:
-        """The graph needs the plan's engines. Its scratch is in the graph's own pool."""
-        _lifetimes.keep_for_graph(stream, self.plan)
-        with self.gpu.beside_capture():
-            self._run_with_memory(addresses, stream)
-
-    def _run_with_memory(self, addresses: list[int], stream: int) -> None:
-        # The allocator reuses memory in stream order, so this may be freed with the work in flight.
-        held = []
-
-        def allocate(nbytes: int) -> int:
-            held.append(self.gpu.allocate(nbytes))
-            return held[-1].data_ptr()
-
-        for slot, nbytes in self.plan.scratch:
-            addresses[slot] = allocate(nbytes)
-        for step in self.plan.steps:
-            step(addresses, stream, allocate)
+calls: PlanCache[Runner | ReferenceRunner] = PlanCache()
 
 
-calls: PlanCache[Call] = PlanCache()
-
-
-def plan(request: Request, addresses: Sequence[int]) -> Call:
+def plan(request: Request, addresses: Sequence[int]) -> Runner | ReferenceRunner:
     device = common_device(request)
-    if device.type == "cuda":
-        return GpuCall(request, addresses, device)
-    if device.type != "cpu":
-        raise TypeError(f"tensors must be on the CPU or a CUDA GPU, got one on {device}")
-    call = Call(request, addresses, device)
-    host.require_reference(request.backend)
-    return call
-
-
-def _maker(result: Layout, request: Request, device: torch.device) -> Callable[[], Tensor]:
     # Every result has the type of some argument.
     dtypes = {numpy_type(a.dtype): a.dtype for a in request.arrays if isinstance(a, Tensor)}
-    steps = tuple(stride // result.dtype.itemsize for stride in result.strides)
-    return partial(
-        torch.empty_strided, result.shape, steps, dtype=dtypes[result.dtype], device=device
+    maker = partial(_maker, dtypes, device)
+    if device.type == "cpu":
+        return ReferenceRunner(request, addresses, maker)
+    if device.type != "cuda":
+        raise TypeError(f"tensors must be on the CPU or a CUDA GPU, got one on {device}")
+    _, problem, results = describe(request, addresses)
+    return Runner(request.operator, request.backend, problem, results, front(device, maker))
+
+
+def front(device: torch.device, maker: Maker) -> Front:
+    return Front(
+        device=device.index,
+        select_device=torch.cuda.device,
+        current_stream=_private.current_stream_getter(device.index),
+        allocate=partial(_allocate, device),
+        maker=maker,
+        address=Tensor.data_ptr,
+        graphs_own_scratch=True,
     )
+
+
+def _allocate(device: torch.device, nbytes: int) -> tuple[object, int]:
+    """Not a tensor, which PyTorch would first fill with NaN in its deterministic mode."""
+    try:
+        storage = torch.UntypedStorage(nbytes, device=device)  # type: ignore[no-untyped-call]
+    except torch.OutOfMemoryError as error:
+        raise OutOfMemoryError(*error.args) from None
+    return storage, storage.data_ptr()
+
+
+def _maker(dtypes: dict[Any, Any], device: torch.device, result: Layout) -> Callable[[], Tensor]:
+    steps = tuple(stride // result.dtype.itemsize for stride in result.strides)
+    dtype = dtypes[result.dtype]
+    return partial(torch.empty_strided, result.shape, steps, dtype=dtype, device=device)
 
 
 def _on_host(layout: Any, address: int) -> Array:

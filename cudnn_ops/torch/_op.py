@@ -1,49 +1,56 @@
 """An operator on tensors: registered with torch.library, and with a short cut for eager calls."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 import torch
 from torch import Tensor, is_grad_enabled
-from torch._C import (
-    DispatchKey,
-    DispatchKeySet,
-    _any_requires_grad,
-    _ExcludeDispatchKeyGuard,
-    _get_cudnn_deterministic,
-    _get_deterministic_algorithms,
-    _is_any_autocast_enabled,
-    _is_torch_function_mode_enabled,
-    _is_tracing,
-    _len_torch_dispatch_stack,
-)
-from torch._C._autograd import _profiler_enabled
-from torch._C._profiler import _RecordFunctionFast
 from torch.compiler import is_dynamo_compiling
 
-from .._runtime.plan import ALIGNMENT_BITS
+from .._core.layout import Shape
+from .._core.operator import Operator
+from .._runtime.plan_cache import ALIGNMENT_BITS
 from ..errors import UnsupportedError
-from . import _autograd, _front
+from . import _autograd, _front, _private
 from ._arguments import text
 from ._autograd import Gradient, Options, Tensors
+from ._private import (
+    any_requires_grad,
+    is_any_autocast_enabled,
+    is_jit_tracing,
+    is_profiling,
+    is_transformed,
+)
 from ._request import Request, check_traced, fake_gradients, fake_result
 
 PLAIN_TYPES = frozenset((Tensor, torch.nn.Parameter))
-AUTOCAST_KEYS = DispatchKeySet(DispatchKey.AutocastCPU).add(DispatchKey.AutocastCUDA)
+SCHEMA_TYPES = {
+    bool: "bool",
+    bool | None: "bool?",
+    int: "SymInt",
+    str: "str",
+    str | None: "str?",
+    Shape: "SymInt[]",
+    Shape | None: "SymInt[]?",
+    tuple[float, ...] | None: "float[]?",
+}
 
 _library: Any = torch.library.Library("cudnn_ops", "DEF")  # type: ignore[no-untyped-call]
 
 
-def is_deterministic() -> bool:
-    return _get_deterministic_algorithms() or _get_cudnn_deterministic()
-
-
 class Signature(NamedTuple):
-    """The parts of a schema."""
+    """The parts of a schema. Saved programs name it, so it must never change."""
 
     name: str
     tensors: tuple[str, ...]  # a trailing "?" makes one optional
-    options: str
+    options: type  # a NamedTuple, whose fields are the schema's last arguments
+    leading: str = ""  # an argument that comes before those
+
+    def arguments(self) -> str:
+        tensors = [f"Tensor? {t[:-1]}" if t.endswith("?") else f"Tensor {t}" for t in self.tensors]
+        kinds = get_type_hints(self.options)
+        options = [f"{SCHEMA_TYPES[kind]} {name}" for name, kind in kinds.items()]
+        return ", ".join(filter(None, [*tensors, self.leading, *options]))
 
 
 class Op:
@@ -52,7 +59,7 @@ class Op:
     Args:
         lower: Takes what `settings` gives, the tensors and the options.
         results: A function from the tensors and options to the one result's shape, which may be
-            symbolic. For a backward operator, the arrays that it gives gradients of.
+            symbolic. Or else the Operator whose gradients are the results.
         settings: Reads the global switches that matter. That happens as the operator runs, so a
             compiled graph follows them too.
         autocast: Converts a tensor on a device for which autocast is on.
@@ -62,27 +69,29 @@ class Op:
         self,
         signature: Signature,
         lower: Callable[..., Request],
-        results: Callable[..., Sequence[int]] | tuple[str, ...],
+        results: Callable[..., Sequence[int]] | Operator,
         gradient: Gradient,
-        settings: Callable[[], Any] = is_deterministic,
+        settings: Callable[[], Any] = _private.is_deterministic,
         autocast: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
         self._lower, self._results, self._settings = lower, results, settings
         self._name, self._tensors = f"cudnn_ops::{signature.name}", len(signature.tensors)
         self._autocast = autocast
+        arrays = len(results.arguments) if isinstance(results, Operator) else self._tensors
+        self._stand_ins = [0] * (arrays - self._tensors)  # the addresses of shapes
         self.registered = self._register(signature, gradient)
         self._eager = _autograd.eager(signature.name, self._run_eagerly, gradient)
 
     def __call__(self, tensors: Tensors, options: Options) -> Any:
         if is_dynamo_compiling():
             return self._dispatch(tensors, options)
-        if _is_tracing():  # the trace would keep this call's sizes, and be wrong for others
+        if is_jit_tracing():  # the trace would keep this call's sizes, and be wrong for others
             raise UnsupportedError("torch.jit.trace cannot record this call; use torch.export")
-        if _autograd.is_transformed() or _needs_dispatcher(tensors):
+        if is_transformed() or _needs_dispatcher(tensors):
             return self._dispatch(tensors, options)
-        if self._autocast and _is_any_autocast_enabled():
+        if self._autocast and is_any_autocast_enabled():
             tensors = _converted(self._autocast, tensors)
-        if is_grad_enabled() and _any_requires_grad(*tensors):
+        if is_grad_enabled() and any_requires_grad(*tensors):
             return self._eager(*tensors, options)
         return self._run_eagerly(tensors, options)
 
@@ -91,9 +100,9 @@ class Op:
 
     def _run_eagerly(self, tensors: Tensors, options: Options) -> Any:
         """Tells a profiler what the dispatcher would have told it."""
-        if not _profiler_enabled():
+        if not is_profiling():
             return self._run(tensors, options)
-        with _RecordFunctionFast(self._name, tensors):
+        with _private.profiled(self._name, tensors):
             return self._run(tensors, options)
 
     def _run(self, tensors: Tensors, options: Options) -> Any:
@@ -105,6 +114,7 @@ class Op:
                 address = t.data_ptr()
                 addresses.append(address)
                 key += (t.shape, t.stride(), t.dtype, address & ALIGNMENT_BITS, t.get_device())
+        addresses += self._stand_ins
         try:
             call = _front.calls[tuple(key)]
         except (KeyError, TypeError):  # a new signature, or an option that validation will name
@@ -115,13 +125,12 @@ class Op:
         return call.run(addresses)
 
     def _register(self, signature: Signature, gradient: Gradient) -> Any:
-        name, tensors, options = signature
-        typed = [f"Tensor? {t[:-1]}" if t.endswith("?") else f"Tensor {t}" for t in tensors]
-        count = len(self._results) if isinstance(self._results, tuple) else 1
+        name, tensors = signature.name, signature.tensors
+        count = len(self._results.gradients) if isinstance(self._results, Operator) else 1
         returns = "Tensor" if count == 1 else f"({', '.join(['Tensor'] * count)})"
         torch.library.define(
             self._name,
-            f"({', '.join(typed)}, {options}) -> {returns}",
+            f"({signature.arguments()}) -> {returns}",
             lib=_library,
             tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides),
         )
@@ -138,7 +147,7 @@ class Op:
     def _autocast_kernel(self, *arguments: Any) -> Any:
         assert self._autocast
         tensors = _converted(self._autocast, arguments[: self._tensors])
-        with _ExcludeDispatchKeyGuard(AUTOCAST_KEYS):
+        with _private.below_autocast():
             return self.registered(*tensors, *arguments[self._tensors :])
 
     def _kernel(self, *arguments: Any) -> Any:
@@ -160,9 +169,9 @@ class Op:
     def _fake(self, *arguments: Any) -> Any:
         request = self._lower(self._settings(), *arguments)
         check_traced(request)
-        if not isinstance(self._results, tuple):
+        if not isinstance(self._results, Operator):
             return fake_result(request, self._results(*arguments))
-        gradients = fake_gradients(request, self._results)
+        gradients = fake_gradients(request)
         return gradients[0] if len(gradients) == 1 else gradients
 
 
@@ -187,7 +196,7 @@ def _is_autocast(tensor: Tensor) -> bool:
 
 def _needs_dispatcher(tensors: Tensors) -> bool:
     """Whether something watches the calls, or a tensor is more than the memory at its address."""
-    if _len_torch_dispatch_stack() or _is_torch_function_mode_enabled():
+    if _private.count_dispatch_modes() or _private.is_function_mode_enabled():
         return True
     try:
         for t in tensors:

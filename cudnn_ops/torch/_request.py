@@ -8,13 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._arrays import Operator
-from .._core.layout import DType, Layout, Shape, channels_last_order, has_channels_innermost
-from .._ops.sampling.problem import grid_gradient_order
+from .._core.layout import DType, Layout, Shape, channels_last_order
+from .._core.operator import Argument, Operator
 from ._symbolic import DependsOnData, example, typical
 
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
-IMAGES = ("dy", "x", "w")  # the arguments whose gradients keep their channels innermost
 
 Results = tuple[Layout | None, ...]
 
@@ -50,17 +48,17 @@ def describe(request: Request, addresses: Sequence[int]) -> tuple[list[Any], Any
     layouts = list(map(layout_of, request.arrays, addresses))
     operator, options = request.operator, example(request.options)
     problem = operator.problem(request.backend, layouts, None, options)
-    if operator.is_backward:
+    if operator.gradients:
         return layouts, problem, problem.results
     own = problem.results[0]
-    y = Layout.dense(own.shape, own.dtype, _order(own.ndim, request.innermost))
+    y = own.packed(_order(own.ndim, request.innermost))
     if y != own:
         problem = operator.problem(request.backend, layouts, y, options)
     return layouts, problem, (y,)
 
 
 def common_device(request: Request) -> torch.device:
-    named = zip(request.operator.arguments, request.arrays, strict=True)
+    named = zip(request.operator.names, request.arrays, strict=True)
     devices = {name: array.device for name, array in named if isinstance(array, Tensor)}
     first, *others = set(devices.values())
     if others:
@@ -83,23 +81,21 @@ def fake_result(request: Request, shape: Sequence[int]) -> Tensor:
     return _empty(shape, request.arrays[0], _order(len(shape), request.innermost))
 
 
-def fake_gradients(request: Request, names: Sequence[str]) -> tuple[Tensor | None, ...]:
+def fake_gradients(request: Request) -> tuple[Tensor | None, ...]:
     """As the problems lay them out: like the array, or like dy where a shape stands in for it."""
-    arrays = dict(zip(request.operator.arguments, request.arrays, strict=True))
+    dy = request.arrays[0]
 
-    def gradient(name: str) -> Tensor:
-        array = arrays[name]
-        like, shape = (array, array.shape) if isinstance(array, Tensor) else (arrays["dy"], array)
+    def gradient(argument: Argument) -> Tensor:
+        array = request.arrays[request.operator.slots[argument.name]]
+        like, shape = (array, array.shape) if isinstance(array, Tensor) else (dy, array)
+        if argument.gradient_order is None:
+            return _empty(shape, like, None)
         sample = typical(like)
-        symbolic = Layout(sample.shape, sample.stride(), numpy_type(like.dtype))
-        if name == "grid":
-            batch = typical(arrays["dy"]).shape[0]
-            return _empty(shape, like, grid_gradient_order(symbolic, batch))
-        innermost = name in IMAGES and has_channels_innermost(symbolic)
-        return _empty(shape, like, _order(len(shape), innermost))
+        layout = Layout(sample.shape, sample.stride(), numpy_type(like.dtype))
+        return _empty(shape, like, argument.gradient_order(layout, typical(dy).shape[0]))
 
-    wanted = zip(names, request.wanted, strict=True)
-    return tuple(gradient(name) if is_wanted else None for name, is_wanted in wanted)
+    wanted = zip(request.operator.gradients, request.wanted, strict=True)
+    return tuple(gradient(argument) if is_wanted else None for argument, is_wanted in wanted)
 
 
 def _order(ndim: int, innermost: bool) -> Shape:

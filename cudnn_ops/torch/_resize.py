@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -28,10 +28,21 @@ from ._request import Request
 from ._symbolic import constant, truncated
 
 _FORWARD, _BACKWARD = operators("interpolate", _resize_rules.rules)
-_OPTIONS = (
-    "SymInt[] size, float[]? scales, bool exact, str kernel, bool innermost, bool deterministic, "
-    "str backend"
-)
+
+
+class _Options(NamedTuple):
+    size: Shape
+    scales: tuple[float, ...] | None
+    exact: bool
+    kernel: str
+    innermost: bool
+    deterministic: bool
+    backend: str
+
+    def lowered(self, tensor: Tensor) -> Options:
+        """A program that was exported on the CPU names a CPU kernel, even once it is on a GPU."""
+        kernel = "cuda" if tensor.is_cuda else self.kernel
+        return False, self.deterministic, self.size, self.scales, self.exact, kernel
 
 
 def interpolate(
@@ -83,15 +94,8 @@ def interpolate(
         raise ValueError("recompute_scale_factor cannot be set when size is given")
     else:
         outputs, scales = per_axis("size", size, x.dim() - 2), None
-    options = (
-        outputs,
-        scales,
-        mode != "nearest",
-        _resize_rules.kernel_for(x),
-        channels_last,
-        deterministic,
-        backend,
-    )
+    rule = (outputs, scales, mode != "nearest", _resize_rules.kernel_for(x))
+    options = (*rule, channels_last, deterministic, backend)
     y: Tensor = _forward((x,), options)
     return y.movedim(1, -1) if channels_last else y
 
@@ -138,24 +142,18 @@ def _own_product(size: int, scale: Any) -> Any:
 
 
 def _lower(strict: bool, x: Tensor, *options: Any) -> Request:
-    *rule, innermost, deterministic, backend = options
-    innermost = checks.flag("channels_last", innermost) or looks_channels_last(x)
-    return Request(_FORWARD, backend, (x,), (False, deterministic, *_rule(x, *rule)), innermost)
+    named = _Options(*options)
+    innermost = checks.flag("channels_last", named.innermost) or looks_channels_last(x)
+    return Request(_FORWARD, named.backend, (x,), named.lowered(x), innermost)
 
 
 def _lower_backward(strict: bool, dy: Tensor, shape: Shape, *options: Any) -> Request:
-    *rule, _, deterministic, backend = options
-    own = (False, deterministic, *_rule(dy, *rule))
-    return Request(_BACKWARD, backend, (dy, shape), own, wanted=(True,))
+    named = _Options(*options)
+    return Request(_BACKWARD, named.backend, (dy, shape), named.lowered(dy), wanted=(True,))
 
 
-def _rule(tensor: Tensor, size: Shape, scales: Any, exact: bool, kernel: str) -> Options:
-    """A program that was exported on the CPU names a CPU kernel, even once it is on a GPU."""
-    return size, scales, exact, "cuda" if tensor.is_cuda else kernel
-
-
-def _shape(x: Tensor, size: Shape, *options: Any) -> Shape:
-    return (*x.shape[:2], *size)
+def _shape(x: Tensor, *options: Any) -> Shape:
+    return (*x.shape[:2], *_Options(*options).size)
 
 
 def _gradient(needs: Shape, options: Options, x: Shape, dy: Tensor) -> Tensors:
@@ -166,12 +164,7 @@ def _second_gradient(needs: Shape, options: Options, dy: Shape, vx: Tensor) -> T
     return (_forward((vx,), options[1:]),)
 
 
-_forward = Op(
-    Signature("interpolate", ("x",), _OPTIONS), _lower, _shape, Gradient(_gradient, is_linear=True)
-)
-_backward = Op(
-    Signature("interpolate_backward", ("dy",), f"SymInt[] shape, {_OPTIONS}"),
-    _lower_backward,
-    ("x",),
-    Gradient(_second_gradient, is_linear=True),
-)
+_OF_X = Signature("interpolate", ("x",), _Options)
+_OF_DY = Signature("interpolate_backward", ("dy",), _Options, "SymInt[] shape")
+_forward = Op(_OF_X, _lower, _shape, Gradient(_gradient, is_linear=True))
+_backward = Op(_OF_DY, _lower_backward, _BACKWARD, Gradient(_second_gradient, is_linear=True))

@@ -7,27 +7,19 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from .._arrays import Operator
 from .._core import checks
 from .._core.layout import Shape
-from .._ops.sampling import api as sampling
-from .._ops.sampling.problem import Options as ProblemOptions
-from .._ops.sampling.second_api import SECOND
+from .._core.operator import Operator
+from .._ops.sampling import api, derivatives, problem
 from ..errors import UnsupportedError
-from ._autograd import Gradient, Options, Tensors, add
-from ._matrix import Positions
+from ._autograd import TORCH, Gradient, Options, Tensors
 from ._op import Op, Signature
+from ._private import require
 from ._request import Request, describe
-from ._symbolic import constant, is_known, require, typical
-
-_OPTIONS = (
-    "SymInt[]? size, str mode, str padding_mode, bool align_corners, str coords, str indexing, "
-    "str fill, bool innermost, bool deterministic, str backend"
-)
-_BACKWARD_OPTIONS = f"bool[] wanted, {_OPTIONS}"
+from ._symbolic import constant, is_known, typical
 
 
-class _Named(NamedTuple):
+class _Options(NamedTuple):
     size: Shape | None
     mode: str
     padding_mode: str  # one mode, or each axis's followed by a comma
@@ -39,30 +31,34 @@ class _Named(NamedTuple):
     deterministic: bool
     backend: str
 
-    def lowered(self, strict: bool, wrt: tuple[str, ...] | None = None) -> ProblemOptions:
+    def lowered(self, strict: bool, wrt: tuple[str, ...] | None = None) -> problem.Options:
         padding, is_whole = self.padding_mode, self.fill.lstrip("-").isdigit()
         checks.flag("channels_last", self.innermost)
-        return ProblemOptions(
-            self.size,
-            self.mode,
-            padding.split(",")[:-1] if padding.endswith(",") else padding,
-            self.align_corners,
-            self.coords,
-            self.indexing,
-            checks.exact_key("fill", int(self.fill) if is_whole else float(self.fill)),
-            False,
-            checks.flag("deterministic", self.deterministic) or strict,
-            wrt,
+        return problem.Options(
+            size=self.size,
+            fill=checks.exact_key("fill", int(self.fill) if is_whole else float(self.fill)),
+            mode=self.mode,
+            padding_mode=padding.split(",")[:-1] if padding.endswith(",") else padding,
+            align_corners=self.align_corners,
+            coords=self.coords,
+            indexing=self.indexing,
+            channels_last=False,
+            deterministic=checks.flag("deterministic", self.deterministic) or strict,
+            wrt=wrt,
         )
 
 
-def _lower_gradients(
-    operator: Operator, names: Sequence[str], strict: bool, *arguments: Any
-) -> Request:
+def _gradient_op(operator: Operator, gradient: Gradient) -> Op:
+    signature = Signature(operator.name, operator.names, _Options, "bool[] wanted")
+    return Op(signature, partial(_lower_gradients, operator), operator, gradient)
+
+
+def _lower_gradients(operator: Operator, strict: bool, *arguments: Any) -> Request:
     count = len(operator.arguments)
-    wanted, named = arguments[count], _Named(*arguments[count + 1 :])
-    options = named.lowered(strict, tuple(compress(names, wanted)))
-    return Request(operator, named.backend, arguments[:count], options, wanted=wanted)
+    wanted, named = arguments[count], _Options(*arguments[count + 1 :])
+    wrt = tuple(argument.name for argument in compress(operator.gradients, wanted))
+    lowered = named.lowered(strict, wrt)
+    return Request(operator, named.backend, arguments[:count], lowered, wanted=wanted)
 
 
 def _broadcast(images: int, sources: int) -> int:
@@ -74,99 +70,74 @@ def _broadcast(images: int, sources: int) -> int:
     return images
 
 
-class _Sampler:
+class _Ops:
     """The forward and backward operators for one source of positions."""
 
     def __init__(self, forward: Operator, backward: Operator) -> None:
-        self._operator, self._is_matrix = forward, forward.arguments[1] == "theta"
-        self.forward = Op(
-            Signature(forward.name, forward.arguments, _OPTIONS),
-            self._lower,
-            self._shape,
-            Gradient(self._gradient),
-        )
-        self.backward = Op(
-            Signature(backward.name, backward.arguments, _BACKWARD_OPTIONS),
-            partial(_lower_gradients, backward, forward.arguments),
-            forward.arguments,
-            Gradient(self._second_gradient),
-        )
+        self._operator, self.is_matrix = forward, forward is api.TRANSFORM
+        signature = Signature(forward.name, forward.names, _Options)
+        self.forward = Op(signature, self.lower, self._shape, Gradient(self._gradient))
+        self.backward = _gradient_op(backward, Gradient(self._second_gradient))
 
-    def _lower(self, strict: bool, x: Tensor, source: Tensor, *options: Any) -> Request:
-        named = _Named(*options)
+    def lower(self, strict: bool, x: Tensor, source: Tensor, *options: Any) -> Request:
+        named = _Options(*options)
         lowered = named.lowered(strict)
         return Request(self._operator, named.backend, (x, source), lowered, named.innermost)
 
-    def _shape(self, x: Tensor, source: Tensor, size: Shape | None, *options: Any) -> Shape:
+    def _shape(self, x: Tensor, source: Tensor, *options: Any) -> Shape:
         batch = _broadcast(x.shape[0], source.shape[0]) if source.dim() > 2 else x.shape[0]
-        points = (size or x.shape)[2 - x.dim() :] if self._is_matrix else source.shape[1:-1]
-        return (batch, x.shape[1], *points)
+        size = _Options(*options).size
+        return problem.result_shape(x.shape, source.shape, size, self.is_matrix, batch)
 
     def _gradient(
         self, needs: Shape, options: Options, x: Tensor, source: Tensor, dy: Tensor
-    ) -> Tensors:
-        gradients: Tensors = self.backward((dy, x, source), (needs, *options))
-        return gradients
+    ) -> Any:
+        return self.backward((dy, x, source), (needs, *options))
 
-    def _second_gradient(
-        self,
-        needs: Shape,
-        options: Options,
-        dy: Tensor,
-        x: Tensor,
-        source: Tensor,
-        vx: Tensor | None,
-        vsource: Tensor | None,
-    ) -> Tensors:
-        """The gradients of <dx, vx> + <dsource, vsource>."""
-        named = _Named(*options[1:])
-        ddy = dx = dsource = None
-        if vsource is not None:
-            native = named._replace(backend="auto") if named.backend == "cudnn" else named
-            second = self._second_by_matrix if self._is_matrix else _second_by_grid
-            ddy, dx, dsource = second(needs, native, dy, x, source, vsource)
-        if vx is not None:  # <dx, vx> is <dy, the samples of vx>, where the fill is a constant
-            unfilled = named._replace(fill="0")
-            if needs[0]:
-                ddy = add(ddy, self.forward((vx, source), unfilled))
-            if needs[2]:
-                by_source = self.backward((dy, vx, source), ((False, True), *unfilled))[1]
-                dsource = add(dsource, by_source)
-        return ddy, dx, dsource
+    def _second_gradient(self, needs: Shape, options: Options, *tensors: Tensor | None) -> Tensors:
+        sampler = _Sampler(self, _Options(*options[1:]))
+        return derivatives.second_gradients(TORCH, sampler, needs, tensors[:3], tensors[3:])
 
-    def _second_by_matrix(
-        self, needs: Shape, named: _Named, dy: Tensor, x: Tensor, theta: Tensor, vtheta: Tensor
-    ) -> Tensors:
-        """By way of the grid of pixel positions that the matrix stands for."""
-        for size in (*x.shape[2:], *dy.shape[2:]):  # the positions are for these sizes alone
+
+class _Sampler(NamedTuple):
+    """A derivatives.Sampler."""
+
+    ops: _Ops
+    options: _Options
+
+    def forward(self, x: Tensor, source: Tensor) -> Any:
+        return self.ops.forward((x, source), self.options)
+
+    def backward(self, wanted: Sequence[int], dy: Tensor, x: Tensor, source: Tensor) -> Any:
+        return self.ops.backward((dy, x, source), (wanted, *self.options))
+
+    def second(self, wanted: Sequence[int], *tensors: Tensor) -> Any:
+        return _second(tensors, (wanted, *self._beyond_cudnn()))
+
+    def without_fill(self) -> "_Sampler":
+        return _Sampler(self.ops, self.options._replace(fill="0"))
+
+    def by_pixel_grid(self) -> "_Sampler":
+        options = self._beyond_cudnn()._replace(size=None, coords="pixel", indexing="ij")
+        return _Sampler(BY_GRID, options)
+
+    def matrix_problem(self, dy: Tensor, x: Tensor, source: Tensor) -> Any:
+        if not self.ops.is_matrix:
+            return None
+        for size in (*x.shape[2:], *dy.shape[2:]):  # the problem is for these sizes alone
             constant(size)
-        _, problem, _ = describe(self._lower(False, typical(x), typical(theta), *named), (0, 0))
-        positions = Positions(problem, theta, vtheta)
-        in_pixels = named._replace(size=None, coords="pixel", indexing="ij")
-        grid = positions.grid
-        ddy, dx, dgrid = _second_by_grid(needs, in_pixels, dy, x, grid, positions.direction)
-        if dgrid is None:
-            return ddy, dx, None
-        slopes = None
-        if problem.is_perspective:
-            slopes = BY_GRID.backward((dy, x, grid), ((False, True), *in_pixels))[1]
-        return ddy, dx, positions.gradient(dgrid, slopes)
+        request = self.ops.lower(False, typical(x), typical(source), *self.options)
+        return describe(request, (0, 0))[1]
 
-
-def _second_by_grid(needs: Shape, named: _Named, *tensors: Tensor) -> Tensors:
-    gradients: Tensors = _second(tensors, (needs, *named))
-    return gradients
+    def _beyond_cudnn(self) -> _Options:
+        is_cudnn = self.options.backend == "cudnn"
+        return self.options._replace(backend="auto") if is_cudnn else self.options
 
 
 def _third_gradient(*arguments: Any) -> Tensors:
     raise UnsupportedError("the samplers have first and second derivatives, but no third")
 
 
-BY_GRID = _Sampler(sampling.SAMPLE, sampling.SAMPLE_BACKWARD)
-BY_MATRIX = _Sampler(sampling.TRANSFORM, sampling.TRANSFORM_BACKWARD)
-_second = Op(
-    Signature(SECOND.name, SECOND.arguments, _BACKWARD_OPTIONS),
-    partial(_lower_gradients, SECOND, SECOND.arguments[:3]),
-    SECOND.arguments[:3],
-    Gradient(_third_gradient),
-)
+BY_GRID = _Ops(api.SAMPLE, api.SAMPLE_BACKWARD)
+BY_MATRIX = _Ops(api.TRANSFORM, api.TRANSFORM_BACKWARD)
+_second = _gradient_op(api.SECOND, Gradient(_third_gradient))

@@ -2,22 +2,28 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch  # noqa: F401 (for the examples)
 from torch import Tensor
 
 from .._core import checks
 from .._core.layout import Shape
+from .._ops.shuffle import problem
 from .._ops.shuffle.api import TO_DEPTH, TO_SPACE
 from ._arguments import channels_first, integer, looks_channels_last, per_axis, require_tensor
 from ._autograd import Gradient, Options, Tensors
 from ._op import Op, Signature
 from ._request import Request
 
-_OPTIONS = (
-    "bool to_depth, SymInt[] block, str order, bool? innermost, bool deterministic, str backend"
-)
+
+class _Options(NamedTuple):
+    to_depth: bool
+    block: Shape
+    order: str
+    innermost: bool | None  # None follows the input
+    deterministic: bool
+    backend: str
 
 
 def pixel_shuffle(
@@ -107,32 +113,22 @@ def _blocks(
 
 
 def _lower(strict: bool, x: Tensor, *options: Any) -> Request:
-    to_depth, block, order, innermost, deterministic, backend = options
-    innermost = looks_channels_last(x) if innermost is None else innermost
-    return Request(
-        TO_DEPTH if to_depth else TO_SPACE,
-        backend,
-        (x,),
-        (block, order, False, deterministic),
-        checks.flag("channels_last", innermost),
-    )
+    named = _Options(*options)
+    innermost = looks_channels_last(x) if named.innermost is None else named.innermost
+    lowered = problem.Options(named.block, named.order, False, named.deterministic)
+    operator = TO_DEPTH if named.to_depth else TO_SPACE
+    return Request(operator, named.backend, (x,), lowered, checks.flag("channels_last", innermost))
 
 
-def _shape(x: Tensor, to_depth: bool, block: Shape, *options: Any) -> Shape:
-    (batch, channels, *spatial), count = x.shape, prod(block)
-    if to_depth:
-        return (batch, channels * count, *(n // b for n, b in zip(spatial, block, strict=True)))
-    return (batch, channels // count, *(n * b for n, b in zip(spatial, block, strict=True)))
+def _shape(x: Tensor, *options: Any) -> Shape:
+    named = _Options(*options)
+    return problem.result_shape(x.shape, named.block, named.to_depth)
 
 
 def _gradient(needs: Shape, options: Options, x: Shape, dy: Tensor) -> Tensors:
-    to_depth, block, order, _, *common = options
-    return (_shuffle((dy,), (not to_depth, block, order, None, *common)),)
+    named = _Options(*options)
+    return (_shuffle((dy,), named._replace(to_depth=not named.to_depth, innermost=None)),)
 
 
-_shuffle = Op(
-    Signature("shuffle", ("x",), _OPTIONS),
-    _lower,
-    _shape,
-    Gradient(_gradient, is_linear=True),
-)
+_SIGNATURE = Signature("shuffle", ("x",), _Options)
+_shuffle = Op(_SIGNATURE, _lower, _shape, Gradient(_gradient, is_linear=True))

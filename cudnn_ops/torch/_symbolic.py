@@ -13,7 +13,6 @@ from torch.compiler import is_dynamo_compiling
 TYPICAL_SIZE = 720  # stands in for a size that depends on data, and has many divisors
 
 truncated: Callable[[Any], int] = torch.sym_int
-require: Callable[[Any, Callable[[], str]], None] = torch._check  # as the traced program runs
 
 
 class DependsOnData(Exception):

@@ -1,5 +1,7 @@
 """Importing this checks that PyTorch is installed, and recent enough."""
 
+from packaging.version import Version
+
 MIN_TORCH = "2.9"
 _MEND = f"To mend it: pip install --upgrade 'torch>={MIN_TORCH}'"
 
@@ -8,5 +10,5 @@ try:
 except ImportError as error:
     raise ImportError(f"cudnn_ops.torch needs PyTorch ({error}). {_MEND}") from error
 
-if tuple(map(int, torch.__version__.split(".")[:2])) < tuple(map(int, MIN_TORCH.split("."))):
+if Version(torch.__version__).release < Version(MIN_TORCH).release:
     raise ImportError(f"PyTorch {torch.__version__} is too old for cudnn_ops.torch. {_MEND}")

@@ -11,19 +11,19 @@ template <class M, class Element> struct AffineGridParams {
   typename M::Params matrix;  // with ratios of 1
   typename M::GradientParams gradient;
   Strides<M::RANK, typename M::Index> strides;
-  Word<typename M::Position> half_extent[M::RANK];
+  Param<typename M::Position> half_extent[M::RANK];
 
   // A true division, so that aligned corners are exactly -1 and 1.
-  __device__ void normalize(const typename M::Place& site,
+  __device__ void normalize(const typename M::Place& output,
                             typename M::Position (&u)[M::RANK]) const {
 #pragma unroll
     for (int a = 0; a < M::RANK; ++a)
-      u[a] = (typename M::Position(site.at[a]) - matrix.centre[a]) / half_extent[a];
+      u[a] = (typename M::Position(output.at[a]) - matrix.centre[a]) / half_extent[a];
   }
 
   // Components are ordered (x, y, z), against the axes.
-  __device__ Element* component(const typename M::Place& site, int axis) const {
-    return grid + (strides.offset(site) + (M::RANK - 1 - axis) * strides.inner);
+  __device__ Element* component(const typename M::Place& output, int axis) const {
+    return grid + (strides.offset(output) + (M::RANK - 1 - axis) * strides.inner);
   }
 };
 
@@ -33,15 +33,15 @@ __global__ void __launch_bounds__(MAX_THREADS)
   if (is_spare_block<typename M::Index>(p.tiling.blocks)) return;
   const Tile<M::RANK, typename M::Index, POINTS, false> tile(p.tiling);
   M matrix(p.matrix);
-  matrix.read(p.theta, tile.sites[0].image);
+  matrix.read(p.theta, tile.outputs[0].image);
 #pragma unroll
   for (int i = 0; i < POINTS; ++i) {
-    if (!tile.sites[i].live) continue;
+    if (!tile.outputs[i].live) continue;
     typename M::Position u[M::RANK];
-    p.normalize(tile.sites[i], u);
+    p.normalize(tile.outputs[i], u);
 #pragma unroll
     for (int a = 0; a < M::RANK; ++a)
-      *p.component(tile.sites[i], a) = convert<typename M::Stored>(matrix.apply(a, u));
+      *p.component(tile.outputs[i], a) = convert<typename M::Stored>(matrix.apply(a, u));
   }
 }
 
@@ -54,11 +54,11 @@ __global__ void __launch_bounds__(MAX_THREADS)
 #pragma unroll
   for (int i = 0; i < POINTS; ++i) {
     typename M::Position u[M::RANK];
-    p.normalize(tile.sites[i], u);
+    p.normalize(tile.outputs[i], u);
 #pragma unroll
     for (int a = 0; a < M::RANK; ++a) {
-      const auto gradient = convert<typename M::Position>(load(p.component(tile.sites[i], a)));
-      matrix.accumulate(a, u, tile.sites[i].live ? gradient : 0);
+      const auto gradient = convert<typename M::Position>(load(p.component(tile.outputs[i], a)));
+      matrix.accumulate(a, u, tile.outputs[i].live ? gradient : 0);
     }
   }
   matrix.finish_gradient(p.gradient, p.partial_sums);

@@ -12,7 +12,7 @@ enum class Run { one_channel, consecutive_channels, anything };
 template <class T, class Index> struct BiasParams {
   T* image;
   const T* bias;
-  Word<Index> blocks, packs;
+  Param<Index> blocks, packs;
   Divisor<Index> plane,
       channels;  // `plane` is the elements per channel and run: 1 for channels-last
 

@@ -1,9 +1,9 @@
 // Sources of sampling positions, and the way back from a position's gradient to the source's.
 //
 // A source has Params and GradientParams, is made once per thread, and offers
-//   read(data, image)                        first; `image` is that of the thread's first site
-//   locate(site, position)                   the site's position, in pixels and array order
-//   add_gradient(site, dposition, params)    once per site, by every thread of the block
+//   read(data, image)                        first, with the image of the thread's first output
+//   locate(output, position)                 the output's position, in pixels and array order
+//   add_gradient(output, dposition, params)  once per output, by every thread of the block
 //   finish_gradient(params)                  once, by every thread of the block
 #pragma once
 #include "common/reduce.cuh"
@@ -11,14 +11,14 @@
 // An array of the grid's shape, whose `inner` stride walks the components in array order.
 template <int RANK, class Index> struct Components {
   Strides<RANK, Index> strides;
-  Word<Index> first_axis;  // the offset of its component
+  Param<Index> first_axis;  // the offset of its component
 
-  __device__ Index offset(const Site<RANK, Index>& site, int axis) const {
-    return strides.offset(site) + first_axis + axis * strides.inner;
+  __device__ Index offset(const OutputPoint<RANK, Index>& output, int axis) const {
+    return strides.offset(output) + first_axis + axis * strides.inner;
   }
 };
 
-// A grid, or with FLOW offsets from each site. PAIRED: (x, y) are adjacent and aligned as a pair.
+// A grid, or with FLOW offsets from each output. PAIRED: (x, y) are adjacent and aligned as a pair.
 template <int RANK_, class Stored_, class Position_, class Index_, bool FLOW, bool PAIRED>
 struct Grid {
   static constexpr int RANK = RANK_;
@@ -26,17 +26,17 @@ struct Grid {
   using Stored = Stored_;
   using Position = Position_;
   using Index = Index_;
-  using Place = Site<RANK, Index>;
+  using Place = OutputPoint<RANK, Index>;
 
   struct Params {
     Components<RANK, Index> layout;
-    Word<Position> shift, scale[RANK], origin;  // position = (stored + shift) * scale + origin
-    Word<Position> limit[RANK];
+    Param<Position> shift, scale[RANK], origin;  // position = (stored + shift) * scale + origin
+    Param<Position> limit[RANK];
   };
 
   struct GradientParams {
     Components<RANK, Index> layout;
-    Word<int> shared;  // one grid serves all images: add into a zeroed array of Position
+    Param<int> shared;  // one grid serves all images: add into a zeroed array of Position
   };
 
   const Params& p;
@@ -46,53 +46,53 @@ struct Grid {
 
   __device__ void read(const Stored* data, Index) { grid = data; }
 
-  __device__ void fetch(const Place& site, Position (&stored)[RANK]) const {
+  __device__ void fetch(const Place& output, Position (&stored)[RANK]) const {
     if constexpr (PAIRED) {
-      const auto pair = Pack<Stored, 2>::load(grid + p.layout.strides.offset(site));
+      const auto pair = Pack<Stored, 2>::load(grid + p.layout.strides.offset(output));
       stored[0] = convert<Position>(pair[1]);
       stored[1] = convert<Position>(pair[0]);
     } else {
 #pragma unroll
       for (int a = 0; a < RANK; ++a)
-        stored[a] = convert<Position>(load(grid + p.layout.offset(site, a)));
+        stored[a] = convert<Position>(load(grid + p.layout.offset(output, a)));
     }
   }
 
   // A coordinate from `limit` on is far outside as it stands. Scaling it could make an infinity of
   // a finite one or, on an axis of scale 0, a NaN of an infinite one.
-  __device__ void locate(const Place& site, Position (&position)[RANK]) const {
-    fetch(site, position);
+  __device__ void locate(const Place& output, Position (&position)[RANK]) const {
+    fetch(output, position);
 #pragma unroll
     for (int a = 0; a < RANK; ++a) {
       Position& value = position[a];
       // The product is rounded before the sum, so that ties fall as they do on the CPU.
       const Position scaled = multiply(value + p.shift, p.scale[a].value) + p.origin;
       if constexpr (FLOW)
-        value += Position(site.at[a]);
+        value += Position(output.at[a]);
       else
         value = fabs(value) < p.limit[a] ? scaled : value;
     }
   }
 
   template <class Real>
-  __device__ void add_gradient(const Place& site, const Real (&dposition)[RANK],
+  __device__ void add_gradient(const Place& output, const Real (&dposition)[RANK],
                                const GradientParams& g, void* dgrid) {
     Position values[RANK];
 #pragma unroll
     for (int a = 0; a < RANK; ++a)
       values[a] = multiply(Position(sum_over_lanes(dposition[a], blockDim.x)), p.scale[a].value);
-    if (!site.live || threadIdx.x != 0) return;
+    if (!output.live || threadIdx.x != 0) return;
     Stored* to = static_cast<Stored*>(dgrid);
     if (g.shared) {
 #pragma unroll
       for (int a = 0; a < RANK; ++a)
-        atomicAdd(static_cast<Position*>(dgrid) + g.layout.offset(site, a), values[a]);
+        atomicAdd(static_cast<Position*>(dgrid) + g.layout.offset(output, a), values[a]);
     } else if (PAIRED && g.layout.strides.inner == -1) {  // dense, so its pairs are aligned
       Pack<Stored, 2>::of({convert<Stored>(values[1]), convert<Stored>(values[0])})
-          .store(to + g.layout.offset(site, 1));
+          .store(to + g.layout.offset(output, 1));
     } else {
 #pragma unroll
-      for (int a = 0; a < RANK; ++a) to[g.layout.offset(site, a)] = convert<Stored>(values[a]);
+      for (int a = 0; a < RANK; ++a) to[g.layout.offset(output, a)] = convert<Stored>(values[a]);
     }
   }
 
@@ -102,8 +102,9 @@ struct Grid {
 // One matrix per image. Rows and columns here are in array order, the constant column last.
 //
 // The host folds the coordinate conventions into `ratio`, `centre` and `origin`:
-//   position = (theta * ratio) . (site - centre, 1) + origin
-// Sites and centres are exact and like sizes have ratio 1, so an identity lands on whole pixels.
+//   position = (theta * ratio) . (output - centre, 1) + origin
+// OutputPoints and centres are exact and like sizes have ratio 1, so an identity lands on whole
+// pixels.
 template <int RANK_, class Stored_, class Position_, class Index_, bool PERSPECTIVE> struct Matrix {
   static constexpr int RANK = RANK_, ROWS = RANK + PERSPECTIVE, COLUMNS = RANK + 1;
   static constexpr int ENTRIES = ROWS * COLUMNS;
@@ -111,15 +112,15 @@ template <int RANK_, class Stored_, class Position_, class Index_, bool PERSPECT
   using Stored = Stored_;
   using Position = Position_;
   using Index = Index_;
-  using Place = Site<RANK, Index>;
+  using Place = OutputPoint<RANK, Index>;
 
   struct Params {
-    Word<Index> image_stride, offset[ENTRIES];
-    Word<Position> ratio[ENTRIES], centre[RANK], origin[RANK];
+    Param<Index> image_stride, offset[ENTRIES];
+    Param<Position> ratio[ENTRIES], centre[RANK], origin[RANK];
   };
 
   struct GradientParams {
-    Word<Index> blocks;
+    Param<Index> blocks;
   };
 
   const Params& p;
@@ -134,12 +135,12 @@ template <int RANK_, class Stored_, class Position_, class Index_, bool PERSPECT
       entries[e] = convert<Position>(load(theta + p.offset[e])) * p.ratio[e];
   }
 
-  __device__ void from_centre(const Place& site, Position (&u)[RANK]) const {
+  __device__ void from_centre(const Place& output, Position (&u)[RANK]) const {
 #pragma unroll
-    for (int a = 0; a < RANK; ++a) u[a] = Position(site.at[a]) - p.centre[a];
+    for (int a = 0; a < RANK; ++a) u[a] = Position(output.at[a]) - p.centre[a];
   }
 
-  // The first axis comes last, since it alone differs between a thread's sites.
+  // The first axis comes last, since it alone differs between a thread's outputs.
   __device__ Position apply(int row, const Position (&u)[RANK]) const {
     Position value = entries[row * COLUMNS + RANK];
 #pragma unroll
@@ -153,9 +154,9 @@ template <int RANK_, class Stored_, class Position_, class Index_, bool PERSPECT
     sums[row * COLUMNS + RANK] += gradient;
   }
 
-  __device__ void locate(const Place& site, Position (&position)[RANK]) const {
+  __device__ void locate(const Place& output, Position (&position)[RANK]) const {
     Position u[RANK];
-    from_centre(site, u);
+    from_centre(output, u);
 #pragma unroll
     for (int a = 0; a < RANK; ++a) {
       if constexpr (PERSPECTIVE)
@@ -166,16 +167,16 @@ template <int RANK_, class Stored_, class Position_, class Index_, bool PERSPECT
   }
 
   template <class Real>
-  __device__ void add_gradient(const Place& site, const Real (&dposition)[RANK],
+  __device__ void add_gradient(const Place& output, const Real (&dposition)[RANK],
                                const GradientParams&, void*) {
-    if (!site.live) return;
+    if (!output.live) return;
     Position u[RANK];
-    from_centre(site, u);
+    from_centre(output, u);
 #pragma unroll
     for (int a = 0; a < RANK; ++a) {
       if constexpr (!PERSPECTIVE) {
         accumulate(a, u, dposition[a]);
-      } else if (dposition[a] != 0) {  // a site on the horizon is far outside, and adds no 0 / 0
+      } else if (dposition[a] != 0) {  // an output on the horizon is far outside, and adds no 0 / 0
         const Position w = apply(RANK, u), gradient = dposition[a] / w;
         accumulate(a, u, gradient);
         accumulate(RANK, u, -gradient * (apply(a, u) / w));

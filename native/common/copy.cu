@@ -21,7 +21,8 @@ template <class From, class To, class Index, int AXES> struct TransposeParams {
 };
 
 // For arrays whose fastest axes differ: axis 0 is the target's and axis 1 the source's. A block of
-// (TRANSPOSE_TILE, MAX_THREADS / TRANSPOSE_TILE) threads turns one square tile in shared memory.
+// (TRANSPOSE_TILE, MAX_THREADS / TRANSPOSE_TILE) threads transposes one square tile in shared
+// memory.
 template <class From, class To, class Index, int AXES>
 __global__ void __launch_bounds__(MAX_THREADS)
     transpose(const TransposeParams<From, To, Index, AXES> t) {

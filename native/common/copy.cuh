@@ -5,15 +5,15 @@
 
 template <class Index> struct CopyAxis {
   Divisor<Index> count;
-  Word<Index> from, to;  // strides, in elements
+  Param<Index> from, to;  // strides, in elements
 };
 
 template <class From, class To, class Index, int AXES> struct CopyParams {
   const From* from_base;
   To* to_base;
-  Word<int64> from_start, to_start;  // the first elements
-  Word<Index> blocks, count;         // `count` is the product of the axes' counts
-  CopyAxis<Index> axes[AXES];        // the fastest first
+  Param<int64> from_start, to_start;  // the first elements
+  Param<Index> blocks, count;         // `count` is the product of the axes' counts
+  CopyAxis<Index> axes[AXES];         // the fastest first
 
   __device__ const From* from() const { return from_base + from_start; }
   __device__ To* to() const { return to_base + to_start; }

@@ -5,7 +5,7 @@
 // apart. An item is a pack from each stream, or STREAMS consecutive packs of the interleaved side.
 template <class T, class Index, int AXES, int STREAMS> struct StreamParams {
   CopyParams<T, T, Index, AXES> copy;
-  Word<Index> stream[STREAMS];  // offsets on the side that keeps them apart
+  Param<Index> stream[STREAMS];  // offsets on the side that keeps them apart
 };
 
 // Neighbouring threads' loads are STREAMS packs apart, which the L1 cache makes up for.
@@ -102,7 +102,7 @@ template <class T, int COUNT> struct Unaligned {
 
 template <class T, class Index, int AXES, int STREAMS> struct RowParams {
   CopyParams<T, T, Index, AXES> copy;  // axis 0 counts a row's packs, and has no strides
-  Word<Index> length, source_begin, source_end, stream[STREAMS];
+  Param<Index> length, source_begin, source_end, stream[STREAMS];
 };
 
 // For narrow elements in rows that are not aligned to packs. Element t of a target row is element

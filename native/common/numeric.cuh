@@ -42,6 +42,8 @@ __host__ __device__ constexpr int power(int base, int exponent) {
   return result;
 }
 
+__host__ __device__ constexpr int floor_log2(int n) { return n < 2 ? 0 : 1 + floor_log2(n / 2); }
+
 // 0 <= index < size, in one comparison.
 __device__ inline bool is_index(int32 index, int32 size) { return uint32(index) < uint32(size); }
 __device__ inline bool is_index(int64 index, int64 size) { return uint64(index) < uint64(size); }
@@ -171,9 +173,9 @@ __device__ inline int64 atomic_increment(int64* count) {
   return atomicAdd(reinterpret_cast<uint64*>(count), uint64(1));
 }
 
-// A kernel's parameters are pointers followed by these 8-byte words, so that the host can pack
+// A kernel's parameters are pointers followed by these 8-byte values, so that the host can pack
 // them one after another and knows nothing of padding.
-template <class T> struct alignas(8) Word {
+template <class T> struct alignas(8) Param {
   T value;
   __device__ operator T() const { return value; }
 };

@@ -5,9 +5,9 @@
 template <class From, class To, class Index> struct SumParams {
   const From* from;
   To* to;
-  Word<Index> blocks, parts;
-  Word<Index> count;      // of the rows, or of a channel's packs
-  Word<Index> width;      // the channels
+  Param<Index> blocks, parts;
+  Param<Index> count;     // of the rows, or of a channel's packs
+  Param<Index> width;     // the channels
   Divisor<Index> across;  // blocks per part
   Divisor<Index> plane;   // packs per channel and image
 };
@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(MAX_THREADS) sum_columns(const SumParams<From,
 template <class From, class To, class Index> struct FoldParams {
   const From* from;
   To* to;
-  Word<Index> count;  // of the results
+  Param<Index> count;  // of the results
   Divisor<Index> width;
 };
 

@@ -17,8 +17,8 @@ template <int UNROLL> constexpr bool IS_SAFE_UNROLL = UNROLL == 1 || UNROLL % 2 
 
 // Index is int32 when every offset in the launch fits it, else int64.
 template <class Index> struct Divisor {
-  Word<Index> value;
-  Word<uint32> magic, shift;
+  Param<Index> value;
+  Param<uint32> magic, shift;
 
   // Divides `n` (not negative) in place and returns the remainder.
   __device__ Index split(Index& n) const {
@@ -43,42 +43,42 @@ template <class Index> __device__ inline bool is_spare_block(Index blocks) {
   return sizeof(Index) == 8 && block_index<Index>() >= blocks;
 }
 
-// One output point. A site past the end is not live, and repeats the place of one that is.
-template <int RANK, class Index> struct Site {
+// One point of the output. One past the end is not live, and repeats the place of one that is.
+template <int RANK, class Index> struct OutputPoint {
   Index image, at[RANK];
   bool live;
 };
 
 // In elements. `inner` steps along the channels of an image or the components of a grid.
 template <int RANK, class Index> struct Strides {
-  Word<Index> image, inner, axis[RANK];
+  Param<Index> image, inner, axis[RANK];
 
-  __device__ Index offset(const Site<RANK, Index>& site) const {
-    Index offset = site.image * image;
+  __device__ Index offset(const OutputPoint<RANK, Index>& output) const {
+    Index offset = output.image * image;
 #pragma unroll
-    for (int a = 0; a < RANK; ++a) offset += site.at[a] * axis[a];
+    for (int a = 0; a < RANK; ++a) offset += output.at[a] * axis[a];
     return offset;
   }
 };
 
 template <int RANK, class Index> struct Tiling {
   Divisor<Index> chunks, tiles[RANK], extent[RANK];
-  Word<Index> blocks, sites;
-  Word<int> flat;
+  Param<Index> blocks, outputs;
+  Param<int> flat;
 };
 
-// A block's share of the output: a chunk of the channels at a tile of the sites.
+// A block's share of the output: a chunk of the channels at a tile of the outputs.
 //
 // threadIdx.x is a lane among the channels. threadIdx.y and threadIdx.z run along the last two
-// axes, and each thread has POINTS neighbouring sites along the first. Planes too small or narrow
-// for that are tiled `flat`: a block takes consecutive sites, through as many images as they span.
-// Without MAY_BE_FLAT the planner never asks for it, and a block stays in one image.
+// axes, and each thread has POINTS neighbouring outputs along the first. Planes too small or narrow
+// for that are tiled `flat`: a block takes consecutive outputs, through as many images as they
+// span. Without MAY_BE_FLAT the planner never asks for it, and a block stays in one image.
 //
 // Consecutive blocks should be neighbours in memory. So they take the chunks of one tile, or, with
 // BY_PLANES, all of an image's tiles before its next chunk.
 template <int RANK, class Index, int POINTS, bool MAY_BE_FLAT, bool BY_PLANES = false> struct Tile {
   Index chunk;
-  Site<RANK, Index> sites[POINTS];
+  OutputPoint<RANK, Index> outputs[POINTS];
 
   __device__ explicit Tile(const Tiling<RANK, Index>& tiling) {
     const Index tile = block_index<Index>();
@@ -93,11 +93,11 @@ template <int RANK, class Index, int POINTS, bool MAY_BE_FLAT, bool BY_PLANES = 
 #pragma unroll
     for (int i = 0; i < POINTS; ++i) {
       const Index index = (tile * POINTS + i) * blockDim.y + threadIdx.y;
-      Index rest = lesser<Index>(index, tiling.sites - 1);
+      Index rest = lesser<Index>(index, tiling.outputs - 1);
 #pragma unroll
-      for (int a = RANK - 1; a >= 0; --a) sites[i].at[a] = tiling.extent[a].split(rest);
-      sites[i].image = rest;
-      sites[i].live = index < tiling.sites;
+      for (int a = RANK - 1; a >= 0; --a) outputs[i].at[a] = tiling.extent[a].split(rest);
+      outputs[i].image = rest;
+      outputs[i].live = index < tiling.outputs;
     }
   }
 
@@ -112,13 +112,13 @@ template <int RANK, class Index, int POINTS, bool MAY_BE_FLAT, bool BY_PLANES = 
     first[0] *= POINTS;
 #pragma unroll
     for (int i = 0; i < POINTS; ++i) {
-      sites[i].image = tile;
-      sites[i].live = true;
+      outputs[i].image = tile;
+      outputs[i].live = true;
 #pragma unroll
       for (int a = 0; a < RANK; ++a) {
         const Index at = first[a] + (a == 0 ? i : 0), extent = tiling.extent[a].value;
-        sites[i].at[a] = lesser(at, extent - 1);
-        sites[i].live &= at < extent;
+        outputs[i].at[a] = lesser(at, extent - 1);
+        outputs[i].live &= at < extent;
       }
     }
   }

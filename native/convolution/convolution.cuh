@@ -8,7 +8,7 @@
 enum { DEPTH, HEIGHT, WIDTH };
 
 template <class Index> struct ConvAxis {
-  Word<Index> coarse, fine, kernel, dilation, low;
+  Param<Index> coarse, fine, kernel, dilation, low;
   Divisor<Index> stride;
 };
 
@@ -19,7 +19,7 @@ template <class T, class Index> struct ConvParams {
   ConvAxis<Index> axes[3];
   Strides<3, Index> coarse_strides, fine_strides;
   Strides<3, Index> weight_strides;  // `image` steps coarse channels, `inner` a group's fine ones
-  Word<Index> threads;
+  Param<Index> threads;
 };
 
 // The taps that one phase of an axis has: COUNT, or one fewer for some phases if the stride does

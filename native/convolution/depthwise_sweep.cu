@@ -13,8 +13,9 @@ template <class T, class Index> struct SweepParams {
   ConvParams<T, Index> conv;
   Divisor<Index> strips, splits, runs, depths;
   Divisor<Index> row_channels;  // 1 for planes
-  Word<Index> run_rows, jobs;
-  Word<Index> columns;  // partial sums per split and weight: one per strip, or per stride of pixels
+  Param<Index> run_rows, jobs;
+  Param<Index>
+      columns;  // partial sums per split and weight: one per strip, or per stride of pixels
   Strides<3, Index> partial_strides;  // `image` steps the parts, `inner` the channels
 };
 
@@ -176,7 +177,7 @@ template <class Strip, class DepthTaps, class HeightTaps> struct Sweep {
       for (int h = 0; h < HEIGHT_TAPS; ++h) {
 #pragma unroll
         for (int i = 0; i < Strip::WEIGHTS; i += STEP) {
-          const Site<3, Index> tap = {0, {depth.tap(d), height.tap(h), strip.tap(p, i)}};
+          const OutputPoint<3, Index> tap = {0, {depth.tap(d), height.tap(h), strip.tap(p, i)}};
           visit(d, h, i, strides.offset(tap) + strip.channel(i) * channel_stride,
                 depth.has(d) && height.has(h) && strip.exists(p, i));
         }
@@ -222,16 +223,16 @@ template <class Strip, class DepthTaps, class HeightTaps> struct Sweep {
   template <int UNROLL, class Visit> __device__ void run(Index job, Visit visit) {
     const auto& c = p.conv;
     const Index first = p.runs.split(job) * p.run_rows, layer = p.depths.split(job);
-    const Site<3, Index> site = {
+    const OutputPoint<3, Index> pixel = {
         job, {depth.phase + layer * depth.stride, height.phase + first * height.stride, 0}};
-    Index rows = c.axes[HEIGHT].fine - site.at[HEIGHT] + height.stride - 1;
-    if (site.at[DEPTH] >= c.axes[DEPTH].fine || rows < height.stride) return;
+    Index rows = c.axes[HEIGHT].fine - pixel.at[HEIGHT] + height.stride - 1;
+    if (pixel.at[DEPTH] >= c.axes[DEPTH].fine || rows < height.stride) return;
     c.axes[HEIGHT].stride.split(rows);
     rows = lesser<Index>(rows, p.run_rows);
 
     const T* image = c.coarse + (job * c.coarse_strides.image + plane * c.coarse_strides.inner);
     T* fine = c.fine +
-              (c.fine_strides.offset(site) + plane * c.fine_strides.inner + number * Strip::SIZE);
+              (c.fine_strides.offset(pixel) + plane * c.fine_strides.inner + number * Strip::SIZE);
 #pragma unroll
     for (int i = 1 - HEIGHT_TAPS; i < 0; ++i)
       slide(image, depth.shift + layer, height.shift + first + i);

@@ -8,8 +8,8 @@ constexpr int AXES = 3;
 
 template <class Index> struct OverlapAxis {
   Divisor<Index> stride;
-  Word<Index> low, coarse, kernel;
-  Word<Index> pixel_stride, tap_stride;  // of the products
+  Param<Index> low, coarse, kernel;
+  Param<Index> pixel_stride, tap_stride;  // of the products
 };
 
 template <class T, class Product, class Index> struct OverlapParams {
@@ -19,7 +19,8 @@ template <class T, class Product, class Index> struct OverlapParams {
   Tiling<AXES, Index> tiling;
   Strides<AXES, Index> fine_strides;
   OverlapAxis<Index> axes[AXES];
-  Word<Index> first_image, channels, image_stride, channel_stride;  // the strides are the products'
+  Param<Index> first_image, channels, image_stride,
+      channel_stride;  // the strides are the products'
 };
 
 // The terms that reach one place on an axis.
@@ -44,17 +45,17 @@ __global__ void __launch_bounds__(MAX_THREADS)
     overlap_add(const OverlapParams<T, Product, Index> p) {
   if (is_spare_block<Index>(p.tiling.blocks)) return;
   const Tile<AXES, Index, 1, true> tile(p.tiling);
-  const auto& site = tile.sites[0];
-  const Terms<DEEP, Index> z(site.at[0], p.axes[0]);
-  const Terms<TALL, Index> y(site.at[1], p.axes[1]);
-  const Terms<WIDE, Index> x(site.at[2], p.axes[2]);
+  const auto& pixel = tile.outputs[0];
+  const Terms<DEEP, Index> z(pixel.at[0], p.axes[0]);
+  const Terms<TALL, Index> y(pixel.at[1], p.axes[1]);
+  const Terms<WIDE, Index> x(pixel.at[2], p.axes[2]);
   const Index first = tile.chunk * CHANNELS * blockDim.x + threadIdx.x;
 
   Sum<T> sums[CHANNELS];
 #pragma unroll
   for (int c = 0; c < CHANNELS; ++c) {
     const Index channel = lesser<Index>(first + c * blockDim.x, p.channels - 1);
-    const Product* from = p.products + (site.image * p.image_stride + channel * p.channel_stride);
+    const Product* from = p.products + (pixel.image * p.image_stride + channel * p.channel_stride);
     sums[c] = p.bias ? convert<Sum<T>>(load(p.bias + channel)) : 0;
 #pragma unroll
     for (int term = 0; term < DEEP * TALL * WIDE; ++term) {
@@ -65,11 +66,11 @@ __global__ void __launch_bounds__(MAX_THREADS)
       sums[c] = multiply_add(Sum<T>(1), product, sums[c]);
     }
   }
-  T* to = p.fine + (p.first_image * p.fine_strides.image + p.fine_strides.offset(site));
+  T* to = p.fine + (p.first_image * p.fine_strides.image + p.fine_strides.offset(pixel));
 #pragma unroll
   for (int c = 0; c < CHANNELS; ++c) {
     const Index channel = first + c * blockDim.x;
-    if (site.live && channel < p.channels)
+    if (pixel.live && channel < p.channels)
       store(to + channel * p.fine_strides.inner, convert<T>(sums[c]));
   }
 }

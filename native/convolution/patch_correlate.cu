@@ -16,8 +16,8 @@ template <class T, class Index> struct CorrelateParams {
   float* sums;  // (parts, coarse columns, fine columns)
   CoarsePixels<Index> pixels;
   PatchMatrix<Index> of_coarse, of_fine;
-  Word<Index> blocks, part_pixels;  // the second is a whole number of rounds
-  Divisor<Index> across, down;      // blocks
+  Param<Index> blocks, part_pixels;  // the second is a whole number of rounds
+  Divisor<Index> across, down;       // blocks
 };
 
 // The words of the left (0) or right (1) taps, from a strip's pairs.

@@ -17,8 +17,8 @@ template <class T, class Index> struct WeightParams {
   const T *weight, *bias;  // the second may be null
   uint4* packed;           // (output block, input block, tile, thread)
   float* biases;           // for each output column
-  Word<Index> inputs, outputs, input_stride, output_stride;
-  Word<Index> packs;
+  Param<Index> inputs, outputs, input_stride, output_stride;
+  Param<Index> packs;
   Divisor<Index> input_blocks, per_bias, channels;
 };
 
@@ -54,7 +54,7 @@ template <class T, class Index> struct ProductParams {
   T* to;
   CoarsePixels<Index> pixels;
   PatchMatrix<Index> input, output;
-  Word<Index> blocks, input_blocks, output_blocks, span;  // the third is a multiple of WIDTH
+  Param<Index> blocks, input_blocks, output_blocks, span;  // the third is a multiple of WIDTH
   Divisor<Index> spans;
 };
 

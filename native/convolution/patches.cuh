@@ -55,10 +55,10 @@ __device__ inline uint32 same_halves(uint32 low, uint32 high, int half) {
 
 // An image as such a matrix. Its columns come in runs that are contiguous in memory.
 template <class Index> struct PatchMatrix {
-  Word<Index> columns;
+  Param<Index> columns;
   Divisor<Index> run, height, depth;  // the last two are the patch's
-  Word<Index> row_stride, slice_stride, plane_stride;
-  Word<Index> pixel_strides[4];  // by the coarse pixel's place: image, z, y, x
+  Param<Index> row_stride, slice_stride, plane_stride;
+  Param<Index> pixel_strides[4];  // by the coarse pixel's place: image, z, y, x
 
   __device__ Index offset_of_run(Index number) const {
     const Index y = height.split(number), z = depth.split(number);
@@ -74,7 +74,7 @@ template <class Index> struct PatchMatrix {
 };
 
 template <class Index> struct CoarsePixels {
-  Word<Index> count;
+  Param<Index> count;
   Divisor<Index> extent[3];
 
   __device__ void locate(Index number, Index (&pixel)[4]) const {

@@ -24,7 +24,7 @@ __device__ inline uint64 carry_of(uint64 a, uint64 b, uint64 c, uint64 d) {
 // enough for the planner to choose one that rounds exactly as any given fraction does.
 template <class Digit> struct Line {
   struct Number {
-    Word<Digit> whole, high, low;
+    Param<Digit> whole, high, low;
   } slope, offset;
 
   // floor(n * slope + offset), which must fit a Digit.
@@ -42,12 +42,12 @@ template <> struct UnsignedOf<int64> {
 };
 
 template <class Index> struct IndexMap {
-  Word<Index> inputs, outputs;  // the axis's sizes
+  Param<Index> inputs, outputs;  // the axis's sizes
   // For EXACT. A launch uses either `source` or `readers`, and this is the line for that one.
   Line<typename UnsignedOf<Index>::type> line;
   // For the others. `scale` and `limit`, which is `outputs`, serve only for estimates.
-  Word<float> half, factor, scale, limit;
-  Word<int> is_short;  // enough for an estimate to be right to within half an index
+  Param<float> half, factor, scale, limit;
+  Param<int> is_short;  // enough for an estimate to be right to within half an index
 
   template <MapKind KIND> __device__ float position(Index output) const {
     const float centre = float(output) + half;

@@ -7,8 +7,8 @@
 #include "resize/index_map.cuh"
 
 template <class Index> struct ResizeAxis {
-  Divisor<Index> count;  // of the target
-  Word<Index> from, to;  // strides, in elements
+  Divisor<Index> count;   // of the target
+  Param<Index> from, to;  // strides, in elements
   IndexMap<Index> map;
 };
 
@@ -16,7 +16,7 @@ template <class Index> struct ResizeAxis {
 template <class T, class Index, int AXES, int MAPS> struct ResizeParams {
   const T* from;
   T* to;
-  Word<Index> blocks, places, layers, block_layers, from_layer, to_layer;
+  Param<Index> blocks, places, layers, block_layers, from_layer, to_layer;
   Divisor<Index> place_blocks;
   ResizeAxis<Index> axes[AXES];  // the fastest first
 

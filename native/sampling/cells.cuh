@@ -6,7 +6,7 @@
 #pragma once
 #include "sampling/sampler.cuh"
 
-// Up to this many points in one cell are in the order of their sites. More are in any order.
+// Up to this many points in one cell are in the order of their outputs. More are in any order.
 constexpr int MAX_SORTED = 64;
 
 // For the second derivative: each point has a velocity, and its weights' rates of change take the
@@ -46,7 +46,7 @@ template <class S> struct alignas(16) Entry : Motion<S> {
 template <class S, class W, class Index = typename S::Index>
 __device__ inline Index cell_of(const Point<S, W>& point, Index image,
                                 const Strides<S::RANK, Index>& cells) {
-  Site<S::RANK, Index> cell = {image};
+  OutputPoint<S::RANK, Index> cell = {image};
 #pragma unroll
   for (int a = 0; a < S::RANK; ++a) {
     const auto& index = point.taps[a].index;
@@ -60,7 +60,8 @@ __device__ inline Index cell_of(const Point<S, W>& point, Index image,
 
 // Whether the entry touches the pixel, and with what weight. Several taps may fold onto one pixel.
 template <class W, class S, class Real>
-__device__ inline bool touches(const Entry<S>& entry, const Site<S::RANK, typename S::Index>& pixel,
+__device__ inline bool touches(const Entry<S>& entry,
+                               const OutputPoint<S::RANK, typename S::Index>& pixel,
                                const Image<S>& image, Real& weight) {
   Point<S, W> point;
   point.place(entry.position, image);
@@ -92,7 +93,7 @@ template <class S> struct Run {
   static constexpr int COUNT = power(TAPS, LAST) * PER_ROW;
   Index begin = 0, end = 0;
 
-  __device__ Run(int number, Site<RANK, Index> cell, const Image<S>& image,
+  __device__ Run(int number, OutputPoint<RANK, Index> cell, const Image<S>& image,
                  const Strides<RANK, Index>& cells, const Index* starts) {
     bool exists = true;
     uint32 row = uint32(number) / PER_ROW;

@@ -2,24 +2,24 @@
 // read a point's left and right taps, so that a load covers half as many cache lines. The bits are
 // those of Point::interpolate.
 //
-// A site has one lane. Threads 2j and 2j + 1 of a warp share the sites of threads j and 16 + j:
-// each reads its column of both, and finishes one. The whole warp makes every call.
+// An output has one lane. Threads 2j and 2j + 1 of a warp share the outputs of threads j and 16 +
+// j: each reads its column of both, and finishes one. The whole warp makes every call.
 #pragma once
 #include "sampling/forward.cuh"
 
-// Whether most of the warp's points are rows away from those a few sites on.
-template <class S, class W> __device__ inline bool is_scattered(const Sites<S, W>& own) {
-  constexpr int SITES = 8, ROWS = 7;
+// Whether most of the warp's points are rows away from those a few outputs on.
+template <class S, class W> __device__ inline bool is_scattered(const OutputPoints<S, W>& own) {
+  constexpr int OUTPUTS = 8, ROWS = 7;
   float rows = 0;
 #pragma unroll
   for (int a = 0; a < S::RANK - 1; ++a) {
     const float position = own.positions[0][a];
-    rows = fmax(rows, fabs(position - __shfl_xor_sync(WHOLE_WARP, position, SITES)));
+    rows = fmax(rows, fabs(position - __shfl_xor_sync(WHOLE_WARP, position, OUTPUTS)));
   }
   return __popc(__ballot_sync(WHOLE_WARP, rows > ROWS)) > WARP / 2;
 }
 
-// A thread's half of two sites, from one channel to the next.
+// A thread's half of two outputs, from one channel to the next.
 template <class S, class W> struct Columns {
   using Index = typename S::Index;
   using Value = typename S::Value;
@@ -33,7 +33,8 @@ template <class S, class W> struct Columns {
   Value* to;
   bool live;
 
-  __device__ Columns(const Sites<S, W>& own, int i, Index channel, const ForwardParams<S>& p) {
+  __device__ Columns(const OutputPoints<S, W>& own, int i, Index channel,
+                     const ForwardParams<S>& p) {
     const int pair = thread_index() % WARP / 2;
     right = thread_index() % 2;
 #pragma unroll
@@ -45,12 +46,12 @@ template <class S, class W> struct Columns {
       from[h] = {right ? b.at : a.at, right ? b.inside : a.inside, right ? b.filled : a.filled};
     }
     const int owner = pair + right * WARP / 2;
-    const Index offset = __shfl_sync(WHOLE_WARP, p.y_strides.offset(own.tile.sites[i]), owner);
+    const Index offset = __shfl_sync(WHOLE_WARP, p.y_strides.offset(own.tile.outputs[i]), owner);
     to = p.y + (offset + channel * p.y_strides.inner);
-    live = __shfl_sync(WHOLE_WARP, int(own.tile.sites[i].live), owner);
+    live = __shfl_sync(WHOLE_WARP, int(own.tile.outputs[i].live), owner);
   }
 
-  // Point::interpolate for the site that this thread finishes.
+  // Point::interpolate for the output that this thread finishes.
   template <int AXIS = 0>
   __device__ Real interpolate(Cursor a, Cursor b, const Image<S>& image) const {
     Real parts[2];
@@ -89,9 +90,10 @@ template <class S, class W> struct Columns {
   }
 };
 
-// The block's chunk of channels at each thread's site i.
+// The block's chunk of channels at each thread's output i.
 template <class S, class W>
-__device__ inline void sample_in_columns(const Sites<S, W>& own, int i, const ForwardParams<S>& p) {
+__device__ inline void sample_in_columns(const OutputPoints<S, W>& own, int i,
+                                         const ForwardParams<S>& p) {
   using Index = typename S::Index;
   const Index first = own.tile.chunk * p.chunk_channels;
   const Index end = lesser<Index>(first + p.chunk_channels, p.image.channels);

@@ -1,7 +1,7 @@
 // The sampler, reading x where it is.
 //
-// Threads are laid out as Tile describes. A thread finds the taps of its sites once, then walks its
-// lane's share of the block's chunk of channels. Each round issues all of its loads before its
+// Threads are laid out as Tile describes. A thread finds the taps of its outputs once, then walks
+// its lane's share of the block's chunk of channels. Each round issues all of its loads before its
 // first store, which is what keeps enough bytes in flight. Most warps are away from the edges, and
 // take a path with no padding and no predicates. Those with scattered points read in columns.
 //
@@ -22,8 +22,9 @@ __device__ inline void write(Value* to, Index channel_stride, Pack<Value, W::PAC
 
 // This lane's share of a chunk of channels, at COUNT points.
 template <int COUNT, bool READS, class S, class W, class Index>
-__device__ inline void sample_chunk(const Point<S, W>* points, const Site<S::RANK, Index>* sites,
-                                    Index chunk, const ForwardParams<S>& p) {
+__device__ inline void sample_chunk(const Point<S, W>* points,
+                                    const OutputPoint<S::RANK, Index>* outputs, Index chunk,
+                                    const ForwardParams<S>& p) {
   const Index first = chunk * p.chunk_channels + threadIdx.x * W::PACK, step = blockDim.x * W::PACK;
   const Index end = lesser<Index>((chunk + 1) * p.chunk_channels, p.image.channels);
   const Index x_step = step * p.image.strides.inner, y_step = step * p.y_strides.inner;
@@ -32,8 +33,8 @@ __device__ inline void sample_chunk(const Point<S, W>* points, const Site<S::RAN
 #pragma unroll
   for (int i = 0; i < COUNT; ++i) {
     from[i] =
-        p.x + (points[i].corner(sites[i].image, p.image.strides) + first * p.image.strides.inner);
-    to[i] = p.y + (p.y_strides.offset(sites[i]) + first * p.y_strides.inner);
+        p.x + (points[i].corner(outputs[i].image, p.image.strides) + first * p.image.strides.inner);
+    to[i] = p.y + (p.y_strides.offset(outputs[i]) + first * p.y_strides.inner);
   }
 #pragma unroll 1
   for (Index channel = first; W::ONE_ROUND || channel < end; channel += W::UNROLL * step) {
@@ -60,8 +61,8 @@ __device__ inline void sample_chunk(const Point<S, W>* points, const Site<S::RAN
 
 // TOGETHER says that a thread has registers for a round of all its points.
 template <bool TOGETHER, class S, class W>
-__device__ inline void sample_directly(const Sites<S, W>& own, const ForwardParams<S>& p) {
-  if constexpr (S::MODE == Mode::linear && W::PACK == 1 && S::Source::ANY_TILING) {
+__device__ inline void sample_directly(const OutputPoints<S, W>& own, const ForwardParams<S>& p) {
+  if constexpr (IS_SAME<typename S::Filter, Linear> && W::PACK == 1 && S::Source::ANY_TILING) {
     if (blockDim.x == 1 && is_scattered(own)) {
 #pragma unroll
       for (int i = 0; i < W::POINTS; ++i) sample_in_columns(own, i, p);
@@ -72,17 +73,17 @@ __device__ inline void sample_directly(const Sites<S, W>& own, const ForwardPara
   if (TOGETHER && own.all_interior(p.image)) {
 #pragma unroll
     for (int i = 0; i < W::POINTS; ++i) points[i].place_in_interior(own.positions[i]);
-    sample_chunk<W::POINTS, true>(points, own.tile.sites, own.tile.chunk, p);
+    sample_chunk<W::POINTS, true>(points, own.tile.outputs, own.tile.chunk, p);
     return;
   }
   // One point at a time, since the taps of several need more predicates than a thread has.
 #pragma unroll
   for (int i = 0; i < W::POINTS; ++i) {
     points[i].place(own.positions[i], p.image);
-    if (!own.tile.sites[i].live) continue;
+    if (!own.tile.outputs[i].live) continue;
     if (points[i].reads())
-      sample_chunk<1, true>(points + i, own.tile.sites + i, own.tile.chunk, p);
+      sample_chunk<1, true>(points + i, own.tile.outputs + i, own.tile.chunk, p);
     else
-      sample_chunk<1, false>(points + i, own.tile.sites + i, own.tile.chunk, p);
+      sample_chunk<1, false>(points + i, own.tile.outputs + i, own.tile.chunk, p);
   }
 }

@@ -10,8 +10,8 @@ template <class S> struct ForwardParams {
   typename S::Source::Params source;
   Image<S> image;
   Strides<S::RANK, typename S::Index> y_strides;
-  Word<typename S::Index> chunk_channels;  // a multiple of the pack
-  Word<typename S::Value> undefined;       // what a NaN position gives
+  Param<typename S::Index> chunk_channels;  // a multiple of the pack
+  Param<typename S::Value> undefined;       // what a NaN position gives
 };
 
 // The value of a point that does not read the image.
@@ -24,7 +24,7 @@ __device__ inline auto constant(const Point<S, W>& point, const ForwardParams<S>
 template <class S, class W>
 __device__ inline auto sample(const Point<S, W>& point, const typename S::Value* corner,
                               const ForwardParams<S>& p) {
-  if constexpr (S::MODE == Mode::nearest) {
+  if constexpr (IS_SAME<typename S::Filter, Nearest>) {
     return point.nearest({corner}, p.image);
   } else {
     const auto sum = point.interpolate({corner}, p.image);

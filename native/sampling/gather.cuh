@@ -4,7 +4,7 @@
 #pragma once
 #include "sampling/cells.cuh"
 
-// A pixel with a longer run than MAX_SORTED is crowded, and is left for a warp or a block to sum.
+// A pixel with a longer run than MAX_SORTED is hot, and is left for a warp or a block to sum.
 enum Team { FOR_A_WARP, FOR_A_BLOCK };
 constexpr int MAX_WARP_ENTRIES = 2048;
 
@@ -13,21 +13,21 @@ template <class S> struct GatherParams {
   const typename S::Value* dy;
   Index* starts;
   const Entry<S>* entries;
-  Index* crowded;  // the cells of those pixels
+  Index* hot;  // the cells of those pixels
   typename S::Value* dx;
   Tiling<S::RANK, Index> tiling;
   Divisor<Index> chunks;
   Image<S> image;
   Strides<S::RANK, Index> cells, dx_strides;
-  Word<Index> dy_channel_stride;
-  Word<Index> counters;  // where `starts` has two zeroed counts of `crowded`, past the cells
-  Word<Index> most_crowded;
+  Param<Index> dy_channel_stride;
+  Param<Index> counters;  // where `starts` has two zeroed counts of `hot`, past the cells
+  Param<Index> most_hot;
 
-  __device__ Index* crowded_count(Team team) const { return starts + counters + team; }
+  __device__ Index* hot_count(Team team) const { return starts + counters + team; }
 
   // The teams' lists grow from opposite ends.
-  __device__ Index& crowded_pixel(Team team, Index i) const {
-    return crowded[team == FOR_A_WARP ? i : most_crowded - 1 - i];
+  __device__ Index& hot_pixel(Team team, Index i) const {
+    return hot[team == FOR_A_WARP ? i : most_hot - 1 - i];
   }
 };
 
@@ -37,7 +37,7 @@ template <class S, class W> struct Share {
   using Real = typename S::Real;
   static constexpr int COUNT = W::UNROLL * W::PACK;
   const GatherParams<S>& p;
-  Site<S::RANK, Index> pixel;
+  OutputPoint<S::RANK, Index> pixel;
   Index first, step;
 
   __device__ bool has(int u) const { return W::ONE_ROUND || first + u * step < p.image.channels; }

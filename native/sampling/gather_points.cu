@@ -1,13 +1,12 @@
-// dx from the sorted points, but for the crowded pixels, which it only lists.
+// dx from the sorted points, but for the hot pixels, which it only lists.
 //
 // Threads are laid over the pixels as Tile describes. Each image comes once for every chunk of
 // UNROLL * PACK * blockDim.x channels, so that scattered points find their planes of dy in cache.
 #include "sampling/gather.cuh"
 
-template <class S, class W> __device__ inline void list_as_crowded(const Share<S, W>& own) {
+template <class S, class W> __device__ inline void list_as_hot(const Share<S, W>& own) {
   const Team team = own.entries() > MAX_WARP_ENTRIES ? FOR_A_BLOCK : FOR_A_WARP;
-  own.p.crowded_pixel(team, atomic_increment(own.p.crowded_count(team))) =
-      own.p.cells.offset(own.pixel);
+  own.p.hot_pixel(team, atomic_increment(own.p.hot_count(team))) = own.p.cells.offset(own.pixel);
 }
 
 template <class S, class W>
@@ -15,7 +14,7 @@ __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS) gather_points(const Ga
   using Index = typename S::Index;
   constexpr int COUNT = Share<S, W>::COUNT;
   if (is_spare_block<Index>(p.tiling.blocks)) return;
-  auto pixel = Tile<S::RANK, Index, 1, true>(p.tiling).sites[0];
+  auto pixel = Tile<S::RANK, Index, 1, true>(p.tiling).outputs[0];
   if (!pixel.live) return;
   const Index step = blockDim.x * W::PACK;
   const Index first = p.chunks.split(pixel.image) * W::UNROLL * step + threadIdx.x * W::PACK;
@@ -28,7 +27,7 @@ __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS) gather_points(const Ga
     const Run<S> run = next;
     if (number < Run<S>::COUNT) next = own.run(number);
     if (run.end - run.begin > MAX_SORTED) {
-      if (first == 0) list_as_crowded(own);
+      if (first == 0) list_as_hot(own);
       return;
     }
 #pragma unroll 1

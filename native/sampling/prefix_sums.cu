@@ -7,8 +7,8 @@
 
 template <class Index> struct PrefixParams {
   Index *counts, *totals;
-  Word<int64> packs, span;
-  Word<int> totals_only;
+  Param<int64> packs, span;
+  Param<int> totals_only;
 };
 
 // The sum of the lower threads' values. Every thread gets the block's in `total`.

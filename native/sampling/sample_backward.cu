@@ -1,6 +1,6 @@
 // The sampler's gradients: dx by atomic sums, and that of the grid or matrix by plain ones.
 //
-// Threads are laid out as Tile describes, with one chunk: the lanes of a site (a power of two)
+// Threads are laid out as Tile describes, with one chunk: the lanes of an output (a power of two)
 // share all of its channels. Blocks are whole warps. With UNROLL > 1, a round of
 // UNROLL * PACK * blockDim.x channels divides the channel count.
 #include "sampling/backward.cuh"
@@ -21,14 +21,15 @@ __device__ inline Vector<Sum<Value>, W::PACK> read_upstream(const Value* from,
   return dy;
 }
 
-// Splats this lane's channels of one site, and adds their slopes to `dposition`.
+// Scatters this lane's channels of one output, and adds their slopes to `dposition`.
 template <bool DX, bool SLOPES, class S, class W, class Index>
-__device__ inline void visit_channels(const Point<S, W>& point, const Site<S::RANK, Index>& site,
+__device__ inline void visit_channels(const Point<S, W>& point,
+                                      const OutputPoint<S::RANK, Index>& output,
                                       const BackwardParams<S>& p,
                                       typename S::Real (&dposition)[S::RANK]) {
-  const Index dy_offset = p.dy_strides.offset(site), dy_stride = p.dy_strides.inner;
-  const Index x_corner = point.corner(site.image, p.image.strides);
-  const Index dx_corner = point.corner(site.image, p.dx_strides);
+  const Index dy_offset = p.dy_strides.offset(output), dy_stride = p.dy_strides.inner;
+  const Index x_corner = point.corner(output.image, p.image.strides);
+  const Index dx_corner = point.corner(output.image, p.dx_strides);
   const Index step = blockDim.x * W::PACK;
 #pragma unroll 1
   for (Index first = threadIdx.x * W::PACK; first < p.image.channels; first += W::UNROLL * step) {
@@ -42,8 +43,8 @@ __device__ inline void visit_channels(const Point<S, W>& point, const Site<S::RA
                        dposition);
 #pragma unroll
     for (int u = 0; DX && u < W::UNROLL; ++u)
-      point.splat(p.dx + (dx_corner + (first + u * step) * p.dx_strides.inner), p.dx_strides,
-                  dy[u]);
+      point.scatter(p.dx + (dx_corner + (first + u * step) * p.dx_strides.inner), p.dx_strides,
+                    dy[u]);
   }
 }
 
@@ -51,20 +52,20 @@ template <class S, class W, bool DX, bool DSOURCE>
 __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS)
     sample_backward(const BackwardParams<S> p) {
   using Real = typename S::Real;
-  constexpr bool SLOPES = DSOURCE && S::MODE != Mode::nearest;
+  constexpr bool SLOPES = DSOURCE && !IS_SAME<typename S::Filter, Nearest>;
   if (is_spare_block<typename S::Index>(p.tiling.blocks)) return;
-  Sites<S, W> own(p);
+  OutputPoints<S, W> own(p);
 
 #pragma unroll
   for (int i = 0; i < W::POINTS; ++i) {
-    const auto& site = own.tile.sites[i];
+    const auto& output = own.tile.outputs[i];
     Point<S, W> point;
     point.place(own.positions[i], p.image);
     Real dposition[S::RANK] = {};
-    if (site.live && point.reads()) visit_channels<DX, SLOPES>(point, site, p, dposition);
+    if (output.live && point.reads()) visit_channels<DX, SLOPES>(point, output, p, dposition);
     if constexpr (DSOURCE) {
       point.apply_gains(dposition);
-      own.source.add_gradient(site, dposition, p.gradient, p.dsource);
+      own.source.add_gradient(output, dposition, p.gradient, p.dsource);
     }
   }
   if constexpr (DSOURCE) own.source.finish_gradient(p.gradient, p.dsource);

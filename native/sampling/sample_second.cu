@@ -1,9 +1,10 @@
 // The sampler's second derivative: the gradients of <dgrid, direction> by dy, x and the grid.
 //
-// Threads are laid out as Tile describes, over the grid's sites, with one chunk and one site per
-// thread: the lanes of a site (a power of two) share its channels. A grid that serves several
-// images walks them in turn, so that only dx needs atomics. Blocks are whole warps. dx is zeroed
-// beforehand and has the type of the sums. The mode is linear or cubic, and no array is empty.
+// Threads are laid out as Tile describes, over the grid's outputs, with one chunk and one output
+// per thread: the lanes of an output (a power of two) share its channels. A grid that serves
+// several images walks them in turn, so that only dx needs atomics. Blocks are whole warps. dx is
+// zeroed beforehand and has the type of the sums. The mode is linear or cubic, and no array is
+// empty.
 #include "sampling/sampler.cuh"
 
 using OneValue = Work<1, 1, 1, false, false, false, 1, false>;
@@ -22,11 +23,11 @@ template <class S> struct SecondParams {
   Image<S> image;
   Strides<S::RANK, typename S::Index> dy_strides, ddy_strides, dx_strides;
   Components<S::RANK, typename S::Index> direction_layout, dgrid_layout;
-  Word<typename S::Position> scale[S::RANK];  // pixels per unit of a coordinate
-  Word<typename S::Index> images_per_grid;
+  Param<typename S::Position> scale[S::RANK];  // pixels per unit of a coordinate
+  Param<typename S::Index> images_per_grid;
 };
 
-// A number, and the rate at which it changes as the site moves.
+// A number, and the rate at which it changes as the output moves.
 template <class Real> struct Dual {
   Real value, rate;
 
@@ -35,14 +36,6 @@ template <class Real> struct Dual {
     rate = multiply_add(a.rate, b.value, multiply_add(a.value, b.rate, rate));
   }
 };
-
-// d(slope) / d(fraction)
-template <Mode MODE, class Index, class Real>
-__device__ inline Real curvature(const AxisTaps<MODE, Index, Real>& taps, int k) {
-  if constexpr (MODE == Mode::linear) return 0;
-  const Real a = KEYS_A, t = k < 2 ? taps.fraction : 1 - taps.fraction;
-  return k == 1 || k == 2 ? 6 * (a + 2) * t - 2 * (a + 3) : a * (6 * t - 4);
-}
 
 template <class S> struct MovingPoint {
   static constexpr int RANK = S::RANK;
@@ -71,7 +64,7 @@ template <class S> struct MovingPoint {
         const auto next = point.template step<AXIS>(from, k, image.strides);
         const auto part = differentiate<AXIS + 1>(next, image);
         sum.value.add_product(weight<AXIS>(k), part.value);
-        sum.slope[AXIS].add_product({taps.slope(k), speed[AXIS] * curvature(taps, k)}, part.value);
+        sum.slope[AXIS].add_product({taps.slope(k), speed[AXIS] * taps.curvature(k)}, part.value);
 #pragma unroll
         for (int a = AXIS + 1; a < RANK; ++a)
           sum.slope[a].add_product(weight<AXIS>(k), part.slope[a]);
@@ -82,8 +75,8 @@ template <class S> struct MovingPoint {
 
   // Adds dy, times the rate at which its weight changes, to every tap that is inside.
   template <int AXIS = 0>
-  __device__ void splat(Cursor<Real> from, const typename Still::Layout& strides,
-                        const Dual<Real>& dy) const {
+  __device__ void scatter(Cursor<Real> from, const typename Still::Layout& strides,
+                          const Dual<Real>& dy) const {
     if constexpr (AXIS == RANK) {
       if (from.inside) atomicAdd(from.at, dy.rate);
     } else {
@@ -91,22 +84,23 @@ template <class S> struct MovingPoint {
       for (int k = 0; k < S::TAPS; ++k) {
         Dual<Real> part = {};
         part.add_product(weight<AXIS>(k), dy);
-        splat<AXIS + 1>(point.template step<AXIS>(from, k, strides), strides, part);
+        scatter<AXIS + 1>(point.template step<AXIS>(from, k, strides), strides, part);
       }
     }
   }
 };
 
-// Does this lane's channels of one site in one image, and adds their share to `dposition`.
+// Does this lane's channels of one output in one image, and adds their share to `dposition`.
 template <bool DDY, bool DX, bool DGRID, class S, class Index>
 __device__ inline void visit_channels(const MovingPoint<S>& moving,
-                                      const Site<S::RANK, Index>& site, const SecondParams<S>& p,
+                                      const OutputPoint<S::RANK, Index>& output,
+                                      const SecondParams<S>& p,
                                       typename S::Real (&dposition)[S::RANK]) {
   using Real = typename S::Real;
   const auto& point = moving.point;
-  const Index x_corner = point.corner(site.image, p.image.strides);
-  const Index dx_corner = point.corner(site.image, p.dx_strides);
-  const Index dy_offset = p.dy_strides.offset(site), ddy_offset = p.ddy_strides.offset(site);
+  const Index x_corner = point.corner(output.image, p.image.strides);
+  const Index dx_corner = point.corner(output.image, p.dx_strides);
+  const Index dy_offset = p.dy_strides.offset(output), ddy_offset = p.ddy_strides.offset(output);
 #pragma unroll 1
   for (Index c = threadIdx.x; c < p.image.channels; c += blockDim.x) {
     Real rate = point.undefined ? not_a_number<Real>() : 0;
@@ -121,7 +115,7 @@ __device__ inline void visit_channels(const MovingPoint<S>& moving,
           dposition[a] = multiply_add(dy, jet.slope[a].rate, dposition[a]);
       }
       if constexpr (DX)
-        moving.splat({p.dx + (dx_corner + c * p.dx_strides.inner)}, p.dx_strides, {dy, 0});
+        moving.scatter({p.dx + (dx_corner + c * p.dx_strides.inner)}, p.dx_strides, {dy, 0});
     }
     if constexpr (DDY)
       p.ddy[ddy_offset + c * p.ddy_strides.inner] = convert<typename S::Value>(rate);
@@ -134,22 +128,22 @@ __global__ void __launch_bounds__(MAX_THREADS, OneValue::BLOCKS)
   using Real = typename S::Real;
   using Position = typename S::Position;
   if (is_spare_block<typename S::Index>(p.tiling.blocks)) return;
-  Sites<S, OneValue> own(p);
-  const auto& site = own.tile.sites[0];
+  OutputPoints<S, OneValue> own(p);
+  const auto& output = own.tile.outputs[0];
 
   MovingPoint<S> moving;
   moving.point.place(own.positions[0], p.image);
 #pragma unroll
   for (int a = 0; a < S::RANK; ++a) {
     const Real gain = moving.point.taps[a].gain;
-    const auto stored = load(p.direction + p.direction_layout.offset(site, a));
+    const auto stored = load(p.direction + p.direction_layout.offset(output, a));
     moving.speed[a] = gain == 0 ? 0 : gain * Real(convert<Position>(stored) * p.scale[a]);
   }
 
   Real dposition[S::RANK] = {};
-  if (site.live) {
+  if (output.live) {
 #pragma unroll 1
-    for (auto served = site; served.image < site.image + p.images_per_grid; ++served.image)
+    for (auto served = output; served.image < output.image + p.images_per_grid; ++served.image)
       visit_channels<DDY, DX, DGRID>(moving, served, p, dposition);
   }
 
@@ -157,10 +151,10 @@ __global__ void __launch_bounds__(MAX_THREADS, OneValue::BLOCKS)
 #pragma unroll
     for (Real& sum : dposition) sum = sum_over_lanes(sum, blockDim.x);
     moving.point.apply_gains(dposition);
-    if (!site.live || threadIdx.x != 0) return;
+    if (!output.live || threadIdx.x != 0) return;
 #pragma unroll
     for (int a = 0; a < S::RANK; ++a)
-      p.dgrid[p.dgrid_layout.offset(site, a)] =
+      p.dgrid[p.dgrid_layout.offset(output, a)] =
           convert<typename S::Source::Stored>(Position(dposition[a]) * p.scale[a]);
   }
 }

@@ -65,7 +65,7 @@ template <class S> struct Copier {
   }
 };
 
-// What a thread keeps of a site while it walks the channels.
+// What a thread keeps of an output while it walks the channels.
 template <class Value> struct StagedPoint {
   const Value* corner;  // in the first stage
   float fractions[2];
@@ -86,7 +86,7 @@ template <class Value> struct StagedPoint {
   }
 };
 
-// Samples `count` channels, whose first STAGES - 1 have been requested. `to` is the first site's.
+// Samples `count` channels, whose first STAGES - 1 have been requested. `to` is the first output's.
 template <class S, class Value, int POINTS>
 __device__ inline void sample_stages(const StagedPoint<Value> (&points)[POINTS], Copier<S>& copier,
                                      int count, Value* to, const ForwardParams<S>& p) {
@@ -111,7 +111,7 @@ __device__ inline void sample_stages(const StagedPoint<Value> (&points)[POINTS],
 
 // Places the thread's points, and gives the box of the block's taps in whole packs.
 template <class S, class W>
-__device__ inline Box<2> survey(const Sites<S, W>& own, Point<S, W> (&points)[W::POINTS],
+__device__ inline Box<2> survey(const OutputPoints<S, W>& own, Point<S, W> (&points)[W::POINTS],
                                 const Image<S>& image) {
   __shared__ Box<2>::OfWarps of_warps;
   Box<2> box;
@@ -132,16 +132,16 @@ __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS) sample_staged(const Fo
   using Value = typename S::Value;
   __shared__ uint4 packs[ROWS * PITCH / COPIED];
   Value* boxes = reinterpret_cast<Value*>(packs);
-  const Sites<S, W> own(p);
+  const OutputPoints<S, W> own(p);
   Point<S, W> points[W::POINTS];
   const Box<2> box = survey(own, points, p.image);
   if (box.extent(0) <= 0 || box.extent(0) > ROWS || box.extent(1) > COLUMNS)
     return sample_directly<false>(own, p);
 
-  const auto& sites = own.tile.sites;
+  const auto& outputs = own.tile.outputs;
   const int first = own.tile.chunk * p.chunk_channels;
   const int count = lesser<int>(p.chunk_channels, p.image.channels - first);
-  const int plane = sites[0].image * p.image.strides.image + first * p.image.strides.inner;
+  const int plane = outputs[0].image * p.image.strides.image + first * p.image.strides.inner;
   Copier<S> copier(boxes, box, p.x + plane, p.image);
 #pragma unroll
   for (int stage = 0; stage < STAGES - 1; ++stage) copier.request(stage, stage < count, p.image);
@@ -152,9 +152,10 @@ __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS) sample_staged(const Fo
     const auto &y = points[i].taps[0], &x = points[i].taps[1];
     const bool reads = points[i].reads();
     const int cell = reads ? (y.index[0] - box.low[0]) * PITCH + x.index[0] - box.low[1] : 0;
-    staged[i] = {boxes + cell, {y.fraction, x.fraction}, sites[i].live && reads};
-    if (sites[i].live && !reads) sample_chunk<1, false>(points + i, sites + i, own.tile.chunk, p);
+    staged[i] = {boxes + cell, {y.fraction, x.fraction}, outputs[i].live && reads};
+    if (outputs[i].live && !reads)
+      sample_chunk<1, false>(points + i, outputs + i, own.tile.chunk, p);
   }
-  Value* to = p.y + (p.y_strides.offset(sites[0]) + first * p.y_strides.inner);
+  Value* to = p.y + (p.y_strides.offset(outputs[0]) + first * p.y_strides.inner);
   sample_stages(staged, copier, count, to, p);
 }

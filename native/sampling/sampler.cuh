@@ -4,14 +4,14 @@
 #include "sampling/taps.cuh"
 
 // What is computed. Source is a Grid or a Matrix, and there is a padding for each axis.
-template <class Value_, class Source_, Mode MODE_, Padding... PADDINGS> struct Sampler {
+template <class Value_, class Source_, class Filter_, Padding... PADDINGS> struct Sampler {
   using Value = Value_;
   using Source = Source_;
+  using Filter = Filter_;
   using Real = Sum<Value>;
   using Position = typename Source::Position;
   using Index = typename Source::Index;
-  static constexpr int RANK = Source::RANK, TAPS = int(MODE_);
-  static constexpr Mode MODE = MODE_;
+  static constexpr int RANK = Source::RANK, TAPS = Filter::SUPPORT;
   static constexpr bool MOVES = false;  // see Moving
   static constexpr bool ALL_ZEROS = ((PADDINGS == Padding::zeros) && ...);
 
@@ -21,7 +21,7 @@ template <class Value_, class Source_, Mode MODE_, Padding... PADDINGS> struct S
   }
 };
 
-// How a thread works: on POINTS sites, and UNROLL packs of PACK channels at a time.
+// How a thread works: on POINTS outputs, and UNROLL packs of PACK channels at a time.
 // With PACK > 1 the channels of x and dx are adjacent and aligned to a pack; with PACKED_Y those of
 // y or dy are too. UNIT_STEP promises that the last axis of x has stride 1, and ONE_ROUND
 // that each thread has exactly UNROLL packs to do. The compiler spends registers on loads in flight
@@ -39,8 +39,8 @@ struct Work {
 template <class S> struct Image {
   Axis<typename S::Index, typename S::Position> axes[S::RANK];
   Strides<S::RANK, typename S::Index> strides;
-  Word<typename S::Index> channels;
-  Word<typename S::Value> fill;
+  Param<typename S::Index> channels;
+  Param<typename S::Value> fill;
 };
 
 template <class Real, int N> struct Vector {
@@ -62,13 +62,14 @@ template <class S, class W> struct Point {
   using Channels = Vector<Real, PACK>;
   using Layout = Strides<RANK, Index>;
 
-  AxisTaps<S::MODE, Index, Real> taps[RANK];
+  AxisTaps<typename S::Filter, Index, Real> taps[RANK];
   bool undefined = false;
   bool outside = false;  // every tap reads the fill, so the value is the fill and has no slope
 
   template <int AXIS = 0>
   __device__ void place(const typename S::Position (&position)[RANK], const Image<S>& image) {
-    taps[AXIS] = find_taps<S::MODE, S::padding(AXIS), Real>(position[AXIS], image.axes[AXIS]);
+    taps[AXIS] =
+        find_taps<typename S::Filter, S::padding(AXIS), Real>(position[AXIS], image.axes[AXIS]);
     undefined |= taps[AXIS].undefined;
     outside |= !taps[AXIS].any_inside();
     if constexpr (AXIS + 1 < RANK) place<AXIS + 1>(position, image);
@@ -76,7 +77,8 @@ template <class S, class W> struct Point {
 
   __device__ void place_in_interior(const typename S::Position (&position)[RANK]) {
 #pragma unroll
-    for (int a = 0; a < RANK; ++a) taps[a] = interior_taps<S::MODE, Index, Real>(position[a]);
+    for (int a = 0; a < RANK; ++a)
+      taps[a] = interior_taps<typename S::Filter, Index, Real>(position[a]);
   }
 
   template <int AXIS> __device__ static Index stride(const Layout& strides) {
@@ -186,8 +188,9 @@ template <class S, class W> struct Point {
 
   // Which of an axis's taps the point's tap `number` has. The last axis counts fastest.
   __device__ static constexpr int digit(int number, int axis) {
-    constexpr int BITS = TAPS / 2;  // of a digit, for 1, 2 or 4 taps
-    return number >> BITS * (RANK - 1 - axis) & (TAPS - 1);
+    constexpr int BITS = floor_log2(TAPS);
+    if constexpr (TAPS == 1 << BITS) return number >> BITS * (RANK - 1 - axis) & (TAPS - 1);
+    return number / power(TAPS, RANK - 1 - axis) % TAPS;
   }
 
   struct Tap {
@@ -211,7 +214,7 @@ template <class S, class W> struct Point {
   }
 
   // The adjoint of interpolate: adds `dy`, weighted, to every tap that is inside.
-  __device__ void splat(Real* corner, const Layout& strides, const Channels& dy) const {
+  __device__ void scatter(Real* corner, const Layout& strides, const Channels& dy) const {
 #pragma unroll
     for (int number = 0; number < ALL_TAPS; ++number) {
       const Tap to = tap(number, strides);
@@ -235,28 +238,30 @@ template <class S, class W> struct Point {
   }
 };
 
-// The sites of a thread, and their positions in the image.
-template <class S, class W> struct Sites {
+// The outputs of a thread, and their positions in the image.
+template <class S, class W> struct OutputPoints {
   using Source = typename S::Source;
   Tile<S::RANK, typename S::Index, W::POINTS, Source::ANY_TILING, W::PACK == 1> tile;
   Source source;
   typename S::Position positions[W::POINTS][S::RANK];
 
   template <class Params>
-  __device__ explicit Sites(const Params& p) : tile(p.tiling), source(p.source) {
-    source.read(p.coordinates, tile.sites[0].image);
+  __device__ explicit OutputPoints(const Params& p) : tile(p.tiling), source(p.source) {
+    source.read(p.coordinates, tile.outputs[0].image);
 #pragma unroll
-    for (int i = 0; i < W::POINTS; ++i) source.locate(tile.sites[i], positions[i]);
+    for (int i = 0; i < W::POINTS; ++i) source.locate(tile.outputs[i], positions[i]);
   }
 
   __device__ bool is_interior(int i, const Image<S>& image) const {
     bool all = true;
 #pragma unroll
-    for (int a = 0; a < S::RANK; ++a) all &= ::is_interior<S::MODE>(positions[i][a], image.axes[a]);
+    for (int a = 0; a < S::RANK; ++a)
+      all &= ::is_interior<typename S::Filter>(positions[i][a], image.axes[a]);
     return all;
   }
 
-  // Places site i of the warp's thread `owner`, and gives its corner. The whole warp must call it.
+  // Places output i of the warp's thread `owner`, and gives its corner. The whole warp must call
+  // it.
   template <bool INTERIOR>
   __device__ typename S::Index borrow(int i, int owner, const Image<S>& image,
                                       Point<S, W>& point) const {
@@ -267,14 +272,14 @@ template <class S, class W> struct Sites {
       point.place_in_interior(position);
     else
       point.place(position, image);
-    return point.corner(__shfl_sync(WHOLE_WARP, tile.sites[i].image, owner), image.strides);
+    return point.corner(__shfl_sync(WHOLE_WARP, tile.outputs[i].image, owner), image.strides);
   }
 
-  // Whether every site of the warp is live and interior. The whole warp must call it.
+  // Whether every output of the warp is live and interior. The whole warp must call it.
   __device__ bool all_interior(const Image<S>& image) const {
     bool all = true;
 #pragma unroll
-    for (int i = 0; i < W::POINTS; ++i) all &= tile.sites[i].live & is_interior(i, image);
+    for (int i = 0; i < W::POINTS; ++i) all &= tile.outputs[i].live & is_interior(i, image);
     return __all_sync(WHOLE_WARP, all);
   }
 };

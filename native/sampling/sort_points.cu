@@ -7,8 +7,8 @@
 enum class Pass {
   count,  // counts each cell's points in `starts`, which is zeroed, and notes their order of
           // arrival
-  list,   // lists each cell's sites, in that order
-  enter,  // writes the entries, in the order of their sites
+  list,   // lists each cell's outputs, in that order
+  enter,  // writes the entries, in the order of their outputs
 };
 
 template <class S> struct SortParams {
@@ -19,30 +19,30 @@ template <class S> struct SortParams {
   Tiling<S::RANK, Index> tiling;
   typename S::Source::Params source;
   Image<S> image;
-  Strides<S::RANK, Index> cells, sites, dy_strides;
+  Strides<S::RANK, Index> cells, outputs, dy_strides;
   Components<S::RANK, Index> direction_layout;
-  Word<Pass> pass;
+  Param<Pass> pass;
 };
 
 template <class Index>
-__device__ inline Index count_below(const Index* list, int count, Index site) {
+__device__ inline Index count_below(const Index* list, int count, Index output) {
   Index below = 0;
 #pragma unroll 2
-  for (int i = 0; i < count; ++i) below += load(list + i) < site;
+  for (int i = 0; i < count; ++i) below += load(list + i) < output;
   return below;
 }
 
 template <class S, class Position, class Index>
-__device__ inline Entry<S> entry_of(const Site<S::RANK, Index>& site,
+__device__ inline Entry<S> entry_of(const OutputPoint<S::RANK, Index>& output,
                                     const Position (&position)[S::RANK], const SortParams<S>& p) {
   Entry<S> entry = {};
-  entry.offset = p.dy_strides.offset(site);
+  entry.offset = p.dy_strides.offset(output);
 #pragma unroll
   for (int a = 0; a < S::RANK; ++a) {
     entry.position[a] = position[a];
     if constexpr (S::MOVES)
       entry.velocity[a] =
-          convert<Position>(load(p.direction + p.direction_layout.offset(site, a))) *
+          convert<Position>(load(p.direction + p.direction_layout.offset(output, a))) *
           p.source.scale[a];
   }
   return entry;
@@ -52,20 +52,20 @@ template <class S, class W>
 __global__ void __launch_bounds__(MAX_THREADS) sort_points(const SortParams<S> p) {
   using Index = typename S::Index;
   if (is_spare_block<Index>(p.tiling.blocks)) return;
-  const Sites<S, W> own(p);
-  Index sites[W::POINTS], arrivals[W::POINTS], starts[W::POINTS], counts[W::POINTS] = {};
+  const OutputPoints<S, W> own(p);
+  Index outputs[W::POINTS], arrivals[W::POINTS], starts[W::POINTS], counts[W::POINTS] = {};
 #pragma unroll
   for (int i = 0; i < W::POINTS; ++i) {
     Point<S, W> point;
     point.place(own.positions[i], p.image);
-    if (!own.tile.sites[i].live || !point.reads()) continue;
-    Index* start = p.starts + cell_of(point, own.tile.sites[i].image, p.cells);
-    sites[i] = p.sites.offset(own.tile.sites[i]);
+    if (!own.tile.outputs[i].live || !point.reads()) continue;
+    Index* start = p.starts + cell_of(point, own.tile.outputs[i].image, p.cells);
+    outputs[i] = p.outputs.offset(own.tile.outputs[i]);
     if (p.pass == Pass::count) {
       arrivals[i] = atomic_increment(start);
       counts[i] = 1;
     } else {
-      arrivals[i] = load(p.arrivals + sites[i]);
+      arrivals[i] = load(p.arrivals + outputs[i]);
       starts[i] = load(start);
       counts[i] = load(start + 1) - starts[i];
     }
@@ -75,13 +75,13 @@ __global__ void __launch_bounds__(MAX_THREADS) sort_points(const SortParams<S> p
     if (counts[i] == 0) continue;
     const bool sorted = counts[i] > 1 && counts[i] <= MAX_SORTED;
     if (p.pass == Pass::count) {
-      p.arrivals[sites[i]] = arrivals[i];
+      p.arrivals[outputs[i]] = arrivals[i];
     } else if (p.pass == Pass::list) {
-      p.listed[starts[i] + arrivals[i]] = sites[i];
+      p.listed[starts[i] + arrivals[i]] = outputs[i];
     } else {
       const Index place =
-          sorted ? count_below(p.listed + starts[i], counts[i], sites[i]) : arrivals[i];
-      entry_of(own.tile.sites[i], own.positions[i], p).store(p.entries + (starts[i] + place));
+          sorted ? count_below(p.listed + starts[i], counts[i], outputs[i]) : arrivals[i];
+      entry_of(own.tile.outputs[i], own.positions[i], p).store(p.entries + (starts[i] + place));
     }
   }
 }

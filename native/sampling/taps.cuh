@@ -1,23 +1,21 @@
 // From a position along one axis, in pixels, to the taps that it reads and their weights.
 #pragma once
-#include "common/numeric.cuh"
+#include "common/filters.cuh"
 
-enum class Mode { nearest = 1, linear = 2, cubic = 4 };  // the value is the taps per axis
 enum class Padding { zeros, border, reflection, wrap };
 
 constexpr int FAR_OUTSIDE = 3;  // pixels past an edge centre, from where no tap is inside
-constexpr double KEYS_A = -0.75;
 
 // Position holds every index of the axis exactly.
 template <class Index, class Position> struct Axis {
-  Word<Index> size;
-  Word<Index> period;     // of reflection or wrap; 1 at least
-  Word<Position> last;    // size - 1
-  Word<Position> mirror;  // where reflection turns: 0 or -0.5
+  Param<Index> size;
+  Param<Index> period;     // of reflection or wrap; 1 at least
+  Param<Position> last;    // size - 1
+  Param<Position> mirror;  // where reflection turns: 0 or -0.5
 };
 
-template <Mode MODE, class Index, class Real> struct AxisTaps {
-  static constexpr int COUNT = int(MODE);
+template <class Filter, class Index, class Real> struct AxisTaps {
+  static constexpr int COUNT = Filter::SUPPORT;
   Index index[COUNT];
   bool inside[COUNT];  // nothing else permits an access
   Real fraction;       // of the way between the two middle taps
@@ -31,31 +29,13 @@ template <Mode MODE, class Index, class Real> struct AxisTaps {
     return any;
   }
 
-  __device__ Real weight(int k) const {
-    if constexpr (MODE == Mode::nearest) return 1;
-    if constexpr (MODE == Mode::linear) return k == 0 ? 1 - fraction : fraction;
-    const Real a = KEYS_A, t = k < 2 ? fraction : 1 - fraction;
-    return k == 1 || k == 2 ? ((a + 2) * t - (a + 3)) * t * t + 1 : a * t * (t - 1) * (t - 1);
-  }
-
-  // d(weight) / d(fraction)
-  __device__ Real slope(int k) const {
-    if constexpr (MODE == Mode::nearest) return 0;
-    if constexpr (MODE == Mode::linear) return k == 0 ? -1 : 1;
-    const Real a = KEYS_A, t = k < 2 ? fraction : 1 - fraction, sign = k < 2 ? 1 : -1;
-    return sign *
-           (k == 1 || k == 2 ? (3 * (a + 2) * t - 2 * (a + 3)) * t : a * (3 * t - 1) * (t - 1));
-  }
+  __device__ Real weight(int k) const { return Filter::weight(k, fraction); }
+  __device__ Real slope(int k) const { return Filter::slope(k, fraction); }
+  __device__ Real curvature(int k) const { return Filter::curvature(k, fraction); }
 };
 
 __host__ __device__ constexpr bool is_periodic(Padding padding) {
   return padding == Padding::reflection || padding == Padding::wrap;
-}
-
-template <Mode MODE> constexpr int TAPS_BEFORE = MODE == Mode::cubic ? 1 : 0;
-
-template <Mode MODE, class Position> __device__ inline Position whole_part(Position position) {
-  return MODE == Mode::nearest ? rint(position) : floor(position);
 }
 
 // fmod, skipping its cost for the usual value that is already small.
@@ -89,38 +69,39 @@ __device__ inline void fold_taps(Index (&index)[COUNT], Position whole, int befo
 }
 
 // Whether all of a position's taps are inside the axis, so that no padding applies. Not so for NaN.
-template <Mode MODE, class Index, class Position>
+template <class Filter, class Index, class Position>
 __device__ inline bool is_interior(Position position, const Axis<Index, Position>& axis) {
-  if constexpr (MODE == Mode::nearest) return position >= 0 && position <= axis.last;
-  if constexpr (MODE == Mode::linear) return position >= 0 && position < axis.last;
-  return position >= 1 && position < axis.last - 1;
+  constexpr int AFTER = Filter::SUPPORT - Filter::BEFORE - 1;
+  if constexpr (AFTER == 0) return position >= Filter::BEFORE && position <= axis.last;
+  if constexpr (AFTER == 1) return position >= Filter::BEFORE && position < axis.last;
+  return position >= Filter::BEFORE && position < axis.last - (AFTER - 1);
 }
 
 // The same taps as find_taps gives for an interior position, at a fraction of the cost. The gain
 // alone may differ, on the first pixel's centre.
-template <Mode MODE, class Index, class Real, class Position>
-__device__ inline AxisTaps<MODE, Index, Real> interior_taps(Position position) {
-  const Position whole = whole_part<MODE>(position);
-  AxisTaps<MODE, Index, Real> taps = {{}, {}, Real(position - whole), 1, false};
+template <class Filter, class Index, class Real, class Position>
+__device__ inline AxisTaps<Filter, Index, Real> interior_taps(Position position) {
+  const Position whole = Filter::whole_part(position);
+  AxisTaps<Filter, Index, Real> taps = {{}, {}, Real(position - whole), 1, false};
 #pragma unroll
-  for (int k = 0; k < int(MODE); ++k) {
-    taps.index[k] = Index(whole) + (k - TAPS_BEFORE<MODE>);
+  for (int k = 0; k < Filter::SUPPORT; ++k) {
+    taps.index[k] = Index(whole) + (k - Filter::BEFORE);
     taps.inside[k] = true;
   }
   return taps;
 }
 
 // As in PyTorch, border and reflection move the position for nearest and linear sampling, and move
-// each tap for cubic sampling. Any position is safe, NaN included.
-template <Mode MODE, Padding PADDING, class Real, class Index, class Position>
-__device__ inline AxisTaps<MODE, Index, Real> find_taps(Position position,
-                                                        const Axis<Index, Position>& axis) {
-  constexpr int COUNT = int(MODE), BEFORE = TAPS_BEFORE<MODE>;
+// each tap for wider filters. Any position is safe, NaN included.
+template <class Filter, Padding PADDING, class Real, class Index, class Position>
+__device__ inline AxisTaps<Filter, Index, Real> find_taps(Position position,
+                                                          const Axis<Index, Position>& axis) {
+  constexpr int COUNT = Filter::SUPPORT, BEFORE = Filter::BEFORE;
   constexpr bool CLAMPS = PADDING == Padding::border || PADDING == Padding::reflection;
-  constexpr bool MOVES_POSITION = CLAMPS && MODE != Mode::cubic;
+  constexpr bool MOVES_POSITION = CLAMPS && COUNT <= 2;
   constexpr bool FOLDS_TAPS = is_periodic(PADDING) && !MOVES_POSITION;
 
-  AxisTaps<MODE, Index, Real> taps;
+  AxisTaps<Filter, Index, Real> taps;
   taps.gain = 1;
   taps.undefined = is_periodic(PADDING) ? !isfinite(position) : isnan(position);
   if (is_periodic(PADDING) && taps.undefined) position = 0;
@@ -132,7 +113,7 @@ __device__ inline AxisTaps<MODE, Index, Real> find_taps(Position position,
     position = clamp<Position>(position, -FAR_OUTSIDE, axis.last + FAR_OUTSIDE);
   }
 
-  const Position whole = whole_part<MODE>(position);
+  const Position whole = Filter::whole_part(position);
   taps.fraction = position - whole;
   if constexpr (FOLDS_TAPS) fold_taps<PADDING>(taps.index, whole, BEFORE, axis);
 #pragma unroll
@@ -145,7 +126,7 @@ __device__ inline AxisTaps<MODE, Index, Real> find_taps(Position position,
     taps.inside[k] = !may_leave || is_index(index, axis.size.value);
   }
   // Taps that are all one pixel have no slope, though their rounded weights would leave a trace.
-  if (MODE == Mode::cubic && PADDING == Padding::border && taps.index[0] == taps.index[COUNT - 1])
+  if (COUNT > 2 && PADDING == Padding::border && taps.index[0] == taps.index[COUNT - 1])
     taps.gain = 0;
   return taps;
 }

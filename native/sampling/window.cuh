@@ -38,19 +38,19 @@ template <class S, class W, int CHANNELS, bool INTERLEAVED, int BYTES> struct Wi
   static constexpr int PLANES = INTERLEAVED ? 1 : CHANNELS, DEPTH = CHANNELS / PLANES;
   static constexpr int NOBODY = 0;  // the lists count threads from 1
 
-  struct Guest {
+  struct ListedPoint {
     float fraction[RANK], dy[CHANNELS];
     int next;
   };
 
   static constexpr int OTHER_BYTES =
-      MAX_THREADS * sizeof(Guest) + sizeof(typename Box<RANK>::OfWarps);
+      MAX_THREADS * sizeof(ListedPoint) + sizeof(typename Box<RANK>::OfWarps);
   static constexpr int CELLS = (BYTES - OTHER_BYTES) / (4 * (CHANNELS + 1)) / QUAD * QUAD;
 
   struct alignas(16) Memory {
     float sums[PLANES][CELLS * DEPTH];
     int latest[CELLS];  // the head of each cell's list
-    Guest guests[MAX_THREADS];
+    ListedPoint listed_points[MAX_THREADS];
     typename Box<RANK>::OfWarps boxes;
   };
   static_assert(sizeof(Memory) <= BYTES && CELLS >= power(4, RANK - 1) * 32, "or shrink_to stalls");
@@ -93,15 +93,16 @@ template <class S, class W, int CHANNELS, bool INTERLEAVED, int BYTES> struct Wi
     return all;
   }
 
-  __device__ static void spread(const Guest& guest, float (&sums)[Taps::ALL_TAPS][CHANNELS]) {
+  __device__ static void spread(const ListedPoint& listed,
+                                float (&sums)[Taps::ALL_TAPS][CHANNELS]) {
     Taps point = {};
 #pragma unroll
-    for (int a = 0; a < RANK; ++a) point.taps[a].fraction = guest.fraction[a];
+    for (int a = 0; a < RANK; ++a) point.taps[a].fraction = listed.fraction[a];
 #pragma unroll
     for (int number = 0; number < Taps::ALL_TAPS; ++number) {
 #pragma unroll
       for (int c = 0; c < CHANNELS; ++c)
-        sums[number][c] += point.tap(number, {}).weight * guest.dy[c];
+        sums[number][c] += point.tap(number, {}).weight * listed.dy[c];
     }
   }
 
@@ -119,27 +120,28 @@ template <class S, class W, int CHANNELS, bool INTERLEAVED, int BYTES> struct Wi
                       const Vector<float, 1> (&dy)[CHANNELS]) {
     if (cells == 0) return;
     const int self = threadIdx.y + 1;
-    Guest own;
+    ListedPoint own;
 #pragma unroll
     for (int a = 0; a < RANK; ++a) own.fraction[a] = point.taps[a].fraction;
 #pragma unroll
     for (int c = 0; c < CHANNELS; ++c) own.dy[c] = dy[c].at[0];
     own.next = held ? atomicExch(memory.latest + cell, self) : NOBODY;
-    const bool hosts = held && own.next == NOBODY;
-    if (own.next != NOBODY) memory.guests[self - 1] = own;
+    const bool owns_cell = held && own.next == NOBODY;
+    if (own.next != NOBODY) memory.listed_points[self - 1] = own;
     __syncthreads();
 
     float sums[Taps::ALL_TAPS][CHANNELS] = {};
-    if (hosts) {
+    if (owns_cell) {
       spread(own, sums);
 #pragma unroll 1
-      for (int other = memory.latest[cell]; other != self; other = memory.guests[other - 1].next)
-        spread(memory.guests[other - 1], sums);
+      for (int other = memory.latest[cell]; other != self;
+           other = memory.listed_points[other - 1].next)
+        spread(memory.listed_points[other - 1], sums);
       memory.latest[cell] = NOBODY;
     }
 #pragma unroll
     for (int number = 0; number < Taps::ALL_TAPS; ++number) {
-      if (hosts) add_at_tap(cell, number, sums[number]);
+      if (owns_cell) add_at_tap(cell, number, sums[number]);
       __syncthreads();
     }
   }

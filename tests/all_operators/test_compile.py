@@ -1,21 +1,30 @@
 """NVRTC compiles the kernels for every architecture, with no GPU."""
 
 import re
+from math import prod
 
 import pytest
 from backends import Reference
 from cases import ALL
-from emulator import kernels_of
+from devices import DEVICES, H100
+from emulator import launches_of
 
+from cudnn_ops._ops.sampling.kernels import schedules
 from cudnn_ops._runtime import sources, timing
 
 SHARDS = 8
+REGISTERS_PER_BLOCK = 2**16
+DRIVERS_SHARED_BYTES = 1024  # per block
+
+
+def launches_on(device):
+    native = [case for case in ALL if "native" in case.backends and case.inputs]
+    return launches_of(lambda: [case.run(Reference()) for case in native], device)
 
 
 @pytest.fixture(scope="module")
 def kernels():
-    native = [case for case in ALL if "native" in case.backends and case.inputs]
-    return sorted({timing.DELAY, *kernels_of(lambda: [case.run(Reference()) for case in native])})
+    return sorted({timing.DELAY, *(launch.kernel for launch in launches_on(H100))})
 
 
 def compiler_log(cupy, kernel, architecture):
@@ -56,14 +65,20 @@ def test_no_kernel_spills_or_warns_on_sm_90(cupy, kernels, shard):
     assert not faulty, "\n".join(faulty)
 
 
-@pytest.mark.parametrize("architecture", [75, 80, 100, 120])
-def test_every_family_compiles(cupy, kernels, architecture):
-    # One of each kernel for each feature that has a path of its own on some architecture.
-    features = ("bfloat16", "float64", "Work<1, 1, 4", "Matrix")
-    sample = {(k.name.partition("<")[0], *(f in k.name for f in features)): k for k in kernels}
-    for kernel in sample.values():
-        if architecture < 80 and kernel.file.startswith(
-            ("convolution/patch_", "sampling/sample_staged")
-        ):  # never planned there
-            continue
-        assert "warning" not in compiler_log(cupy, kernel, architecture)
+@pytest.mark.parametrize("name", [n for n in DEVICES if n != "H100"])
+def test_every_family_compiles_and_fits(cupy, name):
+    """One launch of each kernel for each feature that has a path of its own on some GPU."""
+    device, features = DEVICES[name], ("bfloat16", "float64", "Work<1, 1, 4", "Matrix")
+    sample = {
+        (launch.kernel.name.partition("<")[0], *(f in launch.kernel.name for f in features)): launch
+        for launch in sorted(launches_on(device), key=lambda launch: launch.shared)
+    }
+    for launch in sample.values():
+        log = compiler_log(cupy, launch.kernel, device.capability)
+        assert "warning" not in log
+        registers = int(re.search(r"Used (\d+) registers", log)[1])
+        shared = sum(map(int, re.findall(r"(\d+) bytes smem", log))) + launch.shared
+        assert registers * prod(launch.block) <= REGISTERS_PER_BLOCK, launch.kernel
+        assert shared <= device.shared_per_block, launch.kernel
+        if "sample_staged" in launch.kernel.name:
+            assert shared + DRIVERS_SHARED_BYTES <= schedules.STAGED_BYTES

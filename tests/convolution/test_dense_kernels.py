@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 from arrays import FLOATS, assert_close
 from backends import Emulated, Gpu, Reference
+from devices import A100, H100, T4
 from emulator import kernels_of
 from geometries import all_results, random_convolution, random_patches
 
 import cudnn_ops as ops
 from cudnn_ops._core.layout import Layout, channels_last_order
-from cudnn_ops._ops.convolution import problem as problems
+from cudnn_ops._ops.convolution import api
 from cudnn_ops._ops.convolution.kernels import dense
-from cudnn_ops._runtime import cublas
-from cudnn_ops._runtime import stack as _stack
+from cudnn_ops._runtime import cublas, stack
 
 TF32 = 2e-3
 
@@ -76,10 +76,12 @@ def test_overlap_add_agrees_with_cudnn_and_the_reference(seed):
 def test_a_non_finite_pixel_reaches_its_own_patch_only(anywhere, dtype, kernel):
     x, w = np.ones((1, 5, 3, 4), dtype), np.ones((5, 3, kernel, kernel), dtype)
     x[0, 4, 1, 1], x[0, 0, 2, 3] = np.inf, np.nan
-    options = {"stride": 2, "allow_tf32": True}
-    if isinstance(anywhere, Gpu):
-        anywhere = Gpu("native")
-    assert_close(anywhere.conv_transpose(x, w, **options), ops.conv_transpose(x, w, **options))
+    want = np.zeros((1, 3, 4 + kernel, 6 + kernel), np.float32)
+    for row, column in np.ndindex(3, 4):
+        patch = np.s_[..., 2 * row : 2 * row + kernel, 2 * column : 2 * column + kernel]
+        want[patch] += x[0, :, row, column].astype(np.float32).sum()
+    anywhere = Gpu("native") if isinstance(anywhere, Gpu) else anywhere
+    assert_close(anywhere.conv_transpose(x, w, stride=2, allow_tf32=True), want.astype(dtype))
 
 
 @pytest.mark.parametrize("stride", [2, 3])
@@ -94,39 +96,37 @@ def layer(x, outputs, kernel, dtype="float16", last=False, tf32=True, wrt=None):
     order = channels_last_order(len(x)) if last else None
     x, w = Layout.dense(x, dtype, order), Layout.dense((x[1], outputs, *[kernel] * rank), dtype)
     options = (2, (kernel - 2) // 2, 0, None, 1, 1, tf32, False, False)
-    forward = problems.forward(True, x, w, None, None, *options)
-    return (
-        problems.backward(True, forward.results[0], x, w, None, *options, wrt) if wrt else forward
-    )
+    forward = api.TRANSPOSE.problem("auto", (x, w, None), None, options)
+    if not wrt:
+        return forward
+    layouts = (forward.results[0], x, w, None)
+    return api.TRANSPOSE_BACKWARD.problem("auto", layouts, None, (*options, wrt))
 
 
 U_NET = ((16, 128, 128, 128), 64, 2)
 
 
 @pytest.mark.parametrize(
-    ("problem", "capability", "kernel"),
+    ("problem", "device", "kernel"),
     [
-        (layer(*U_NET), 90, "patch_product"),
-        (layer(*U_NET, "float32", last=True), 80, "patch_product"),
-        (layer(*U_NET, wrt="x"), 90, "patch_product"),
-        (layer(*U_NET, wrt="w"), 90, "patch_correlate"),
-        (layer(*U_NET, last=True, wrt="x"), 90, None),
-        (layer(*U_NET), 75, "overlap_add"),
-        (layer(*U_NET, wrt=("x", "w")), 75, None),
-        (layer(*U_NET, "float32", tf32=False), 90, "overlap_add"),
-        (layer((2, 320, 4, 4, 4), 320, 2), 90, "overlap_add"),
-        (layer((8, 512, 64, 64), 256, 2, last=True), 90, None),
-        (layer((128, 64, 64, 64), 3, 4), 90, "overlap_add"),
-        (layer((128, 256, 16, 16), 128, 4), 90, None),
-        (layer((1, 64, 64, 64, 64), 32, 4, "float32", tf32=False), 90, None),
+        (layer(*U_NET), H100, "patch_product"),
+        (layer(*U_NET, "float32", last=True), A100, "patch_product"),
+        (layer(*U_NET, wrt="x"), H100, "patch_product"),
+        (layer(*U_NET, wrt="w"), H100, "patch_correlate"),
+        (layer(*U_NET, last=True, wrt="x"), H100, None),
+        (layer(*U_NET), T4, "overlap_add"),
+        (layer(*U_NET, wrt=("x", "w")), T4, None),
+        (layer(*U_NET, "float32", tf32=False), H100, "overlap_add"),
+        (layer((2, 320, 4, 4, 4), 320, 2), H100, "overlap_add"),
+        (layer((8, 512, 64, 64), 256, 2, last=True), H100, None),
+        (layer((128, 64, 64, 64), 3, 4), H100, "overlap_add"),
+        (layer((128, 256, 16, 16), 128, 4), H100, None),
+        (layer((1, 64, 64, 64, 64), 32, 4, "float32", tf32=False), H100, None),
     ],
 )
-def test_auto_takes_a_native_path_only_where_it_wins_and_can_run(problem, capability, kernel):
-    with (
-        mock.patch.object(_stack, "capability", lambda: capability),
-        mock.patch.object(cublas, "library"),
-    ):
-        program = dense.plan(problem) if dense.is_preferred(problem) else None
+def test_auto_takes_a_native_path_only_where_it_wins_and_can_run(problem, device, kernel):
+    with mock.patch.object(cublas, "library"):
+        program = dense.plan(problem, device) if dense.is_preferred(problem, device) else None
     if kernel is None:
         assert not program or isinstance(program, str)
     else:
@@ -139,7 +139,7 @@ def test_cublas_constants_match_its_headers(cupy):
     if not (include / "cublas_api.h").exists():
         pytest.skip("cuBLAS came without its headers")
     text = (include / "cublas_api.h").read_text()
-    text += (Path(_stack.headers()) / "library_types.h").read_text()
+    text += (Path(stack.headers()) / "library_types.h").read_text()
     values = {name: int(value) for name, value in re.findall(r"(\w+)\s*=\s*(-?\d+)\b", text)}
     types = {"float32": "32F", "float64": "64F", "float16": "16F", "bfloat16": "16BF"}
     assert {name: values[f"CUDA_R_{code}"] for name, code in types.items()} == cublas.DATA_TYPES

@@ -91,7 +91,7 @@ def computed(run):
     _front.calls.clear()
     run()
     return [
-        (planned.operator.name, [make is not None for make in planned.makers])
+        (planned.operator.name, [result is not None for result in planned.problem.results])
         for planned in _front.calls.values()
     ]
 

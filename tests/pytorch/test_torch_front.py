@@ -9,16 +9,16 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from devices import H100
 from processes import python
 from torch_calls import BASIC, device, ours, randn, torch  # noqa: F401
 
-from cudnn_ops._arrays import Operator
+from cudnn_ops._core.operator import Argument, Operator
 from cudnn_ops._core.program import Program
-from cudnn_ops._runtime import driver as _driver
-from cudnn_ops._runtime import lifetimes as _lifetimes
-from cudnn_ops._runtime import stack as _stack
-from cudnn_ops.torch import _cuda, _front
-from cudnn_ops.torch._request import Request
+from cudnn_ops._runtime import driver, lifetimes, stack
+from cudnn_ops._runtime.runner import Runner
+from cudnn_ops.torch import _front
+from cudnn_ops.torch._request import layout_of
 
 SIDE_STREAM = 77
 
@@ -55,11 +55,11 @@ class StandIn:
         mode._obj.value, self.capture_mode = self.capture_mode, mode._obj.value
         return 0
 
-    def plan(self, problem):
-        """y = x + [0, 1, 2, 3], by way of scratch. Slot 1 is a shape, and slot 2 the result."""
-        assert self.context and self.capture_mode == _driver.CAPTURE_MODE_RELAXED
-        program = Program(3)
-        scratch = program.allocate(problem.results[0])
+    def plan(self, problem, device):
+        """y = x + [0, 1, 2, 3], by way of scratch."""
+        assert self.context and self.capture_mode == driver.CAPTURE_MODE_RELAXED
+        program = Program(device)
+        scratch = program.allocate(problem)
 
         def step(addresses, stream, allocate):
             self.seen.append((self.context, stream, self.cupy_streams[-1]))
@@ -71,7 +71,7 @@ class StandIn:
                 assert allocate(self.fallback)
             x, y, temporary = (
                 np.ctypeslib.as_array((ctypes.c_double * 4).from_address(addresses[slot]))
-                for slot in (0, 2, scratch.slot)
+                for slot in (0, 1, scratch.slot)
             )
             y[...] = np.add(x, np.arange(4), out=temporary)
 
@@ -79,12 +79,11 @@ class StandIn:
         return program
 
     def planned(self):
-        describe = lambda dy, shape: SimpleNamespace(results=(dy,))  # noqa: E731
-        operator = Operator("offset", ("dy", "x"), describe, None, {"native": self.plan})
+        operator = Operator("offset", (Argument("x"),), None, None, {"native": self.plan})
         x = torch.ones(4, dtype=torch.float64)
-        request = Request(operator, "auto", (x, (4,)), ())
-        call = _front.GpuCall(request, [x.data_ptr()], torch.device("cpu", 0))
-        return lambda: call.run([x.data_ptr()]).tolist()
+        front = _front.front(torch.device("cpu", 0), lambda layout: lambda: torch.empty_like(x))
+        runner = Runner(operator, "auto", layout_of(x), [layout_of(x)], front)
+        return lambda: runner.run([x.data_ptr()]).tolist()
 
 
 @pytest.fixture
@@ -96,11 +95,11 @@ def stand_in(monkeypatch):
             raise torch.OutOfMemoryError("CUDA out of memory")
         return storage(nbytes, device=device)
 
-    monkeypatch.setattr(_stack, "cupy", gpu.cupy)
-    monkeypatch.setattr(_stack, "gpu_count", lambda: 1)
-    monkeypatch.setattr(_stack, "capability", lambda: 90)
-    monkeypatch.setattr(_driver, "_library", lambda: gpu)
-    monkeypatch.setattr(_lifetimes, "keep_for_graph", lambda *given: gpu.kept.append(given))
+    monkeypatch.setattr(stack, "cupy", gpu.cupy)
+    monkeypatch.setattr(stack, "gpu_count", lambda: 1)
+    monkeypatch.setattr(stack, "device", lambda index: H100)
+    monkeypatch.setattr(driver, "_library", lambda: gpu)
+    monkeypatch.setattr(lifetimes, "keep_for_graph", lambda *given: gpu.kept.append(given))
     monkeypatch.setattr(torch, "UntypedStorage", limited)
     monkeypatch.setattr(torch.cuda, "device", nullcontext)
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda i: gpu.stream, raising=False)
@@ -122,7 +121,9 @@ def test_a_plan_may_be_made_during_a_capture_and_is_then_kept(stand_in):
     assert run() == run() == [1, 2, 3, 4]
     assert stand_in.seen == [(1, SIDE_STREAM, SIDE_STREAM)] * 2
     assert (stand_in.capture_mode, stand_in.cupy_streams) == (0, [0])
-    assert {(stream, plan.backend) for stream, plan in stand_in.kept} == {(SIDE_STREAM, "native")}
+    assert {(stream, kept[0].backend) for stream, kept in stand_in.kept} == {
+        (SIDE_STREAM, "native")
+    }
 
 
 def test_lack_of_memory_reaches_first_the_plan_and_then_the_caller(stand_in):
@@ -260,7 +261,7 @@ def test_running_out_of_memory_is_pytorchs_error():
     with pytest.raises(torch.OutOfMemoryError):
         ours.interpolate(x.expand(1, 2**18, 1, 1), (2**10, 2**10))
     with pytest.raises(torch.OutOfMemoryError) as raised:
-        _cuda.Gpu(x.device).allocate(2**41)
+        _front.front(x.device, None).allocate(2**41)
     assert isinstance(raised.value, MemoryError)
     assert ours.interpolate(x, 2).sum() == 4
 

@@ -9,15 +9,17 @@ import numpy as np
 import pytest
 from backends import Reference
 from cases import ALL
+from devices import H100
 
 import cudnn_ops as ops
 from cudnn_ops._arrays import host
 from cudnn_ops._core.layout import Layout
-from cudnn_ops._cudnn import declarations, graph
+from cudnn_ops._cudnn import declarations
 from cudnn_ops._cudnn import library as loading
 from cudnn_ops._cudnn.descriptors import SpatialTransformerDescriptor, TensorDescriptor
+from cudnn_ops._ops.convolution import cudnn_graph
 from cudnn_ops._ops.convolution.geometry import Axis
-from cudnn_ops._runtime import stack as _stack
+from cudnn_ops._runtime import stack
 
 FLOAT = np.dtype(np.float32)
 IMAGE = Layout.dense((2, 3, 4, 5), FLOAT)
@@ -104,7 +106,7 @@ def test_a_failure_names_the_call_and_frees_the_descriptor(calls):
 
 
 def plan_only(operator, problem, operands):
-    operator.choose("cudnn", problem)
+    operator.choose("cudnn", problem, H100)
 
 
 @pytest.mark.parametrize(
@@ -124,16 +126,16 @@ def test_sampler_plans_are_built_or_declined_and_leak_nothing(calls, case):
     assert sum("Create" in name for name in calls) == sum("Destroy" in name for name in calls)
 
 
-@pytest.mark.parametrize("kind", graph.OPERATIONS)
+@pytest.mark.parametrize("kind", cudnn_graph.OPERATIONS)
 def test_a_convolution_graph_is_built_or_unwound(calls, kind):
     axes = [Axis(4, 8, 4, 2, 1, 1)] * 2
     layouts = [Layout.dense(shape, FLOAT) for shape in ((2, 6, 4, 4), (2, 4, 8, 8), (6, 2, 4, 4))]
-    with graph.convolution(kind, axes, layouts, None):
+    with cudnn_graph.convolution(kind, axes, layouts, None):
         assert calls.count("cudnnBackendFinalize") == 6
     with pytest.raises(
         ops.CudnnError, match="cudnnBackendFinalize failed with CUDNN_STATUS_BAD_PARAM"
     ):
-        graph.convolution(kind, [axis._replace(stride=3) for axis in axes], layouts, None)
+        cudnn_graph.convolution(kind, [axis._replace(stride=3) for axis in axes], layouts, None)
     gc.collect()
     assert sum("Create" in name for name in calls) == sum("Destroy" in name for name in calls)
 
@@ -141,7 +143,7 @@ def test_a_convolution_graph_is_built_or_unwound(calls, kind):
 def test_a_missing_sub_library_is_an_error_and_not_an_abort(library, tmp_path):
     (tmp_path / "libcudnn.so.9").touch()
     lonely = mock.patch.object(
-        _stack, "load_library", return_value=(None, str(tmp_path / "libcudnn.so.9"))
+        stack, "load_library", return_value=(None, str(tmp_path / "libcudnn.so.9"))
     )
     with (
         lonely,

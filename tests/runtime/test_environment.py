@@ -1,6 +1,7 @@
 """A broken GPU stack: the check and the first failing call name the cause and the remedy."""
 
 import json
+import pickle
 import re
 import shlex
 import sys
@@ -15,9 +16,8 @@ from emulator import kernels_of
 from processes import ROOT, python
 
 import cudnn_ops as ops
-from cudnn_ops._diagnose import environment as _environment
-from cudnn_ops._runtime import stack as _stack
-from cudnn_ops._runtime import wheels as _wheels
+from cudnn_ops._diagnose import environment
+from cudnn_ops._runtime import stack, wheels
 
 
 def test_the_check_on_this_stack(cupy, tmp_path):
@@ -32,13 +32,13 @@ def test_the_check_on_this_stack(cupy, tmp_path):
 
 @pytest.mark.gpu
 def test_the_check_on_a_gpu_runs_every_small_call():
-    report = _environment.report()
+    report = environment.report()
     assert not [f for f in report["parts"] + report["calls"] if not f["ok"]]
-    assert len(report["calls"]) == sum(len(call.backends) for call in _environment.small_calls())
+    assert len(report["calls"]) == sum(len(call.backends) for call in environment.small_calls())
 
 
 def test_the_small_calls_reach_every_function_and_each_dense_path():
-    calls = {call.name: call for call in _environment.small_calls()}
+    calls = {call.name: call for call in environment.small_calls()}
     assert {name for name in ops.__all__ if name.islower()} - calls.keys() == {"compat"}
 
     def files(name):
@@ -52,12 +52,12 @@ def test_the_small_calls_reach_every_function_and_each_dense_path():
 
 @pytest.mark.parametrize("variant", ["dense", "dense, float16", "deterministic"])
 def test_the_kernels_meet_the_tolerance_of_the_check(emulator, variant):
-    (call,) = [call for call in _environment.small_calls() if call.variant == variant]
+    (call,) = [call for call in environment.small_calls() if call.variant == variant]
     got = Emulated(emulator).call(call.function.__name__, *call.arguments, **call.keywords)
-    assert "of the CPU" in _environment.agreement(call, got)
+    assert "of the CPU" in environment.agreement(call, got)
     wrong = tuple(1.01 * g for g in got) if isinstance(got, tuple) else 1.01 * got
     with pytest.raises(RuntimeError, match="differs from the CPU"):
-        _environment.agreement(call, wrong)
+        environment.agreement(call, wrong)
 
 
 # A part is taken away in a process of its own, since a library cannot be unloaded.
@@ -67,7 +67,7 @@ import json, sys
 import cupy, numpy as np
 from cuda import pathfinder
 import cudnn_ops as ops
-from cudnn_ops._diagnose import environment as _environment
+from cudnn_ops._diagnose import environment
 
 fault, *calls = sys.argv[1:]
 if calls:
@@ -92,7 +92,7 @@ def outcome(call):
     except ops.SetupError as error:
         return str(error)
 
-failed = {name: part["detail"] for name, part in _environment.parts().items() if not part["ok"]}
+failed = {name: part["detail"] for name, part in environment.parts().items() if not part["ok"]}
 print(json.dumps([failed, list(map(outcome, calls))]))
 """
 SHUFFLE = "ops.space_to_depth(x, 2)"
@@ -205,15 +205,17 @@ def test_cupys_cache_may_be_read_only_or_deleted(tmp_path):
 @pytest.mark.gpu
 @pytest.mark.parametrize("backend", ["auto", "native", "cudnn"])
 def test_a_gpu_that_is_too_old(cupy, monkeypatch, backend):
-    monkeypatch.setattr(_stack, "capability", lambda: 70)
+    v100 = cupy.cuda.runtime.getDeviceProperties(0) | {"major": 7, "minor": 0}
+    monkeypatch.setattr(cupy.cuda.runtime, "getDeviceProperties", lambda index: v100)
+    monkeypatch.setattr(stack, "device", stack.device.__wrapped__)
     with pytest.raises(ops.SetupError, match=r"\(sm_70\) is too old.* sm_75, such as a T4"):
         ops.affine_grid(cupy.ones((1, 2, 3)), (13, 17), align_corners=True, backend=backend)
-    assert "too old" in _environment.parts()["GPUs"]["detail"]
+    assert "too old" in environment.parts()["GPUs"]["detail"]
 
 
 @pytest.mark.gpu
 def test_a_gpu_that_is_newer_than_nvrtc():
-    if _stack.capability() < 80:
+    if stack.device(0).capability < 80:
         pytest.skip("needs a GPU that is newer than sm_75")
     knows_only_75 = (
         "cupy.cuda.compiler._get_max_compute_capability = lambda: '75'\n"
@@ -226,7 +228,7 @@ def test_a_gpu_that_is_newer_than_nvrtc():
 def test_without_a_gpu(cupy):
     message = (
         "No usable GPU .* To mend it: unset CUDA_VISIBLE_DEVICES"
-        if _stack.driver_version()
+        if stack.driver_version()
         else "No NVIDIA driver was found. To mend it: install"
     )
     assert_first_calls_say(message, CUDA_VISIBLE_DEVICES="")
@@ -273,17 +275,17 @@ ALL_OF_12 = [
 
 @pytest.fixture
 def machine(monkeypatch, tmp_path):
-    def install(wheels, driver=13000):
-        for name, version in wheels.items():
+    def install(installed, driver=13000):
+        for name, version in installed.items():
             pin = 'Requires-Dist: nvidia-cudnn-cu13==9.19.0.56; platform_system == "Linux"\n'
             (tmp_path / name).mkdir()
             (tmp_path / name / "METADATA").write_text(
                 f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
                 + pin * (name == "torch")
             )
-        found = {name: PathDistribution(tmp_path / name) for name in wheels}
-        monkeypatch.setattr(_wheels, "_distribution", found.get)
-        monkeypatch.setattr(_stack, "driver_version", lambda: driver)
+        found = {name: PathDistribution(tmp_path / name) for name in installed}
+        monkeypatch.setattr(wheels, "_distribution", found.get)
+        monkeypatch.setattr(stack, "driver_version", lambda: driver)
         monkeypatch.delitem(sys.modules, "cupy", raising=False)
 
     return install
@@ -292,7 +294,7 @@ def machine(monkeypatch, tmp_path):
 def changes(error):
     """What the error's command removes, and what it installs."""
     steps = {"uninstall": [], "install": []}
-    for step in str(error).partition("To mend it: ")[2].split(" && "):
+    for step in error.remedy.split(" && "):
         interpreter, _, module, *words = shlex.split(step)
         assert interpreter == sys.executable
         if module == "pip":
@@ -301,7 +303,7 @@ def changes(error):
 
 
 @pytest.mark.parametrize(
-    ("wheels", "part", "removed", "added"),
+    ("installed", "part", "removed", "added"),
     [
         pytest.param(LIBRARIES_13, "CuPy", [], ["cupy-cuda13x>=14.2", FINDER], id="no CuPy"),
         pytest.param(
@@ -344,9 +346,9 @@ def changes(error):
         ),
     ],
 )
-def test_the_command_leaves_one_whole_set(machine, wheels, part, removed, added):
-    machine(wheels)
-    assert changes(_stack.broken(part, "It is broken")) == (set(removed), set(added))
+def test_the_command_leaves_one_whole_set(machine, installed, part, removed, added):
+    machine(installed)
+    assert changes(stack.broken(part, "It is broken")) == (set(removed), set(added))
 
 
 @pytest.mark.parametrize(("driver", "major"), [(None, 12), (12080, 12), (13000, 13)])
@@ -355,30 +357,36 @@ def test_a_bare_install_is_told_the_whole_extra_for_its_driver(machine, driver, 
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
         "optional-dependencies"
     ]
-    assert changes(_stack.broken("CuPy", "Absent")) == (set(), set(extras[f"cu{major}"]))
+    assert changes(stack.broken("CuPy", "Absent")) == (set(), set(extras[f"cu{major}"]))
 
 
 def test_an_old_driver_is_offered_the_older_wheels(machine):
     machine(CUPY_13 | LIBRARIES_13 | TORCH_13, driver=12080)
     with pytest.raises(ops.SetupError, match="up to 12.8, but .* PyTorch will need") as caught:
-        _stack.driver()
+        stack.driver_release()
     assert changes(caught.value) == ({*CUPY_13, *LIBRARIES_13}, set(ALL_OF_12))
 
 
 def test_a_driver_too_old_for_any_wheels(machine):
     machine(CU12, driver=11080)
     with pytest.raises(ops.SetupError, match="up to 11.8, and 12 is needed.* install NVIDIA's"):
-        _stack.driver()
+        stack.driver_release()
+
+
+def test_a_setup_error_keeps_its_remedy_across_processes():
+    error = pickle.loads(pickle.dumps(ops.SetupError("It is absent", "install it")))
+    assert (str(error), error.remedy) == ("It is absent. To mend it: install it", "install it")
+    assert str(ops.SetupError("Plain")) == "Plain"
 
 
 def test_two_builds_of_cupy_fail_the_check(machine):
     machine(CU12 | CUPY_13)
     with pytest.raises(ops.SetupError, match="Two builds of CuPy .* 12 and 13 are mixed"):
-        _environment.PARTS["CuPy"]()
+        environment.PARTS["CuPy"]()
 
 
 def test_an_old_cupy_is_refused(machine, monkeypatch):
     machine(CU12 | {"cupy-cuda12x": "13.6.0"})
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(__version__="13.6.0"))
     with pytest.raises(ops.SetupError, match="CuPy 13.6.0 is older than 14.2"):
-        _stack.cupy.__wrapped__()
+        stack.cupy.__wrapped__()

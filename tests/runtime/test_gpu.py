@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from arrays import assert_close, values
+from devices import DEVICES
+from operators import CALLS
 from processes import python
 
 import cudnn_ops as ops
 from cudnn_ops._arrays import gpu
+from cudnn_ops._runtime import stack
 
 pytestmark = pytest.mark.gpu
 
@@ -51,6 +54,31 @@ def test_running_out_of_memory_leaves_the_next_call_working(cupy):
     with pytest.raises(MemoryError):
         ops.affine_grid(cupy.ones((1, 2, 3), np.float32), (2**20, 2**20))
     assert_right(gradients(cupy)[0]())
+
+
+@pytest.mark.parametrize("call", [c for c in CALLS if "dense" in c.name], ids=lambda c: c.name)
+def test_a_program_states_the_memory_that_it_takes(cupy, call):
+    arrays, taken = list(map(cupy.asarray, call.arrays(batch=4, width=64))), []
+    gpu.calls.clear()
+    call(arrays, deterministic=True)
+
+    def counted(nbytes):
+        taken.append(nbytes)
+        return cupy.get_default_memory_pool().malloc(nbytes)
+
+    with cupy.cuda.using_allocator(counted):
+        results = call(arrays, deterministic=True)
+    (runner,) = gpu.calls.values()
+    assert sum(taken) == runner.program.memory + sum(result.nbytes for result in results)
+
+
+def test_the_device_record_has_the_published_limits():
+    found = stack.device(0)
+    published = [device for device in DEVICES.values() if device.capability == found.capability]
+    if not published:
+        pytest.skip("this GPU is not among the tests' devices")
+    own = {"multiprocessors": found.multiprocessors, "l2_cache": found.l2_cache}
+    assert found == published[0]._replace(**own)
 
 
 def test_the_kernels_need_no_cudnn():

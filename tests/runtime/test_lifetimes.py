@@ -19,7 +19,7 @@ import cudnn_ops as ops
 from cudnn_ops._arrays import gpu
 from cudnn_ops._cudnn import engines
 from cudnn_ops._cudnn.library import library
-from cudnn_ops._runtime import plan
+from cudnn_ops._runtime import plan_cache
 
 MIB = 2**20
 WITH_HANDLES = [call for call in CALLS if "dense" in call.name or "overlap-add" in call.name]
@@ -162,7 +162,7 @@ def test_a_signature_in_use_stays_planned_among_changing_ones(torch):
             ours.pixel_shuffle(x, 2)
             ours.interpolate(x[0], size), ours.interpolate(x[0], size)
     assert planning.call_count == 2601
-    assert len(_front.calls) <= plan.MAX_PLANS
+    assert len(_front.calls) <= plan_cache.MAX_PLANS
 
 
 @on_a_gpu

@@ -16,7 +16,7 @@ from operators import CALLS
 
 import cudnn_ops as ops
 from cudnn_ops._arrays import gpu
-from cudnn_ops._runtime import plan
+from cudnn_ops._runtime import plan_cache
 
 pytestmark = pytest.mark.gpu
 every_call = pytest.mark.parametrize("call", CALLS, ids=lambda call: call.name)
@@ -79,9 +79,9 @@ def test_a_graph_replays_after_the_plan_cache_has_turned_over(cupy):
         results = [call(arrays) for call, arrays in zip(CALLS, inputs, strict=True)]
         graph = stream.end_capture()
         planned = set(gpu.calls)
-        for width in range(100, 100 + plan.MAX_PLANS):
+        for width in range(100, 100 + plan_cache.MAX_PLANS):
             ops.affine_grid(cupy.ones((1, 2, 3), np.float32), (1, width))
-        assert len(gpu.calls) <= plan.MAX_PLANS and not planned & set(gpu.calls)
+        assert len(gpu.calls) <= plan_cache.MAX_PLANS and not planned & set(gpu.calls)
         gc.collect()
         bystanders = [cupy.ones(n, np.uint8) for n in (512, 1024, 2048, 4 * MIB) * 20]
         for seed in (1, 2):
@@ -184,7 +184,7 @@ def memory_growth(cupy):
     sizes = ((batch, 8 * (1 + batch % 7)) for batch in itertools.count(3))
     shapes = ((size, call) for size in sizes for call in CALLS)
     growth = []
-    for run, warm_up, count in ((repeat, 1000, 100_000), (vary, 2 * plan.MAX_PLANS, 5000)):
+    for run, warm_up, count in ((repeat, 1000, 100_000), (vary, 2 * plan_cache.MAX_PLANS, 5000)):
         run(warm_up)
         before = memory_in_use(cupy)
         run(count)

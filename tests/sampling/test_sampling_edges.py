@@ -259,9 +259,9 @@ def test_results_follow_the_images_memory_order(anywhere):
     for image, in_memory in ((x, lambda a: a), (innermost(x), lambda a: np.moveaxis(a, 1, -1))):
         y = anywhere.grid_sample(image, grid)
         dx, dgrid = anywhere.grid_sample_backward(y, image, grid)
-        splat, _ = anywhere.grid_sample_backward(y, image.shape, grid, wrt="x")
+        scatter, _ = anywhere.grid_sample_backward(y, image.shape, grid, wrt="x")
         assert (
-            all(in_memory(a).flags.c_contiguous for a in (y, dx, splat))
+            all(in_memory(a).flags.c_contiguous for a in (y, dx, scatter))
             and dgrid.flags.c_contiguous
         )
-        assert_close(splat, dx)
+        assert_close(scatter, dx)

@@ -9,10 +9,11 @@ import numpy as np
 import processes
 import pytest
 from arrays import assert_close, bfloat16, innermost, values
-from backends import Gpu
+from backends import Emulated, Gpu
 from cases import ALL
 from cases.case import limited
 from cases.sampling import REPACKED, ROUTES, STAGED
+from devices import H100
 from emulator import kernels_of
 from numpy.testing import assert_array_equal
 
@@ -20,37 +21,69 @@ import cudnn_ops as ops
 from cudnn_ops._arrays import gpu
 from cudnn_ops._core.layout import Layout, channels_last_order
 from cudnn_ops._ops.sampling import kernels as sampling
-from cudnn_ops._ops.sampling import problem as problems
-from cudnn_ops._ops.sampling.kernels import routes as sampling_routes
+from cudnn_ops._ops.sampling.api import SAMPLE, SAMPLE_BACKWARD
+from cudnn_ops._ops.sampling.kernels import routes
 from cudnn_ops._ops.sampling.kernels.routes import Route
+from cudnn_ops._ops.sampling.problem import Options
 from cudnn_ops._runtime import loader, sources
 
 WAYS = {"atomics": {}, "repacked": {"limits": REPACKED, "channels": 8}, **ROUTES}
 PIXELS = (12, 20)
 
 
+# The kernel that sums dx on each way.
+SUMMED_BY = {
+    "atomics": "sample_backward",
+    "repacked": "sample_backward",
+    "windowed": "sample_windowed",
+    "sorted": "gather_points",
+    "serial": "scatter_serial",
+}
+OPTIONS = Options(None, 0, "linear", "zeros", False, "normalized", "xy", False, False)
+
+
+@pytest.fixture(params=["emulated", pytest.param("gpu", marks=pytest.mark.gpu)])
+def kernels(request):
+    """The package's functions on the kernels. The reference has no routes."""
+    is_emulated = request.param == "emulated"
+    return Emulated(request.getfixturevalue("emulator")) if is_emulated else Gpu("native")
+
+
 @pytest.fixture(params=WAYS)
-def splat(request, anywhere):
+def scatter(request, kernels):
     """dx by one route. It repeats dy's channels where the route needs them."""
     way = WAYS[request.param]
 
     def run(dy, grid, **options):
         channels = dy.shape[1]
         dy = np.tile(dy, (1, way.get("channels", channels) // channels, 1, 1))
-        options |= {"deterministic": way.get("deterministic", False), "coords": "pixel"}
+        arguments = (dy, (*dy.shape[:2], *PIXELS), grid)
+        options |= {"deterministic": way.get("deterministic", False), "coords": "pixel", "wrt": "x"}
         with limited(way.get("limits", {})):
-            shape = (*dy.shape[:2], *PIXELS)
-            return anywhere.grid_sample_backward(dy, shape, grid, wrt="x", **options)[0][
-                :, :channels
-            ]
+            names = kernel_names(ops.grid_sample_backward, *arguments, **options)
+            assert names & set(SUMMED_BY.values()) == {SUMMED_BY[request.param]}
+            assert bool(names & {"transpose", "deinterleave"}) == (request.param == "repacked")
+            return kernels.grid_sample_backward(*arguments, **options)[0][:, :channels]
 
     return run
+
+
+def kernel_names(function, *arguments, **options):
+    return {k.name.partition("<")[0] for k in kernels_of(lambda: function(*arguments, **options))}
 
 
 def exact(dy, grid, **options):
     shape = (*dy.shape[:2], *PIXELS)
     wide = (dy.astype(np.float64), shape, grid.astype(np.float64))
     return ops.grid_sample_backward(*wide, wrt="x", coords="pixel", **options)[0]
+
+
+def problem(operator, *layouts, **options):
+    return operator.problem("auto", layouts, None, OPTIONS._replace(**options))
+
+
+def scratch(problem):
+    return sampling.plan(problem, H100).memory
 
 
 def warp(random):
@@ -62,16 +95,16 @@ def warp(random):
 
 
 @pytest.mark.parametrize("axis", range(4))
-def test_small_gradients_beside_large_ones_keep_their_accuracy(splat, axis):
+def test_small_gradients_beside_large_ones_keep_their_accuracy(scatter, axis):
     random = np.random.default_rng(axis)
     dy, grid = values(random, (2, 2, 16, 32)), warp(random)
     np.moveaxis(dy, axis, 0)[: dy.shape[axis] // 2] *= 1e-12
-    error = np.abs(splat(dy, grid) - exact(dy, grid))
+    error = np.abs(scatter(dy, grid) - exact(dy, grid))
     assert (error <= 8 * np.finfo(np.float32).eps * exact(np.abs(dy), grid)).all()
 
 
 @pytest.mark.parametrize("options", [{}, {"mode": "cubic", "padding_mode": "wrap"}])
-def test_non_finite_gradients_reach_their_own_taps_only(splat, options):
+def test_non_finite_gradients_reach_their_own_taps_only(scatter, options):
     random = np.random.default_rng(0)
     dy, grid = values(random, (2, 2, 16, 32)), warp(random)
     dy[0, 0, 0, 0], dy[0, 1, 7, 3], dy[1, 0, 7, 9], dy[1, 1, 12, 20] = (
@@ -81,55 +114,56 @@ def test_non_finite_gradients_reach_their_own_taps_only(splat, options):
     )
     grid[0, 14, 30], dy[0, 0, 14, 30] = (15, 9), np.inf  # a tap of weight zero still counts
     grid[1, 3, 3], dy[1, 0, 3, 3] = np.nan, np.nan  # but this point has none
-    got, want = splat(dy, grid, **options), exact(dy, grid, **options)
+    got, want = scatter(dy, grid, **options), exact(dy, grid, **options)
     assert 10 < (~np.isfinite(want)).sum() < 100
     assert_close(got, want.astype(np.float32))
 
 
 @pytest.mark.parametrize("dtype", [np.float16, bfloat16])
-def test_half_precision_is_summed_in_float32(splat, dtype):
+def test_half_precision_is_summed_in_float32(scatter, dtype):
     dy = np.full((2, 2, 16, 32), 0.25, dtype)
     dy[..., 0, 0], dy[..., -1, -1] = 2048, -2048
-    dx = splat(dy, np.full((2, 16, 32, 2), 3, np.float32))
+    dx = scatter(dy, np.full((2, 16, 32, 2), 3, np.float32))
     assert_array_equal(dx[..., 3, 3], np.full((2, 2), 127.5, dtype))
 
 
 @pytest.mark.parametrize("scale", [1e-305, 1, 1e305])
-def test_crowds_keep_float64s_range_and_accuracy(anywhere, scale):
+def test_hot_pixels_keep_float64s_range_and_accuracy(kernels, scale):
     random = np.random.default_rng(0)
     dy, grid = scale * values(random, (2, 2, 16, 32), np.float64), warp(random)
     with limited(ROUTES["sorted"]["limits"]):
         options = {"wrt": "x", "coords": "pixel", "deterministic": True}
-        dx, _ = anywhere.grid_sample_backward(dy, (2, 2, *PIXELS), grid, **options)
+        dx, _ = kernels.grid_sample_backward(dy, (2, 2, *PIXELS), grid, **options)
     assert_close(dx / scale, exact(dy, grid) / scale, 1e-15)
 
 
-def test_deterministic_dx_does_not_depend_on_the_layout(anywhere):
+def test_deterministic_dx_does_not_depend_on_the_layout(kernels):
     random = np.random.default_rng(0)
     dy, grid = values(random, (2, 8, 16, 32)), warp(random)
     options = {"wrt": "x", "coords": "pixel", "deterministic": True}
     with limited(ROUTES["sorted"]["limits"]):
         planar, packed = (
-            anywhere.grid_sample_backward(view, (2, 8, *PIXELS), grid, **options)[0]
+            kernels.grid_sample_backward(view, (2, 8, *PIXELS), grid, **options)[0]
             for view in (dy, innermost(dy))
         )
     assert_close(planar, packed, 0)
 
 
 @pytest.mark.parametrize("points", [(16, 32), (3, 5)])
-def test_every_forward_kernel_gives_the_same_bits(anywhere, points):
+def test_every_forward_kernel_gives_the_same_bits(kernels, points):
     random = np.random.default_rng(0)
     x, grid = values(random, (2, 8, *PIXELS)), values(random, (2, *points, 2))
-    want = anywhere.grid_sample(innermost(x), grid)
-    assert_close(anywhere.grid_sample(x, grid), want, 0)
-    assert_close(anywhere.grid_sample(innermost(x), grid, out=np.empty(want.shape, "f")), want, 0)
+    want = kernels.grid_sample(innermost(x), grid)
+    assert_close(want, ops.grid_sample(innermost(x), grid))
+    assert_close(kernels.grid_sample(x, grid), want, 0)
+    assert_close(kernels.grid_sample(innermost(x), grid, out=np.empty(want.shape, "f")), want, 0)
 
 
 @pytest.mark.parametrize(
     ("dtype", "padding", "channels"),
     [(np.float16, "zeros", 23), (bfloat16, ("zeros", "reflection"), 9), (np.int16, "border", 10)],
 )
-def test_staging_keeps_the_bits(anywhere, dtype, padding, channels):
+def test_staging_keeps_the_bits(kernels, dtype, padding, channels):
     random = np.random.default_rng(0)
     x = values(random, (3, channels, 70, 104), dtype)[:, :, ::-1, 8:]
     theta = np.float32(
@@ -142,9 +176,9 @@ def test_staging_keeps_the_bits(anywhere, dtype, padding, channels):
     options = {"padding_mode": padding, "fill": 3 if "zeros" in padding else 0}
     with limited(STAGED):
         (kernel,) = kernels_of(lambda: ops.grid_sample(x, grid, **options))
-        staged = anywhere.grid_sample(x, grid, **options)
+        staged = kernels.grid_sample(x, grid, **options)
     assert kernel.file == "sampling/sample_staged.cu"
-    assert_close(staged, anywhere.grid_sample(x, grid, **options), 0)
+    assert_close(staged, kernels.grid_sample(x, grid, **options), 0)
 
 
 # x, points, type, channels last, and the route without determinism.
@@ -166,13 +200,13 @@ def test_routes_and_their_memory(shape, points, dtype, last, route):
     order, dtype = channels_last_order(len(shape)) if last else None, np.dtype(dtype)
     x, y = (Layout.dense((*shape[:2], *size), dtype, order) for size in (shape[2:], points))
     grid = Layout.dense((shape[0], *points, len(points)), np.dtype(np.float32))
-    options = (None, "linear", "zeros", False, "normalized", "xy", 0, False)
-    forward = problems.forward("grid", x, grid, None, *options, False)
-    plain, repeatable = (problems.backward("grid", y, x, grid, *options, d) for d in (False, True))
-    assert sampling_routes.route(plain) == route
-    assert sum(sampling.plan(forward).scratch) <= x.nbytes
-    assert sum(sampling.plan(plain).scratch) <= 4 * x.size + x.nbytes
-    assert sum(sampling.plan(repeatable).scratch) <= 4 * x.size + x.nbytes + 24 * y.size // shape[1]
+    plain, repeatable = (
+        problem(SAMPLE_BACKWARD, y, x, grid, deterministic=d) for d in (False, True)
+    )
+    assert routes.route(plain) == route
+    assert scratch(problem(SAMPLE, x, grid)) <= x.nbytes
+    assert scratch(plain) <= 4 * x.size + x.nbytes
+    assert scratch(repeatable) <= 4 * x.size + x.nbytes + 24 * y.size // shape[1]
 
 
 @pytest.mark.gpu
@@ -202,12 +236,10 @@ def test_the_memory_that_a_call_takes_from_its_allocator(cupy, shape, points, dt
 
 def test_a_sort_of_float64_positions_is_not_chosen_where_it_would_not_fit():
     x, y = (Layout.dense((16, 8, n, n), np.dtype("f4"), channels_last_order(4)) for n in (256, 384))
-    options = (None, "linear", "zeros", False, "normalized", "xy", 0, False, False)
     for dtype, route in (("f4", Route.GATHER), ("f8", Route.ATOMICS)):
         grid = Layout.dense((16, 384, 384, 2), np.dtype(dtype))
-        problem = problems.backward("grid", y, x, grid, *options)
-        assert sampling_routes.route(problem) == route
-        assert sum(sampling.plan(problem).scratch) <= 2 * x.nbytes
+        backward = problem(SAMPLE_BACKWARD, y, x, grid)
+        assert routes.route(backward) == route and scratch(backward) <= 2 * x.nbytes
 
 
 def contended_digests(cupy, runs):

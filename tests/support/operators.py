@@ -83,7 +83,7 @@ add(
     ops.spatial_transformer,
     with_(image(3), theta),
     image(3),
-    "in turns",
+    "serial",
     deterministic=True,
     **NATIVE,
 )

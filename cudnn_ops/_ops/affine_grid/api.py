@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from ..._arrays import Operator, call
+from ..._arrays import call
 from ..._core.checks import as_shape
 from ..._core.layout import Array
+from ..._core.operator import Argument, Operator
 from . import cudnn, reference
 from . import kernels as native
 from . import problem as problems
 
+THETA = Argument("theta", may_be_on_host=True)
 _BACKENDS = {"native": native.plan, "cudnn": cudnn.plan}
-FORWARD = Operator("affine_grid", ("theta",), problems.forward, reference.forward, _BACKENDS)
-BACKWARD = Operator(
-    "affine_grid_backward", ("dy", "theta"), problems.backward, reference.backward, _BACKENDS
-)
+FORWARD = Operator("affine_grid", (THETA,), problems.forward, reference.forward, _BACKENDS)
+BACKWARD = FORWARD.backward(problems.backward, reference.backward)
 
 
 def affine_grid(

@@ -1,5 +1,6 @@
 """Plans affine_grid and its gradient on cuDNN's grid generator."""
 
+from ..._core.device import Device
 from ..._core.layout import Layout
 from ..._core.program import Buffer, Program
 from ..._cudnn.descriptors import SpatialTransformerDescriptor
@@ -9,7 +10,7 @@ from . import cudnn_limits as limits
 from .problem import AffineGrid
 
 
-def plan(problem: AffineGrid) -> Program | str:
+def plan(problem: AffineGrid, device: Device) -> Program | str:
     theta, grid = problem.theta, problem.grid
     reason = (
         limits.common_reason(len(problem.size), problem.align_corners, theta.layout.dtype)
@@ -20,7 +21,7 @@ def plan(problem: AffineGrid) -> Program | str:
         reason = reason or limits.NOT_DETERMINISTIC
     if reason:
         return reason
-    program = Program(problem.operands)
+    program = Program(device)
     if grid.layout.size == 0:
         return program.zero([theta] if problem.backward else [])
     (add_backward if problem.backward else add_forward)(program, theta, grid)

@@ -3,18 +3,19 @@
 import numpy as np
 
 from ..._core.coordinates import centre
-from ..._core.program import Buffer, Kernel, Launch, Program
+from ..._core.device import Device
+from ..._core.program import Buffer, Launch, Program
 from ..._planning.copy import aligned, written_aligned
-from ..._planning.launches import index_type, launch, template
+from ..._planning.launches import index_type, kernel, template
+from ..._planning.matrices import matrix_params, partial_sums
 from ..._planning.tiling import Tiling, grid_strides, tile
-from ..sampling.kernels.coordinates import matrix_words, partial_sums
 from .problem import AffineGrid
 
 POINTS = 8  # per thread
 
 
-def plan(problem: AffineGrid) -> Program:
-    program = Program(problem.operands)
+def plan(problem: AffineGrid, device: Device) -> Program:
+    program = Program(device)
     theta, grid = problem.theta, problem.grid
     if grid.layout.size == 0:
         return program.zero([theta] if problem.backward else [])
@@ -43,14 +44,7 @@ def _launch(
     matrix = template("Matrix", rank, theta.layout.dtype.name, position.name, index, False)
     name = "affine_grid_backward" if problem.backward else "affine_grid_forward"
     scaling = ([1] * rank * (rank + 1), list(map(centre, problem.size)), [0] * rank)
-    return launch(
-        Kernel("affine_grid/affine_grid.cu", template(name, matrix, POINTS)),
-        tiling.blocks,
-        tiling.block,
-        (theta, grid, sums),
-        tiling.words(),
-        matrix_words(theta.layout, _components(problem), position, *scaling),
-        tiling.blocks,
-        grid_strides(grid.layout),
-        np.array(problem.half_extents, position),
-    )
+    matrices = matrix_params(theta.layout, _components(problem), position, *scaling)
+    of_grid = tiling.blocks, grid_strides(grid.layout), np.array(problem.half_extents, position)
+    own = kernel("affine_grid/affine_grid.cu", matrix, POINTS, name=name)
+    return tiling.launch(own, (theta, grid, sums), matrices, of_grid)

@@ -4,38 +4,25 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
-from ..._arrays import Operator, call
+from ..._arrays import call
 from ..._core.checks import integers
+from ..._core.images import IMAGE, image_order
 from ..._core.layout import Array
-from ..._core.program import Program
-from . import cudnn, reference
+from ..._core.operator import Argument, Operator
+from . import cudnn, kernels, reference
 from . import problem as problems
-from .kernels import dense, depthwise
 
 PerAxis = int | Sequence[int]
 Padding = int | str | Sequence[int | Sequence[int]]
 Gradients = tuple[Array | None, Array | None, Array | None]
 
 
-def _native(problem: problems.Convolution) -> Program | str:
-    return depthwise.plan(problem) if problem.is_depthwise else dense.plan(problem)
-
-
-def _order(problem: problems.Convolution) -> tuple[str, ...]:
-    is_preferred = depthwise.is_preferred if problem.is_depthwise else dense.is_preferred
-    return ("native", "cudnn") if is_preferred(problem) else ("cudnn", "native")
-
-
 def _operators(name: str, transposed: bool) -> tuple[Operator, Operator]:
-    rest = (reference.compute, {"native": _native, "cudnn": cudnn.plan}, _order)
-    forward, backward = (
-        partial(problems.forward, transposed),
-        partial(problems.backward, transposed),
-    )
-    return (
-        Operator(name, ("x", "w", "bias"), forward, *rest),
-        Operator(f"{name}_backward", ("dy", "x", "w", "bias"), backward, *rest),
-    )
+    arrays = (IMAGE, Argument("w", gradient_order=image_order), Argument("bias", may_be_none=True))
+    describe = partial(problems.forward, transposed)
+    backends = {"native": kernels.plan, "cudnn": cudnn.plan}
+    forward = Operator(name, arrays, describe, reference.compute, backends, kernels.backend_order)
+    return forward, forward.backward(partial(problems.backward, transposed), reference.compute)
 
 
 TRANSPOSE, TRANSPOSE_BACKWARD = _operators("conv_transpose", True)
@@ -96,13 +83,8 @@ def conv_transpose(
     [[[1.0, 1.0, 3.0, 2.0, 2.0]]]
     """
     geometry = _geometry(stride, padding, output_padding, output_size, dilation, groups)
-    return call(
-        TRANSPOSE,
-        backend,
-        (x, w, bias),
-        out,
-        (*geometry, allow_tf32, channels_last, deterministic),
-    )
+    options = (*geometry, allow_tf32, channels_last, deterministic)
+    return call(TRANSPOSE, backend, (x, w, bias), out, options)
 
 
 def conv_transpose_backward(
@@ -167,9 +149,8 @@ def conv(
     [[[1.0, 2.0]]]
     """
     geometry = _geometry(stride, padding, 0, None, dilation, groups)
-    return call(
-        _CONV, backend, (x, w, bias), out, (*geometry, allow_tf32, channels_last, deterministic)
-    )
+    options = (*geometry, allow_tf32, channels_last, deterministic)
+    return call(_CONV, backend, (x, w, bias), out, options)
 
 
 def conv_backward(

@@ -2,29 +2,22 @@
 
 from collections.abc import Hashable, Sequence
 
+from ..._core.device import Device
 from ..._core.layout import Layout, Shape, channels_last_order
 from ..._core.program import Buffer, Program
-from ..._cudnn import graph
 from ..._cudnn.engines import Execution, Refusals
 from ..._cudnn.handles import handle
 from ..._cudnn.library import library
 from ..._planning.channels import add_bias
 from ..._planning.copy import copy_box
-from ..._runtime import stack as _stack
 from ...errors import CudnnError
-from . import errata
-from . import tasks as convolution
+from . import cudnn_graph, errata, tasks
 from .geometry import UNIT_AXIS, Axis
 from .problem import Convolution, Task
 
 # Engines that round inputs or sums, or whose transforms lose digits and spread NaN over the image.
-INEXACT = {
-    "DOWN_CONVERT_INPUTS",
-    "REDUCED_PRECISION_REDUCTION",
-    "FFT",
-    "WINOGRAD_TILE_6x6",
-    "WINOGRAD_TILE_13x13",
-}
+INEXACT = {"DOWN_CONVERT_INPUTS", "REDUCED_PRECISION_REDUCTION"}
+INEXACT |= {"FFT", "WINOGRAD_TILE_6x6", "WINOGRAD_TILE_13x13"}
 
 # A layer that has shown this many sizes will show more, so its further ones are not timed.
 TIMED_SIZES = 4
@@ -36,9 +29,9 @@ class _NoEngine(Exception):
     pass
 
 
-def plan(problem: Convolution) -> Program | str:
+def plan(problem: Convolution, device: Device) -> Program | str:
     try:
-        return convolution.plan(problem, _add_task)
+        return tasks.plan(problem, device, _add_task)
     except _NoEngine as reason:
         return str(reason)
 
@@ -56,10 +49,10 @@ def evenly_padded(axis: Axis) -> Axis:
 
 
 def _add_task(program: Program, problem: Convolution, task: Task) -> None:
-    order = convolution.image_order(task.coarse, task.fine)
+    order = tasks.image_order(task.coarse, task.fine)
     axes = tuple(map(evenly_padded, problem.axes))
     orders = {"coarse": order, "fine": order, "weight": order}
-    with convolution.packed(program, task, orders, aligned=True) as task:
+    with tasks.packed(program, task, orders, aligned=True) as task:
         if axes == problem.axes:
             _add_execution(program, problem, axes, task, order)
         else:
@@ -99,21 +92,14 @@ def _add_execution(
     shapes = [buffer.layout.shape for buffer in buffers]
     if len(axes) == 1:  # cuDNN has no 1-D engines
         axes, shapes = (UNIT_AXIS, *axes), [(*shape[:2], 1, shape[2]) for shape in shapes]
-    layouts = [
-        Layout.dense(shape, problem.dtype, order and channels_last_order(len(shape)))
-        for shape in shapes
-    ]
-    refused = _refusals(problem, task.kind)
-    layer = (
-        task.kind,
-        layouts[-1],
-        problem.groups,
-        problem.allow_tf32,
-        *(axis[2:5] for axis in axes),
-    )
+    order = order and channels_last_order(len(axes) + 2)
+    layouts = [Layout.dense(shape, problem.dtype, order) for shape in shapes]
+    refused = _refusals(problem, task.kind, program.device)
+    taps = [(axis.kernel, axis.stride, axis.dilation) for axis in axes]
+    layer = (task.kind, layouts[-1], problem.groups, problem.allow_tf32, *taps)
     timed = not problem.deterministic and _is_among_first_sizes(layer, tuple(shapes))
     try:
-        operation = graph.convolution(task.kind, axes, layouts, handle())
+        operation = cudnn_graph.convolution(task.kind, axes, layouts, handle())
         step = Execution(operation, refused, [buffer.slot for buffer in buffers], timed)
     except CudnnError as error:
         if error.status // 1000 != 3:  # the "not supported" statuses
@@ -124,13 +110,13 @@ def _add_execution(
     program.steps.append(step)
 
 
-def _refusals(problem: Convolution, kind: str) -> Refusals:
+def _refusals(problem: Convolution, kind: str, device: Device) -> Refusals:
     notes = set(INEXACT)
     if problem.dtype.name == "float32" and not problem.allow_tf32:
         notes.add("TENSOR_CORE")
     if problem.deterministic:
         notes.add("NONDETERMINISTIC")
-    stack = errata.Stack(library().version, library().cublas_version, _stack.capability())
+    stack = errata.Stack(library().version, library().cublas_version, device.capability)
     return Refusals(notes, errata.barred_engines(kind, stack, problem.deterministic))
 
 

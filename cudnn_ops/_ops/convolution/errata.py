@@ -12,7 +12,7 @@ class Stack(NamedTuple):
 
 
 class Erratum(NamedTuple):
-    tasks: tuple[str, ...]  # keys of graph.OPERATIONS
+    tasks: tuple[str, ...]  # keys of cudnn_graph.OPERATIONS
     engine: int  # its CUDNN_ATTR_ENGINE_GLOBAL_INDEX
     cudnn: range = range(NO_END)
     capability: int | None = None  # None is every GPU

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from ..._core.checks import per_axis
 from ..._core.layout import Shape
 
-NAMED_PADDINGS = ("valid", "same", "same_lower")
+SAME_PADDINGS = ("same", "same_lower")
+NAMED_PADDINGS = ("valid", *SAME_PADDINGS)
 
 
 class Axis(NamedTuple):
@@ -39,18 +40,13 @@ def _pairs(padding: Any, rank: int) -> list[Shape]:
         return [(0, 0)] * rank
     items = padding if isinstance(padding, tuple) else (padding,) * rank
     pairs = [item if isinstance(item, tuple) else (item, item) for item in items]
-    if len(pairs) != rank or not all(
-        len(p) == 2 and all(isinstance(n, int) for n in p) for p in pairs
-    ):
+    are_pairs = all(len(p) == 2 and all(isinstance(n, int) for n in p) for p in pairs)
+    if len(pairs) != rank or not are_pairs:
         raise ValueError(
             f"padding must be an integer, an integer or a (low, high) pair for each of {rank} "
             f"axes, or one of {', '.join(map(repr, NAMED_PADDINGS))}; got {padding!r}"
         )
     return [per_axis("padding", pair, 2, 0) for pair in pairs]
-
-
-def _is_same(padding: Any) -> bool:
-    return padding in NAMED_PADDINGS[1:]
 
 
 def _centred(axis: Axis, padding: str) -> Axis:
@@ -60,21 +56,19 @@ def _centred(axis: Axis, padding: str) -> Axis:
 
 def _unpadded(kernel: Shape, stride: Any, dilation: Any) -> list[Axis]:
     rank = len(kernel)
-    steps = zip(
-        kernel,
+    strides, dilations = (
         per_axis("stride", stride, rank, 1),
         per_axis("dilation", dilation, rank, 1),
-        strict=True,
     )
+    steps = zip(kernel, strides, dilations, strict=True)
     return [Axis(0, 0, *step) for step in steps]
 
 
 def conv_axes(size: Shape, kernel: Shape, stride: Any, padding: Any, dilation: Any) -> list[Axis]:
     axes = []
-    for axis, fine, (low, high) in zip(
-        _unpadded(kernel, stride, dilation), size, _pairs(padding, len(size)), strict=True
-    ):
-        if _is_same(padding):
+    unpadded, pairs = _unpadded(kernel, stride, dilation), _pairs(padding, len(size))
+    for axis, fine, (low, high) in zip(unpadded, size, pairs, strict=True):
+        if padding in SAME_PADDINGS:
             axes.append(_centred(axis._replace(coarse=-(-fine // axis.stride), fine=fine), padding))
             continue
         coarse = (fine + low + high - axis.span) // axis.stride + 1
@@ -98,14 +92,13 @@ def transposed_axes(
 ) -> list[Axis]:
     rank = len(size)
     extras, pairs = per_axis("output_padding", output_padding, rank, 0), _pairs(padding, rank)
-    axes = [
-        a._replace(coarse=n) for a, n in zip(_unpadded(kernel, stride, dilation), size, strict=True)
-    ]
+    unpadded = _unpadded(kernel, stride, dilation)
+    axes = [axis._replace(coarse=n) for axis, n in zip(unpadded, size, strict=True)]
     if output_size is not None and any(extras):
         raise ValueError(
             f"output_padding must be 0 when output_size is given, got {output_padding}"
         )
-    if _is_same(padding):
+    if padding in SAME_PADDINGS:
         if output_size is not None or any(extras):
             name = "output_padding" if any(extras) else "output_size"
             raise ValueError(

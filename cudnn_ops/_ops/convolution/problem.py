@@ -1,13 +1,13 @@
 """conv_transpose, conv and their gradients: each is a few tasks on one geometry."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from ..._core import checks
-from ..._core.images import ImageAxes
-from ..._core.layout import DType, Layout, Shape, channels_last_order, has_channels_innermost
-from ..._core.program import Buffer
-from .geometry import Axis, conv_axes, transposed_axes
+from ..._core.images import ImageAxes, image_order
+from ..._core.layout import DType, Layout, Shape
+from ..._core.program import Buffer, Slots
+from .geometry import SAME_PADDINGS, Axis, conv_axes, transposed_axes
 
 Kind = Literal["expand", "contract", "correlate"]
 
@@ -63,7 +63,6 @@ class Convolution:
     allow_tf32: bool
     channels_last: bool
     deterministic: bool
-    operands: int
     results: tuple[Layout | None, ...]  # with the caller's axes
     tasks: tuple[Task, ...]
     bias_gradient: tuple[Buffer, Buffer] | None = None  # dy and dbias
@@ -74,19 +73,25 @@ class Convolution:
 
 
 def forward(
-    transposed: bool, x: Layout, w: Layout, bias: Layout | None, out: Layout | None, *given: Any
+    transposed: bool,
+    slots: Slots,
+    x: Layout,
+    w: Layout,
+    bias: Layout | None,
+    out: Layout | None,
+    *given: Any,
 ) -> Convolution:
     problem, image, y = _describe(transposed, x, w, bias, Options(*given))
     axes = ImageAxes(problem.channels_last)
     y = axes.target(y, out)
-    task = _apply(transposed, Buffer(0, image), Buffer(3, y), Buffer(1, w))
-    return replace(
-        problem, results=(axes.outward(y),), tasks=(task._replace(bias=bias and Buffer(2, bias)),)
-    )
+    buffers = Buffer(slots["x"], image), Buffer(slots["y"], y), Buffer(slots["w"], w)
+    task = _apply(transposed, *buffers)._replace(bias=bias and Buffer(slots["bias"], bias))
+    return replace(problem, results=(axes.outward(y),), tasks=(task,))
 
 
 def backward(
     transposed: bool,
+    slots: Slots,
     dy: Layout,
     x: checks.Operand,
     w: checks.Operand,
@@ -94,9 +99,8 @@ def backward(
     *given: Any,
 ) -> Convolution:
     options = Options(*given)
-    wanted = checks.wanted_gradients(
-        options.wrt, ("x", "w") if bias is None else ("x", "w", "bias")
-    )
+    names = ("x", "w") if bias is None else ("x", "w", "bias")
+    wanted = checks.wanted_gradients(options.wrt, names)
     checks.require_float("dy", dy)
     if "x" in wanted:
         checks.require_values("w", w, "for the gradient of x")
@@ -107,26 +111,41 @@ def backward(
     bias = None if bias is None else checks.stand_in("bias", bias, x_layout.dtype)
     problem, image, y = _describe(transposed, x_layout, w_layout, bias, options)
     axes = ImageAxes(problem.channels_last)
-    upstream, dx = Buffer(0, axes.matched("dy", dy, y)), axes.gradient(x, dy)
+    upstream, dx = Buffer(slots["dy"], axes.matched("dy", dy, y)), axes.gradient(x, dy)
 
-    w_order = channels_last_order(w_layout.ndim) if has_channels_innermost(w_layout) else None
-    dw = Layout.dense(w_layout.shape, dy.dtype, w_order)
+    dw = Layout.dense(w_layout.shape, dy.dtype, image_order(w_layout))
     dbias = Layout.dense(y.shape[1:2], dy.dtype)
     tasks = []
     if "x" in wanted:
-        tasks.append(_apply(not transposed, upstream, Buffer(4, dx), Buffer(2, w_layout)))
+        buffers = upstream, Buffer(slots["dx"], dx), Buffer(slots["w"], w_layout)
+        tasks.append(_apply(not transposed, *buffers))
     if "w" in wanted:
-        tasks.append(
-            _apply(transposed, Buffer(1, image), upstream, Buffer(5, dw))._replace(kind="correlate")
-        )
+        buffers = Buffer(slots["x"], image), upstream, Buffer(slots["dw"], dw)
+        tasks.append(_apply(transposed, *buffers)._replace(kind="correlate"))
     results = {"x": axes.outward(dx), "w": dw, "bias": dbias}
     return replace(
         problem,
-        operands=7,
         results=tuple(layout if name in wanted else None for name, layout in results.items()),
         tasks=tuple(tasks),
-        bias_gradient=(upstream, Buffer(6, dbias)) if "bias" in wanted else None,
+        bias_gradient=(upstream, Buffer(slots["dbias"], dbias)) if "bias" in wanted else None,
     )
+
+
+def transposed_shape(x: Shape, w: Shape, options: Options) -> Shape:
+    """For a valid call, channels first, with each option given per axis. Sizes may be symbolic."""
+
+    def size(a: int) -> int:
+        if options.output_size is not None:
+            return cast(int, options.output_size[a])
+        if options.padding in SAME_PADDINGS:
+            return cast(int, x[2 + a] * options.stride[a])
+        uncropped = Axis(x[2 + a], 0, w[2 + a], options.stride[a], options.dilation[a]).high
+        crop = 0 if isinstance(options.padding, str) else sum(options.padding[a])
+        cropped = uncropped + options.output_padding[a] - crop
+        # Only an empty axis can come out negative. A symbolic size is left as simple as it is.
+        return max(cropped, 0) if isinstance(cropped, int) else cropped
+
+    return (x[0], w[1] * options.groups, *map(size, range(len(x) - 2)))
 
 
 def _apply(transposed: bool, source: Buffer, target: Buffer, weight: Buffer) -> Task:
@@ -157,11 +176,8 @@ def _describe(
         geometry = transposed_axes(*common, options.output_padding, options.output_size)
     else:
         geometry = conv_axes(*common)
-    shape = (
-        image.shape[0],
-        channels,
-        *(axis.fine if transposed else axis.coarse for axis in geometry),
-    )
+    size = (axis.fine if transposed else axis.coarse for axis in geometry)
+    shape = (image.shape[0], channels, *size)
     checks.addressable("stride, dilation or padding", shape, x.dtype)
     problem = Convolution(
         axes=tuple(geometry),
@@ -171,7 +187,6 @@ def _describe(
         allow_tf32=checks.flag("allow_tf32", options.allow_tf32),
         channels_last=axes.channels_last,
         deterministic=checks.flag("deterministic", options.deterministic),
-        operands=4,
         results=(),
         tasks=(),
     )
@@ -183,11 +198,8 @@ def _output_channels(transposed: bool, x: Shape, w: Shape, groups: Any) -> int:
         raise ValueError(
             f"groups must be a positive divisor of x's {x[1]} channels, got {groups!r}"
         )
-    form = (
-        f"({x[1]}, C_out / groups, *kernel)"
-        if transposed
-        else f"(C_out, {x[1] // groups}, *kernel)"
-    )
+    channels = f"{x[1]}, C_out / groups" if transposed else f"C_out, {x[1] // groups}"
+    form = f"({channels}, *kernel)"
     if len(w) != len(x) or 0 in w[2:] or x[1] != (w[0] if transposed else w[1] * groups):
         raise ValueError(
             f"w must have shape {form}, with {len(x) - 2} kernel sizes of 1 or more; got {w}"

@@ -18,11 +18,8 @@ Window = tuple[slice, ...]
 
 def compute(problem: Convolution, *arrays: Array) -> None:
     def image(buffer: Buffer) -> Array:
-        return (
-            np.moveaxis(arrays[buffer.slot], -1, 1)
-            if problem.channels_last
-            else arrays[buffer.slot]
-        )
+        array = arrays[buffer.slot]
+        return np.moveaxis(array, -1, 1) if problem.channels_last else array
 
     for task in problem.tasks:
         bias = task.bias and arrays[task.bias.slot].astype(np.float64)
@@ -56,24 +53,22 @@ def _run(
         for tap, at_coarse, at_fine in taps:
             matrix = weights[(..., *tap)].swapaxes(1, 2) if expands else weights[(..., *tap)]
             values = _matrices(problem, source[at_coarse if expands else at_fine])
-            product = (
-                matrix * values if matrix.shape[-1] == 1 else np.ascontiguousarray(matrix) @ values
-            )
+            is_scalar = matrix.shape[-1] == 1
+            product = matrix * values if is_scalar else np.ascontiguousarray(matrix) @ values
             window = sums[at_fine if expands else at_coarse]
             window += product.reshape(window.shape)
         target[...] = sums
 
 
 def _matrices(problem: Convolution, images: Array) -> Array:
-    """(N, groups, channels per group, sites)."""
+    """(N, groups, channels per group, pixels)."""
     batch, channels = images.shape[:2]
-    return images.astype(np.float64, order="C").reshape(
-        batch, problem.groups, channels // problem.groups, -1
-    )
+    shape = (batch, problem.groups, channels // problem.groups, -1)
+    return images.astype(np.float64, order="C").reshape(shape)
 
 
 def _taps(axes: tuple[Axis, ...]) -> Iterator[tuple[tuple[int, ...], Window, Window]]:
-    """Each tap that joins any sites, with its coarse and its fine sites."""
+    """Each tap that joins any pixels, with its coarse and its fine pixels."""
     whole = (slice(None),) * 2
     for choice in itertools.product(*map(_axis_taps, axes)):
         tap, coarse, fine = zip(*choice, strict=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
+from ..._core.device import Device
 from ..._core.layout import (
     MAX_ALIGNMENT,
     Layout,
@@ -17,15 +18,16 @@ from .geometry import UNIT_AXIS, Axis
 from .problem import Convolution, Task
 
 
-def plan(problem: Convolution, add_task: Callable[[Program, Convolution, Task], None]) -> Program:
+def plan(
+    problem: Convolution, device: Device, add_task: Callable[[Program, Convolution, Task], None]
+) -> Program:
     """`add_task` gets the tasks that have a product to compute, with a dense bias."""
-    program = Program(problem.operands)
+    program = Program(device)
     for task in problem.tasks:
         if task.target.layout.size == 0:
             continue
-        task = task._replace(
-            bias=task.bias and read_as(program, task.bias, _dense(task.bias, None))
-        )
+        if task.bias:
+            task = task._replace(bias=read_as(program, task.bias, _dense(task.bias, None)))
         if not task.is_empty:
             add_task(program, problem, task)
             continue
@@ -69,9 +71,7 @@ def _has_both_orders(image: Layout) -> bool:
 def _dense(buffer: Buffer, order: Shape | None, aligned: bool = False) -> Layout:
     """Alignment sets the width of a pack, and with it the order of a sum."""
     alignment = MAX_ALIGNMENT if aligned else 1
-    return Layout.dense(buffer.layout.shape, buffer.layout.dtype, order)._replace(
-        alignment=alignment
-    )
+    return buffer.layout.packed(order)._replace(alignment=alignment)
 
 
 @contextmanager

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ..._arrays import Operator, call
+from ..._arrays import call
 from ..._core.checks import integers
+from ..._core.images import IMAGE
 from ..._core.layout import Array
+from ..._core.operator import Operator
 from . import kernels as native
 from . import problem as problems
 from . import reference
@@ -15,11 +17,9 @@ from .rules import exact_rules, fractions
 
 def operators(name: str, rules: problems.Rules) -> tuple[Operator, Operator]:
     """A resize and its gradient. Their options are channels_last, deterministic and the rules'."""
-    rest = (reference.compute, {"native": native.plan})
-    return (
-        Operator(name, ("x",), partial(problems.forward, rules), *rest),
-        Operator(f"{name}_backward", ("dy", "x"), partial(problems.backward, rules), *rest),
-    )
+    describe, backends = partial(problems.forward, rules), {"native": native.plan}
+    forward = Operator(name, (IMAGE,), describe, reference.compute, backends)
+    return forward, forward.backward(partial(problems.backward, rules), reference.compute)
 
 
 _FORWARD, _BACKWARD = operators("resize_nearest", exact_rules)
@@ -61,9 +61,8 @@ def resize_nearest(
     >>> resize_nearest(np.array([[[1, 2, 3]]]), scale=1.5).tolist()
     [[[1, 1, 2, 3]]]
     """
-    return call(
-        _FORWARD, backend, (x,), out, _options(channels_last, deterministic, size, scale, rule)
-    )
+    options = _options(channels_last, deterministic, size, scale, rule)
+    return call(_FORWARD, backend, (x,), out, options)
 
 
 def resize_nearest_backward(
@@ -85,10 +84,5 @@ def resize_nearest_backward(
     >>> resize_nearest_backward(np.ones((1, 1, 4)), (1, 1, 3), scale=1.5).tolist()
     [[[2.0, 1.0, 1.0]]]
     """
-    return call(
-        _BACKWARD,
-        backend,
-        (dy, x),
-        None,
-        _options(channels_last, deterministic, size, scale, rule),
-    )
+    options = _options(channels_last, deterministic, size, scale, rule)
+    return call(_BACKWARD, backend, (dy, x), None, options)

@@ -1,7 +1,7 @@
 """Nearest resize and its gradient, for any rule that maps indices axis by axis."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from ..._core import checks
 from ..._core.images import ImageAxes, require_pixels
 from ..._core.layout import Array, Layout, Shape
-from ..._core.program import Buffer
+from ..._core.program import Buffer, Slots
 from .rules import AxisRule
 
 MAX_ELEMENTS = 2**40  # more than any memory holds
@@ -40,34 +40,34 @@ class Resize:
         return np.searchsorted(self.sources(axis), np.arange(self.x.layout.shape[2 + axis] + 1))
 
 
-def forward(
-    rules: Rules,
-    x: Layout,
-    out: Layout | None,
-    channels_last: Any,
-    deterministic: Any,
-    *options: Any,
-) -> Resize:
+def forward(rules: Rules, slots: Slots, x: Layout, out: Layout | None, *options: Any) -> Resize:
+    axes, per_axis, fresh = _describe(rules, x, *options)
+    y = axes.target(fresh, out)
+    buffers = Buffer(slots["x"], axes.inward(x)), Buffer(slots["y"], y)
+    return Resize(*buffers, per_axis, axes.channels_last, False, (axes.outward(y),))
+
+
+def backward(rules: Rules, slots: Slots, dy: Layout, x: checks.Operand, *options: Any) -> Resize:
+    checks.require_float("dy", dy)
+    axes, per_axis, y = _describe(rules, checks.stand_in("x", x, dy.dtype), *options)
+    upstream, dx = Buffer(slots["dy"], axes.matched("dy", dy, y)), axes.gradient(x, dy)
+    buffers = Buffer(slots["dx"], dx), upstream
+    return Resize(*buffers, per_axis, axes.channels_last, True, (axes.outward(dx),))
+
+
+def _describe(
+    rules: Rules, x: Layout, channels_last: Any, deterministic: Any, *options: Any
+) -> tuple[ImageAxes, list[AxisRule], Layout]:
+    """The last is a fresh y, as (N, C, *spatial)."""
     axes = ImageAxes(checks.flag("channels_last", channels_last))
     checks.flag("deterministic", deterministic)
     axes.require_spatial_axes(x)
     checks.require_plain_bytes("x", x)
     image = axes.inward(x)
     per_axis = rules(image.shape[2:], *options)
-    shape = _output_shape(image.shape, per_axis)
-    y = axes.target(axes.result(shape, x.dtype, like=image), out)
+    y = axes.result(_output_shape(image.shape, per_axis), x.dtype, like=image)
     require_pixels(x, y)
-    return Resize(
-        Buffer(0, image), Buffer(1, y), per_axis, axes.channels_last, False, (axes.outward(y),)
-    )
-
-
-def backward(rules: Rules, dy: Layout, x: checks.Operand, *options: Any) -> Resize:
-    checks.require_float("dy", dy)
-    problem = forward(rules, checks.stand_in("x", x, dy.dtype), None, *options)
-    axes = ImageAxes(problem.channels_last)
-    upstream, dx = Buffer(0, axes.matched("dy", dy, problem.y.layout)), axes.gradient(x, dy)
-    return replace(problem, x=Buffer(2, dx), y=upstream, backward=True, results=(axes.outward(dx),))
+    return axes, per_axis, y
 
 
 def _output_shape(x: Shape, rules: list[AxisRule]) -> Shape:

@@ -101,9 +101,8 @@ def _simplest(number: Any) -> Fraction:
     if exact.denominator == 1:
         return exact
     below, above = (np.nextafter(own, type(own)(end)) for end in (0, np.inf))
-    return _simplest_between(
-        *((exact + Fraction(*n.as_integer_ratio())) / 2 for n in (below, above))
-    )
+    ends = ((exact + Fraction(*n.as_integer_ratio())) / 2 for n in (below, above))
+    return _simplest_between(*ends)
 
 
 def _simplest_between(low: Fraction, high: Fraction) -> Fraction:

@@ -2,28 +2,50 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
+from typing import Any
 
-from ..._arrays import Operator, call
+from ..._arrays import call
 from ..._core.checks import as_shape, exact_key
+from ..._core.images import IMAGE, image_order
 from ..._core.layout import Array
-from . import cudnn, reference
+from ..._core.operator import Argument, Operator
+from ..affine_grid.api import THETA
+from . import cudnn, reference, second_problem
 from . import kernels as native
 from . import problem as problems
+from .kernels import second as second_kernels
+from .reference import second as second_reference
 
 Gradients = tuple[Array | None, Array | None]
 
 
-def _operators(name: str, source: str) -> tuple[Operator, Operator]:
+def _operators(name: str, source: Argument) -> tuple[Operator, Operator]:
+    describe = partial(problems.forward, source.name)
     backends = {"native": native.plan, "cudnn": cudnn.plan}
-    forward, backward = partial(problems.forward, source), partial(problems.backward, source)
-    return (
-        Operator(name, ("x", source), forward, reference.forward, backends),
-        Operator(f"{name}_backward", ("dy", "x", source), backward, reference.backward, backends),
-    )
+    forward = Operator(name, (IMAGE, source), describe, reference.forward, backends)
+    return forward, forward.backward(partial(problems.backward, source.name), reference.backward)
 
 
-SAMPLE, SAMPLE_BACKWARD = _operators("grid_sample", "grid")
-TRANSFORM, TRANSFORM_BACKWARD = _operators("spatial_transformer", "theta")
+_GRID = Argument("grid", gradient_order=problems.grid_gradient_order)
+SAMPLE, SAMPLE_BACKWARD = _operators("grid_sample", _GRID)
+TRANSFORM, TRANSFORM_BACKWARD = _operators("spatial_transformer", THETA)
+
+# The second derivative, which only the frameworks' fronts use.
+_DIFFERENTIATED = (Argument("dy", gradient_order=image_order), IMAGE, _GRID)
+SECOND = Operator(
+    "grid_sample_second",
+    (*_DIFFERENTIATED, Argument("direction")),
+    second_problem.describe,
+    second_reference.compute,
+    {"native": second_kernels.plan},
+    gradients=_DIFFERENTIATED,
+)
+
+
+def _options(size: Any, fill: Any, others: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The fields of problems.Options, in a form that is safe as a cache key."""
+    held = fill if type(fill) is int else exact_key("fill", fill)
+    return (None if size is None else as_shape("size", size), held, *others)
 
 
 def grid_sample(
@@ -66,18 +88,8 @@ def grid_sample(
     >>> grid_sample(x, np.array([[[0.0, 0.0], [1.0, -1.0]]]), align_corners=True).tolist()
     [[[15.0, 10.0]]]
     """
-    held = fill if type(fill) is int else exact_key("fill", fill)
-    options = (
-        None,
-        mode,
-        padding_mode,
-        align_corners,
-        coords,
-        indexing,
-        held,
-        channels_last,
-        deterministic,
-    )
+    others = (mode, padding_mode, align_corners, coords, indexing, channels_last, deterministic)
+    options = _options(None, fill, others)
     return call(SAMPLE, backend, (x, grid), out, options)
 
 
@@ -109,19 +121,8 @@ def grid_sample_backward(
     >>> grid_sample_backward(dy, (1, 1, 2, 2), centre, wrt="x")[0].tolist()
     [[[[1.0, 1.0], [1.0, 1.0]]]]
     """
-    held = fill if type(fill) is int else exact_key("fill", fill)
-    options = (
-        None,
-        mode,
-        padding_mode,
-        align_corners,
-        coords,
-        indexing,
-        held,
-        channels_last,
-        deterministic,
-        wrt,
-    )
+    others = (mode, padding_mode, align_corners, coords, indexing, channels_last, deterministic)
+    options = _options(None, fill, (*others, wrt))
     gradients: Gradients = call(SAMPLE_BACKWARD, backend, (dy, x, grid), None, options)
     return gradients
 
@@ -159,19 +160,8 @@ def spatial_transformer(
     >>> spatial_transformer(np.array([[[[1.0, 2.0, 3.0]]]]), [[-1, 0, 0], [0, 1, 0]]).tolist()
     [[[[3.0, 2.0, 1.0]]]]
     """
-    shape = None if size is None else as_shape("size", size)
-    held = fill if type(fill) is int else exact_key("fill", fill)
-    options = (
-        shape,
-        mode,
-        padding_mode,
-        align_corners,
-        coords,
-        indexing,
-        held,
-        channels_last,
-        deterministic,
-    )
+    others = (mode, padding_mode, align_corners, coords, indexing, channels_last, deterministic)
+    options = _options(size, fill, others)
     return call(TRANSFORM, backend, (x, theta), out, options)
 
 
@@ -204,19 +194,7 @@ def spatial_transformer_backward(
     >>> spatial_transformer_backward(dy, x, np.eye(2, 3), (1, 1), wrt="theta")[1].tolist()
     [[0.0, 0.0, 10.0], [0.0, 0.0, 0.0]]
     """
-    shape = None if size is None else as_shape("size", size)
-    held = fill if type(fill) is int else exact_key("fill", fill)
-    options = (
-        shape,
-        mode,
-        padding_mode,
-        align_corners,
-        coords,
-        indexing,
-        held,
-        channels_last,
-        deterministic,
-        wrt,
-    )
+    others = (mode, padding_mode, align_corners, coords, indexing, channels_last, deterministic)
+    options = _options(size, fill, (*others, wrt))
     gradients: Gradients = call(TRANSFORM_BACKWARD, backend, (dy, x, theta), None, options)
     return gradients

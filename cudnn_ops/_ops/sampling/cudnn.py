@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from math import prod
 
+from ..._core.device import Device
 from ..._core.layout import Layout, channels_last_order, has_channels_innermost
 from ..._core.program import NULL, Buffer, Program
 from ..._cudnn.descriptors import SpatialTransformerDescriptor, TensorDescriptor
@@ -15,10 +16,10 @@ from .problem import Sampling
 MAX_BACKWARD_CHANNELS = 1024
 
 
-def plan(problem: Sampling) -> Program | str:
+def plan(problem: Sampling, device: Device) -> Program | str:
     if reason := _reason(problem):
         return reason
-    program = Program(problem.operands)
+    program = Program(device)
     if problem.y.layout.size == 0:
         return program.zero([problem.dx, problem.dsource])
     if problem.backward and not (problem.dx or problem.dsource):
@@ -104,8 +105,7 @@ class _Sampler:
         ):
             of_x = (self.one, self.x_descriptor, x, self.zero, self.x_descriptor, dx)
             of_grid = (self.one, self.y_descriptor, dy, grid, self.zero, dgrid)
-            program.steps.append(
-                Call("cudnnSpatialTfSamplerBackward", self.descriptor, *of_x, *of_grid)
-            )
+            step = Call("cudnnSpatialTfSamplerBackward", self.descriptor, *of_x, *of_grid)
+            program.steps.append(step)
         if problem.is_matrix and problem.dsource:
             affine_grid.add_backward(program, problem.dsource, dgrid)

@@ -7,33 +7,27 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.coordinates import centre, half_extent, position_type
+from ..._core.filters import FILTERS
 from ..._core.images import ImageAxes, require_pixels
 from ..._core.layout import DType, Layout, Shape, channels_first_order
-from ..._core.program import NULL, Buffer
+from ..._core.program import NULL, Buffer, Slots
 
-MODES = {
-    "nearest": "nearest",
-    "linear": "linear",
-    "bilinear": "linear",
-    "trilinear": "linear",
-    "cubic": "cubic",
-    "bicubic": "cubic",
-    "tricubic": "cubic",
-}
+MODES = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "trilinear": "linear"}
+MODES |= {"cubic": "cubic", "bicubic": "cubic", "tricubic": "cubic"}
 PADDINGS = ("zeros", "border", "reflection", "wrap")
 INTERPOLATED_INTEGERS = ("int8", "uint8", "int16", "uint16")
 
 
 class Options(NamedTuple):
-    """As the caller gave them. The public functions pass a plain tuple in this order."""
+    """As the caller gave them. They travel as a plain tuple, which is quicker to make."""
 
     size: Shape | None
+    fill: int | str  # from checks.exact_key
     mode: Any
     padding_mode: Any
     align_corners: Any
     coords: Any
     indexing: Any
-    fill: int | str  # from checks.exact_key
     channels_last: Any
     deterministic: Any
     wrt: Any = None
@@ -61,12 +55,13 @@ class Sampling:
     dsource: Buffer | None = None
 
     @property
-    def operands(self) -> int:
-        return 5 if self.backward else 3
-
-    @property
     def rank(self) -> int:
         return self.x.layout.ndim - 2
+
+    @property
+    def taps(self) -> int:
+        """The pixels that one point reads."""
+        return int(FILTERS[self.mode].support ** self.rank)
 
     @property
     def batch(self) -> int:
@@ -109,7 +104,7 @@ class Sampling:
     def matrix_scaling(self) -> tuple[list[list[float]], list[float], list[float]]:
         """(ratio, centre, origin), in array order, which put the matrix in terms of pixels.
 
-        position = (theta * ratio) @ (site - centre, 1) + origin. A perspective matrix divides
+        position = (theta * ratio) @ (output - centre, 1) + origin. A perspective matrix divides
         by its last row before the origin is added.
         """
         rows, columns = self.source.layout.shape[1:]
@@ -122,45 +117,53 @@ class Sampling:
 
 
 def forward(
-    source_name: str, x: Layout, source: Layout, out: Layout | None, *given: Any
+    source_name: str, slots: Slots, x: Layout, source: Layout, out: Layout | None, *given: Any
 ) -> Sampling:
-    problem = _describe(source_name, x, source, Options(*given))
-    return replace(
-        problem, y=Buffer(2, ImageAxes(problem.channels_last).target(problem.y.layout, out))
-    )
+    problem = _describe(source_name, slots, x, source, Options(*given))
+    y = ImageAxes(problem.channels_last).target(problem.y.layout, out)
+    return replace(problem, y=Buffer(slots["y"], y))
 
 
 def backward(
-    source_name: str, dy: Layout, x: checks.Operand, source: checks.Operand, *given: Any
+    source_name: str,
+    slots: Slots,
+    dy: Layout,
+    x: checks.Operand,
+    source: checks.Operand,
+    *given: Any,
 ) -> Sampling:
     options = Options(*given)
     wanted = checks.wanted_gradients(options.wrt, ("x", source_name))
     source = checks.require_values(source_name, source, "for any gradient")
-    x_slot = 1 if isinstance(x, Layout) else NULL
+    x_slot = slots["x"] if isinstance(x, Layout) else NULL
     image = checks.stand_in("x", x, dy.dtype)
     if not checks.is_float(image.dtype):
         name = "dy" if x_slot == NULL else "x"
         raise TypeError(f"{name} must be of a float type to have a gradient, got {image.dtype}")
-    problem = _describe(source_name, image, source, options)
+    problem = _describe(source_name, slots, image, source, options)
     if source_name in wanted and problem.mode != "nearest":
         checks.require_values("x", x, f'for the gradient of {source_name} (wrt="x" needs none)')
     axes = ImageAxes(problem.channels_last)
-    upstream, dx = Buffer(0, axes.matched("dy", dy, problem.y.layout)), axes.gradient(x, dy)
+    upstream, dx = axes.matched("dy", dy, problem.y.layout), axes.gradient(x, dy)
     order = None if problem.is_matrix else grid_gradient_order(source, problem.batch)
     dsource = Layout.dense(problem.source.layout.shape, source.dtype, order)
     return replace(
         problem,
         backward=True,
-        y=upstream,
+        y=Buffer(slots["dy"], upstream),
         x=problem.x._replace(slot=x_slot),
-        source=problem.source._replace(slot=2),
-        dx=Buffer(3, dx) if "x" in wanted else None,
-        dsource=Buffer(4, dsource) if source_name in wanted else None,
+        dx=Buffer(slots["dx"], dx) if "x" in wanted else None,
+        dsource=Buffer(slots[f"d{source_name}"], dsource) if source_name in wanted else None,
         results=(
             axes.outward(dx) if "x" in wanted else None,
-            Layout.dense(source.shape, source.dtype, order) if source_name in wanted else None,
+            source.packed(order) if source_name in wanted else None,
         ),
     )
+
+
+def result_shape(x: Shape, source: Shape, size: Shape | None, is_matrix: bool, batch: int) -> Shape:
+    """For a valid call, channels first. Sizes may be symbolic."""
+    return (batch, x[1], *((size or x)[2 - len(x) :] if is_matrix else source[1:-1]))
 
 
 def grid_gradient_order(grid: Layout, batch: int) -> Shape | None:
@@ -171,8 +174,10 @@ def grid_gradient_order(grid: Layout, batch: int) -> Shape | None:
     return channels_first_order(grid.ndim) if is_planar and grid.shape[0] == batch else None
 
 
-def _describe(source_name: str, x: Layout, source: Layout, options: Options) -> Sampling:
-    """The forward problem with a fresh result."""
+def _describe(
+    source_name: str, slots: Slots, x: Layout, source: Layout, options: Options
+) -> Sampling:
+    """The forward problem with a fresh result, which has no slot yet."""
     is_matrix = source_name == "theta"
     axes = ImageAxes(checks.flag("channels_last", options.channels_last))
     if x.ndim not in (4, 5):
@@ -195,9 +200,9 @@ def _describe(source_name: str, x: Layout, source: Layout, options: Options) -> 
     y = axes.result(shape, x.dtype, like=image)
     require_pixels(x, y)
     return Sampling(
-        x=Buffer(0, image),
-        source=Buffer(1, source),
-        y=Buffer(2, y),
+        x=Buffer(slots["x"], image),
+        source=Buffer(slots[source_name], source),
+        y=Buffer(NULL, y),
         is_matrix=is_matrix,
         mode=mode,
         padding=_padding(options.padding_mode, rank),

@@ -3,21 +3,18 @@
 from collections.abc import Sequence
 from functools import partial
 
-from ..._arrays import Operator, call
+from ..._arrays import call
 from ..._core.checks import integers
+from ..._core.images import IMAGE
 from ..._core.layout import Array
+from ..._core.operator import Operator
 from . import kernels as native
 from . import problem as problems
 from . import reference
 
+_BACKENDS = {"native": native.plan}
 TO_DEPTH, TO_SPACE = (
-    Operator(
-        name,
-        ("x",),
-        partial(problems.describe, to_depth),
-        reference.compute,
-        {"native": native.plan},
-    )
+    Operator(name, (IMAGE,), partial(problems.describe, to_depth), reference.compute, _BACKENDS)
     for name, to_depth in (("space_to_depth", True), ("depth_to_space", False))
 )
 
@@ -48,13 +45,8 @@ def space_to_depth(
     >>> space_to_depth(np.array([[[1, 2], [3, 4]]]), 2).ravel().tolist()
     [1, 3, 2, 4]
     """
-    return call(
-        TO_DEPTH,
-        backend,
-        (x,),
-        out,
-        (integers("block", block), order, channels_last, deterministic),
-    )
+    options = (integers("block", block), order, channels_last, deterministic)
+    return call(TO_DEPTH, backend, (x,), out, options)
 
 
 def depth_to_space(
@@ -75,10 +67,5 @@ def depth_to_space(
     >>> depth_to_space(np.array([[[1], [2], [3], [4]]]), 2, order="CRD").tolist()
     [[[1, 2], [3, 4]]]
     """
-    return call(
-        TO_SPACE,
-        backend,
-        (x,),
-        out,
-        (integers("block", block), order, channels_last, deterministic),
-    )
+    options = (integers("block", block), order, channels_last, deterministic)
+    return call(TO_SPACE, backend, (x,), out, options)

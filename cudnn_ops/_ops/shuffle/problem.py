@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from operator import floordiv, mul
+from typing import Any, NamedTuple
 
 from ..._core import checks
 from ..._core.images import ImageAxes
 from ..._core.layout import Layout, Shape
-from ..._core.program import Buffer
+from ..._core.program import Buffer, Slots
 
 
 @dataclass(frozen=True)
@@ -19,49 +20,43 @@ class Shuffle:
     results: tuple[Layout]
 
 
-def describe(
-    to_depth: bool,
-    x: Layout,
-    out: Layout | None,
-    block: Any,
-    order: Any,
-    channels_last: Any,
-    deterministic: Any,
-) -> Shuffle:
-    axes = ImageAxes(checks.flag("channels_last", channels_last))
-    checks.flag("deterministic", deterministic)
-    checks.choice("order", order, ("DCR", "CRD"))
+class Options(NamedTuple):
+    block: Any  # from checks.integers
+    order: Any
+    channels_last: Any
+    deterministic: Any
+
+
+def describe(to_depth: bool, slots: Slots, x: Layout, out: Layout | None, *given: Any) -> Shuffle:
+    options = Options(*given)
+    axes = ImageAxes(checks.flag("channels_last", options.channels_last))
+    checks.flag("deterministic", options.deterministic)
+    order = checks.choice("order", options.order, ("DCR", "CRD"))
     axes.require_spatial_axes(x)
     checks.require_plain_bytes("x", x)
-    image = axes.inward(x)
-    blocks = checks.per_axis("block", block, x.ndim - 2, 1)
-    batch, channels, *size = image.shape
-    if to_depth:
-        if any(n % b for n, b in zip(size, blocks, strict=True)):
-            raise ValueError(f"block must divide x's spatial sizes {tuple(size)}, got {block}")
-        shape = (
-            batch,
-            channels * prod(blocks),
-            *(n // b for n, b in zip(size, blocks, strict=True)),
+    image, blocks = axes.inward(x), checks.per_axis("block", options.block, x.ndim - 2, 1)
+    channels, size = image.shape[1], image.shape[2:]
+    if to_depth and any(n % b for n, b in zip(size, blocks, strict=True)):
+        raise ValueError(f"block must divide x's spatial sizes {size}, got {options.block}")
+    if not to_depth and channels % prod(blocks):
+        raise ValueError(
+            f"block must have a product over the axes that divides x's {channels} channels, "
+            f"got {blocks}"
         )
-    else:
-        if channels % prod(blocks):
-            raise ValueError(
-                f"block must have a product over the axes that divides x's {channels} channels, "
-                f"got {blocks}"
-            )
-        shape = (
-            batch,
-            channels // prod(blocks),
-            *(n * b for n, b in zip(size, blocks, strict=True)),
-        )
-    y = axes.target(
-        axes.result(checks.addressable("block", shape, x.dtype), x.dtype, like=image), out
-    )
+    shape = checks.addressable("block", result_shape(image.shape, blocks, to_depth), x.dtype)
+    y = axes.target(axes.result(shape, x.dtype, like=image), out)
     space, depth = (image, y) if to_depth else (y, image)
     views = _split_space(space, blocks), _split_depth(depth, blocks, order)
     source, target = views if to_depth else views[::-1]
-    return Shuffle(Buffer(0, source), Buffer(1, target), (axes.outward(y),))
+    return Shuffle(Buffer(slots["x"], source), Buffer(slots["y"], target), (axes.outward(y),))
+
+
+def result_shape(x: Shape, blocks: Shape, to_depth: bool) -> Shape:
+    """For a valid call, channels first. Sizes may be symbolic."""
+    batch, channels, *size = x
+    if to_depth:
+        return (batch, channels * prod(blocks), *map(floordiv, size, blocks))
+    return (batch, channels // prod(blocks), *map(mul, size, blocks))
 
 
 def _split_space(image: Layout, blocks: Shape) -> Layout:
@@ -76,10 +71,8 @@ def _split_space(image: Layout, blocks: Shape) -> Layout:
 def _split_depth(image: Layout, blocks: Shape, order: str) -> Layout:
     (batch, depth, *coarse), (image_stride, stride, *steps) = image.shape, image.strides
     channels = depth // prod(blocks)
-    channel, offset = (
-        (stride, stride * channels) if order == "DCR" else (stride * prod(blocks), stride)
-    )
+    channel = stride if order == "DCR" else stride * prod(blocks)
+    offset = stride * channels if order == "DCR" else stride
     offsets = [offset * prod(blocks[a + 1 :]) for a in range(len(blocks))]
-    return image._replace(
-        shape=(batch, channels, *coarse, *blocks), strides=(image_stride, channel, *steps, *offsets)
-    )
+    strides = (image_stride, channel, *steps, *offsets)
+    return image._replace(shape=(batch, channels, *coarse, *blocks), strides=strides)

@@ -9,10 +9,7 @@ from .problem import Shuffle
 
 def compute(problem: Shuffle, x: Array, y: Array) -> None:
     if y.size:
-        bits, source, target = (
-            np.dtype(f"V{x.itemsize}"),
-            problem.source.layout,
-            problem.target.layout,
-        )
+        bits = np.dtype(f"V{x.itemsize}")
+        source, target = problem.source.layout, problem.target.layout
         view = as_strided(y.view(bits), target.shape, target.strides)
         view[...] = as_strided(x.view(bits), source.shape, source.strides)

@@ -4,7 +4,7 @@ from arrays import FLOATS, VIEWS, broadcast, innermost, values
 from .case import BOTH, WIDE, Table, same
 
 CASES = Table()
-SEVERAL_JOBS = {"cudnn_ops._ops.convolution.kernels.depthwise.BUSY_THREADS": 1}
+SEVERAL_JOBS = {"cudnn_ops._core.device.Device.busy_threads": 1}
 TWO_IMAGES = {"cudnn_ops._ops.convolution.kernels.overlap_add.MAX_IMAGES": 2}
 NO_ROOM = {"cudnn_ops._ops.convolution.kernels.depthwise.MAX_PARTIAL_SUMS": 1}
 

@@ -7,12 +7,12 @@ from .case import BOTH, WIDE, Table, same
 
 MODES = ("nearest", "linear", "cubic")
 PADDINGS = ("zeros", "border", "reflection", "wrap")
-REPACKED = {"cudnn_ops._ops.sampling.kernels.schedules.MIN_REPACKED_VALUES": 0}
-SPARSE = {"cudnn_ops._ops.sampling.kernels.schedules.CACHED_VALUES": 0}
+REPACKED = {"cudnn_ops._ops.sampling.kernels.work.MIN_REPACKED_VALUES": 0}
+SPARSE = {"cudnn_ops._core.device.Device.cached_values": 0}
 STAGED = {"cudnn_ops._ops.sampling.kernels.schedules.MIN_STAGED_VALUES": 0}
 ROUTING = "cudnn_ops._ops.sampling.kernels.routes"
-WINDOWED = {f"{ROUTING}.MIN_WINDOWED_POINTS": 0, f"{ROUTING}.MIN_BRICK_OCCUPANCY": 0}
-SORTED = {f"{ROUTING}.MAX_POINTS_IN_TURNS": 0}
+WINDOWED = {f"{ROUTING}.MIN_WINDOWED_POINTS": 0, f"{ROUTING}.MIN_TILE_OCCUPANCY": 0}
+SORTED = {f"{ROUTING}.MAX_SERIAL_POINTS": 0}
 GATHERED = {f"{ROUTING}.MIN_GATHERED_VALUES": 0}
 IMAGE = {2: (2, 3, 9, 11), 3: (2, 2, 5, 6, 7)}
 POINTS = {2: (16, 32), 3: (2, 8, 32)}
@@ -221,7 +221,7 @@ transform("repacked", 3, x=(2, 8, 3, 4, 5), size=(5, 6, 7), limits=REPACKED)
 ROUTES = {
     "windowed": {"limits": WINDOWED},
     "sorted": {"limits": SORTED, "deterministic": True},
-    "in turns": {"deterministic": True},
+    "serial": {"deterministic": True},
 }
 for route, way in ROUTES.items():
     for i, (rank, mode, padding) in enumerate(itertools.product((2, 3), MODES, PADDINGS)):

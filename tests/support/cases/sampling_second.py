@@ -6,13 +6,13 @@ import numpy as np
 from arrays import VIEWS, bfloat16, innermost, values
 
 from cudnn_ops._arrays import call
+from cudnn_ops._ops.sampling.api import SECOND
 from cudnn_ops._ops.sampling.problem import Options
-from cudnn_ops._ops.sampling.second_api import SECOND
 
 from .case import WIDE, Case, limited, same
 from .sampling import IMAGE, PADDINGS, grid_for
 
-DEFAULTS = Options(None, "linear", "zeros", False, "normalized", "xy", 0, False, False)
+DEFAULTS = Options(None, 0, "linear", "zeros", False, "normalized", "xy", False, False)
 CASES = []
 
 

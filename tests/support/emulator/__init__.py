@@ -15,12 +15,12 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from devices import H100
 
 from cudnn_ops._arrays import host
 from cudnn_ops._core.layout import MAX_ALIGNMENT, Layout
 from cudnn_ops._core.program import NULL, Launch, MatrixProduct, Zero
 from cudnn_ops._runtime import cublas, sources
-from cudnn_ops._runtime import stack as _stack
 
 HERE = Path(__file__).parent
 COMPILE = [
@@ -51,10 +51,9 @@ POISON = 0xFF  # NaN in every float type
 
 @contextmanager
 def _computing_with(compute):
-    """As on an sm_90 GPU, where NumPy stands in for cuBLAS."""
+    """NumPy stands in for cuBLAS."""
     with (
         mock.patch.object(host, "compute", compute),
-        mock.patch.object(_stack, "capability", lambda: 90),
         mock.patch.object(cublas, "library", lambda: None),
     ):
         yield
@@ -71,17 +70,24 @@ def _multiply(step, arrays):
     matrices(step.result, 0)[...] = left @ right
 
 
-def kernels_of(run):
-    """The kernels that `run()` would launch. Its results are left unwritten."""
-    found = set()
+def programs_of(run, device=H100):
+    """The native programs of `run()`'s calls on NumPy arrays. Their results are left unwritten."""
+    found = []
 
     def record(operator, problem, operands):
-        _, program = operator.choose("native", problem)
-        found.update(step.kernel for step in program.steps if isinstance(step, Launch))
+        found.append(operator.choose("native", problem, device)[1])
 
     with _computing_with(record):
         run()
     return found
+
+
+def launches_of(run, device=H100):
+    return [s for program in programs_of(run, device) for s in program.steps if type(s) is Launch]
+
+
+def kernels_of(run):
+    return {launch.kernel for launch in launches_of(run)}
 
 
 class Emulator:
@@ -121,14 +127,14 @@ class Emulator:
         return _computing_with(self._compute)
 
     def _compute(self, operator, problem, operands):
-        _, program = operator.choose("native", problem)
+        _, program = operator.choose("native", problem, H100)
         self.build(step.kernel for step in program.steps if isinstance(step, Launch))
         for result in operands[len(operator.arguments) :]:
             if result is not None:
                 result[...] = np.full(result.itemsize, POISON, np.uint8).view(result.dtype)
-        scratch = [np.full(nbytes, POISON, np.uint8) for nbytes in program.scratch]
-        arrays = [*operands, *scratch, None]
-        assert len(operands) == program.operands
+        scratch = [np.full(nbytes, POISON, np.uint8) for nbytes in program.scratch.values()]
+        arrays = [*operands, *reversed(scratch), None]
+        assert len(operands) == len(operator.slots)
         for step in program.steps:
             if isinstance(step, Zero):
                 array = arrays[step.buffer.slot]
@@ -157,7 +163,7 @@ class Emulator:
         for slot in launch.slots:
             i = slots.index(slot) if slot in slots else -1
             message.append(_words(i, -bounds[i][0]))
-        message += [_words(len(launch.words)), launch.words]
+        message += [_words(len(launch.params)), launch.params]
 
         environment = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}
         done = subprocess.run(

@@ -4,54 +4,52 @@ from math import prod
 
 import numpy as np
 
+from ...._core.device import Device
 from ...._core.layout import Layout, Shape
 from ...._core.program import Buffer, Kernel, Program
 from ...._planning.channels import MAX_TERMS, MIN_TERMS, sum_channels, sum_folds
-from ...._planning.launches import BUSY_THREADS, MAX_INT32_OFFSET, ceil_div, divisor, template
-from .. import tasks as convolution
+from ...._planning.launches import MAX_INT32_OFFSET, ceil_div, divisor, template
+from .. import tasks
 from ..geometry import Axis
 from ..problem import Convolution, Task
 from . import depthwise_schedule
 from .depthwise_schedule import Schedule
 from .depthwise_volume import Volume, fold_of, folded
 
-MAX_DIRECT_MULTIPLIER = 4
+MAX_DIRECT_MULTIPLIER = 4  # no row of the benchmark has a channel multiplier
 MAX_PARTIAL_SUMS = 2**24  # unless the fine image has four times as many values
 
 
-def plan(problem: Convolution) -> Program:
-    return convolution.plan(problem, _add_task)
+def plan(problem: Convolution, device: Device) -> Program:
+    return tasks.plan(problem, device, _add_task)
 
 
-def is_preferred(problem: Convolution) -> bool:
+def is_preferred(problem: Convolution, device: Device) -> bool:
     """Whether to try it before cuDNN. Only the direct kernels can lose, as they do at stride 1."""
     strided = any(axis.stride > 1 for axis in problem.axes)
     for task in problem.tasks:
-        interleaved = convolution.image_order(task.coarse, task.fine) is not None
+        interleaved = tasks.image_order(task.coarse, task.fine) is not None
         multiplier = prod(task.weight.layout.shape[:2]) // problem.groups
         direct_wins = strided and multiplier <= MAX_DIRECT_MULTIPLIER
-        if not (
-            task.is_empty
-            or direct_wins
-            or depthwise_schedule.choose(Volume.of(problem, task, interleaved))
-        ):
+        volume = Volume.of(problem, task, interleaved, device)
+        if not (task.is_empty or direct_wins or depthwise_schedule.choose(volume)):
             return False
     return True
 
 
 def _add_task(program: Program, problem: Convolution, task: Task) -> None:
-    order = convolution.image_order(task.coarse, task.fine)
+    order = tasks.image_order(task.coarse, task.fine)
     ndim, interleaved = task.weight.layout.ndim, order is not None
     weight_order = (*range(2, ndim), 0, 1) if interleaved else None
     with (
-        convolution.packed(
+        tasks.packed(
             program, task, {"coarse": order, "fine": order}, aligned=problem.deterministic
         ) as task,
-        convolution.packed(
+        tasks.packed(
             program, task, {"weight": weight_order}, aligned=interleaved or problem.deterministic
         ) as task,
     ):
-        volume = Volume.of(problem, task, interleaved)
+        volume = Volume.of(problem, task, interleaved, program.device)
         fold = fold_of(volume)
         if task.kind == "contract":
             _add_contraction(program, volume, fold)
@@ -74,10 +72,11 @@ def _partial_sums(program: Program, volume: Volume, parts: int) -> Buffer:
 def _add_direct(program: Program, volume: Volume) -> None:
     task, weight = volume.task, volume.weight
     channel_pairs = prod(weight.shape[:2])
-    sites, parts, sums = volume.coarse.size // volume.coarse.shape[1], 1, None
+    pixels, parts, sums = volume.coarse.size // volume.coarse.shape[1], 1, None
     if task.kind == "correlate":
-        parts = max(min(ceil_div(2 * BUSY_THREADS, weight.size), sites // MIN_TERMS), 1)
-        parts = max(parts, min(ceil_div(sites, MAX_TERMS), MAX_PARTIAL_SUMS // weight.size))
+        to_fill_the_gpu = ceil_div(2 * volume.device.busy_threads, weight.size)
+        to_keep_digits = min(ceil_div(pixels, MAX_TERMS), MAX_PARTIAL_SUMS // weight.size)
+        parts = max(min(to_fill_the_gpu, pixels // MIN_TERMS), to_keep_digits, 1)
         sums = _partial_sums(program, volume, parts)
         channels, extent, threads = channel_pairs, weight.shape[2:], sums.layout.size
         index = "int64" if threads >= MAX_INT32_OFFSET else volume.index_name
@@ -85,9 +84,8 @@ def _add_direct(program: Program, volume: Volume) -> None:
     else:
         target = volume.fine if task.kind == "expand" else volume.coarse
         channels, extent, threads = target.shape[1], target.shape[2:], target.size
-        name = template(
-            "convolve_direct", weight.dtype.name, volume.index_name, task.kind == "expand"
-        )
+        expands = task.kind == "expand"
+        name = template("convolve_direct", weight.dtype.name, volume.index_name, expands)
     fastest = 1 if volume.interleaved else -1
     counts = (
         *(channel_pairs // volume.fine.shape[1], weight.shape[1]),
@@ -96,14 +94,8 @@ def _add_direct(program: Program, volume: Volume) -> None:
         *volume.coarse.shape[2:],
         *(1, parts)[::fastest],
     )
-    volume.launch(
-        program,
-        Kernel("convolution/depthwise_direct.cu", name),
-        threads,
-        sums,
-        map(divisor, counts),
-        sites,
-    )
+    own = Kernel("convolution/depthwise_direct.cu", name)
+    volume.launch(program, own, threads, sums, map(divisor, counts), pixels)
     if sums:
         sum_channels(program, sums, task.weight)
 
@@ -144,14 +136,12 @@ def _columns(volume: Volume, schedule: Schedule) -> int:
 def _add_swept_correlation(program: Program, volume: Volume, schedule: Schedule) -> bool:
     """Declines where threads would have so few rows that their sums outweigh the image."""
     jobs, (_, owners) = _jobs(volume, schedule), _owners(volume, schedule)
-    jobs_per_thread = min(
-        max(jobs * owners // BUSY_THREADS, 1), ceil_div(4 * MAX_TERMS, schedule.rows)
-    )
+    spare_jobs = max(jobs * owners // volume.device.busy_threads, 1)
+    jobs_per_thread = min(spare_jobs, ceil_div(4 * MAX_TERMS, schedule.rows))
     splits = ceil_div(jobs, jobs_per_thread)
     parts = splits * _columns(volume, schedule)
-    if parts * volume.weight.size > min(
-        max(MAX_PARTIAL_SUMS, volume.fine.size // 4), MAX_INT32_OFFSET // 4
-    ):
+    most_sums = min(max(MAX_PARTIAL_SUMS, volume.fine.size // 4), MAX_INT32_OFFSET // 4)
+    if parts * volume.weight.size > most_sums:
         return False
     sums, width = _partial_sums(program, volume, parts), volume.axes[-1]
     if volume.interleaved and width.fine % width.stride:
@@ -169,28 +159,18 @@ def _add_sweep(
     if volume.interleaved:
         strip = template("InterleavedStrip", *types, ceil_div(width.kernel, width.stride))
     else:
-        strip = template(
-            "PlanarStrip",
-            *types,
-            width.kernel,
-            width.stride,
-            width.low % min(width.stride, schedule.size),
-        )
+        phase = width.low % min(width.stride, schedule.size)
+        strip = template("PlanarStrip", *types, width.kernel, width.stride, phase)
     taps = map(_taps_type, (depth, height))
     name = template(volume.task.kind, strip, *taps, schedule.unroll, schedule.blocks)
 
     _, element, part = sums.layout.steps if sums else (0, 0, 0)
     channel, _, *tap_steps = (step * element for step in volume.weight.steps)
     (strips, owners), (runs, depths, _) = _owners(volume, schedule), _job_counts(volume, schedule)
-    volume.launch(
-        program,
-        Kernel("convolution/depthwise_sweep.cu", name),
-        owners * splits,
-        sums,
-        map(divisor, (strips, splits, runs, depths, _channel_split(volume)[0])),
-        (schedule.rows, _jobs(volume, schedule), _columns(volume, schedule)),
-        (part, channel, tap_steps),
-    )
+    divisors = map(divisor, (strips, splits, runs, depths, _channel_split(volume)[0]))
+    counts = (schedule.rows, _jobs(volume, schedule), _columns(volume, schedule))
+    own = Kernel("convolution/depthwise_sweep.cu", name)
+    volume.launch(program, own, owners * splits, sums, divisors, counts, (part, channel, tap_steps))
 
 
 def _add_contraction(program: Program, volume: Volume, fold: int) -> None:
@@ -217,25 +197,11 @@ def _add_tiled_contraction(
     else:
         packs = (schedule.coarse_pack, schedule.pack)
         strip = template("PlanarOutputs", *types, *packs, width.kernel, width.stride, width.low)
-    name = template(
-        "contract",
-        strip,
-        _taps_type(height),
-        schedule.rows,
-        schedule.unroll,
-        schedule.blocks,
-        bool(sums),
-    )
-    strips, runs = (
-        ceil_div(width.coarse * row_channels, schedule.size),
-        ceil_div(height.coarse, schedule.rows),
-    )
+    work = (schedule.rows, schedule.unroll, schedule.blocks)
+    name = template("contract", strip, _taps_type(height), *work, bool(sums))
+    strips = ceil_div(width.coarse * row_channels, schedule.size)
+    runs = ceil_div(height.coarse, schedule.rows)
     counts = (strips, runs, depth.coarse, planes)
     threads = prod(counts) * volume.coarse.shape[0]
-    volume.launch(
-        program,
-        Kernel("convolution/depthwise_contract.cu", name),
-        threads,
-        sums,
-        map(divisor, (*counts, row_channels)),
-    )
+    own = Kernel("convolution/depthwise_contract.cu", name)
+    volume.launch(program, own, threads, sums, map(divisor, (*counts, row_channels)))

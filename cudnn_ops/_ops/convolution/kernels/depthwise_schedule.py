@@ -4,19 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import gcd, lcm, prod
 
-from ...._planning.launches import BUSY_THREADS, ceil_div, widest_pack
+from ...._planning.launches import ceil_div, widest_pack
 from ..geometry import Axis
 from .depthwise_volume import Volume
 
-MAX_LIVE_VALUES = 136  # float32 weights, window and sums in a thread's registers
+# In brackets are the benchmark's rows that lie nearest to each threshold.
+MAX_LIVE_VALUES = 136  # float32 weights, window and sums in a thread's registers [3-D]
 SPARE_REGISTERS = 120  # of 128, after indices and addresses
-MAX_STRIDE = 16
-MIN_STRIP = 4  # pixels of a plane; fewer share too little of their window
-MAX_INTERLEAVED_STRIP = 4  # wider ones leave room for too few threads
-MIN_SWEPT_ROWS = 4
+MAX_STRIDE = 16  # [k16]
+MIN_STRIP = 4  # pixels of a plane; fewer share too little of their window [k4; k8]
+MAX_INTERLEAVED_STRIP = 4  # wider ones leave room for too few threads [k4; k8, channels-last]
+MIN_SWEPT_ROWS = 4  # [3-D]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Schedule:
     size: int  # elements in a thread's strip: coarse ones when contracting, else fine ones
     pack: int  # fine elements per access in a plane; channels per access when interleaved
@@ -56,7 +57,7 @@ def _taps(axis: Axis) -> int:
 
 def _swept_rows(volume: Volume, size: int, most: int) -> int:
     """Long runs share the loading of the weights, but must leave enough threads."""
-    return min(max(volume.fine.size // (size * BUSY_THREADS), MIN_SWEPT_ROWS), most)
+    return min(max(volume.fine.size // (size * volume.device.busy_threads), MIN_SWEPT_ROWS), most)
 
 
 def _planar_size(width: Axis, pack: int) -> int:
@@ -75,13 +76,8 @@ def _planar_sweep(volume: Volume, pack: int) -> Schedule:
     if expands and pack >= MIN_STRIP and divides:
         size = pack
     rows = _swept_rows(volume, size, 16 if expands else 64)
-    return Schedule(
-        size,
-        pack,
-        live,
-        rows,
-        unroll=2 if expands and size >= 4 * width.stride and _taps(depth) == 1 else 4,
-    )
+    unroll = 2 if expands and size >= 4 * width.stride and _taps(depth) == 1 else 4
+    return Schedule(size=size, pack=pack, live=live, rows=rows, unroll=unroll)
 
 
 def _interleaved_sweep(volume: Volume, pack: int) -> Schedule:
@@ -90,7 +86,7 @@ def _interleaved_sweep(volume: Volume, pack: int) -> Schedule:
     live = size * (2 * prod(map(_taps, volume.axes)) + 1) + 2 * size // group
     rows = _swept_rows(volume, size, 64)
     if group < size or volume.fine.dtype.itemsize == 8:
-        return Schedule(size, group, live, rows, unroll=2)
+        return Schedule(size=size, pack=group, live=live, rows=rows, unroll=2)
     # As many rows in flight as leave room for two blocks of the most threads on a multiprocessor.
     depth, _, width = volume.axes
     row_registers = ceil_div(_taps(depth) * _taps(width) * size * volume.fine.dtype.itemsize, 4)
@@ -98,7 +94,8 @@ def _interleaved_sweep(volume: Volume, pack: int) -> Schedule:
     fits = unroll > 2 and volume.task.kind == "expand" and volume.index_name == "int32"
     # A lighter thread needs no limit on its registers, and is slower with one.
     fits = fits and live > MAX_LIVE_VALUES // 2
-    return Schedule(size, group, live, rows, max(unroll, 2), blocks=2 if fits else 1)
+    unroll, blocks = max(unroll, 2), 2 if fits else 1
+    return Schedule(size=size, pack=group, live=live, rows=rows, unroll=unroll, blocks=blocks)
 
 
 def _planar_contraction(volume: Volume, pack: int) -> Schedule:
@@ -107,10 +104,11 @@ def _planar_contraction(volume: Volume, pack: int) -> Schedule:
     size = span // width.stride
     live = rows * size + (_taps(height) + 1) * width.kernel + span
     coarse_pack = widest_pack(volume.coarse, gcd(size, width.coarse))
-    return Schedule(size, pack, live, rows, unroll=1, coarse_pack=coarse_pack)
+    return Schedule(size=size, pack=pack, live=live, rows=rows, unroll=1, coarse_pack=coarse_pack)
 
 
 def _interleaved_contraction(volume: Volume, pack: int) -> Schedule:
     size = min(pack, widest_pack(volume.coarse, volume.coarse.shape[1]))
     rows, unroll = (4, 2) if size > 2 else (8, 4)
-    return Schedule(size, size, size * (rows + _taps(volume.axes[1]) + 1), rows, unroll)
+    live = size * (rows + _taps(volume.axes[1]) + 1)
+    return Schedule(size=size, pack=size, live=live, rows=rows, unroll=unroll)

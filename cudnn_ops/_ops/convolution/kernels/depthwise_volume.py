@@ -3,17 +3,20 @@
 from math import gcd, prod
 from typing import Any, NamedTuple
 
+from ...._core.device import Device
 from ...._core.layout import Layout, channels_last_order
 from ...._core.program import Buffer, Kernel, Program
-from ...._planning.copy import staged
+from ...._planning.copy import copied
 from ...._planning.launches import ceil_div, divisor, index_type, launch, widest_pack
 from ..geometry import UNIT_AXIS, Axis
 from ..problem import Convolution, Task
 
 THREADS = 128
 ROW_OVERHANG = 16  # coarse rows past the end whose offsets a thread may compute, though never use
-MAX_FOLDED_PACK = 4
-MAX_COPIED_SHARE = 8  # a repeated coarse image is at most one in this many of the fine one
+# In brackets are the benchmark's rows that lie nearest to each threshold.
+MAX_FOLDED_PACK = 4  # [k16, channels-last]
+# A repeated coarse image is at most one in this many of the fine one. [k16, channels-last]
+MAX_COPIED_SHARE = 8
 
 
 class Volume(NamedTuple):
@@ -25,14 +28,12 @@ class Volume(NamedTuple):
     fine: Layout
     weight: Layout
     interleaved: bool
+    device: Device
 
     @property
     def index_name(self) -> str:
-        reach = prod(
-            a.fine + a.low + a.span + (a.coarse + ROW_OVERHANG) * a.stride
-            for a in self.axes
-            if a != UNIT_AXIS
-        )
+        axes = [axis for axis in self.axes if axis != UNIT_AXIS]
+        reach = prod(a.fine + a.low + a.span + (a.coarse + ROW_OVERHANG) * a.stride for a in axes)
         image = max(self.coarse.shape[1], self.fine.shape[1]) * reach
         # A sweep has threads for every phase, even past the end of an axis shorter than its stride.
         threads = prod(self.fine.shape[:2]) * prod(a.fine + a.stride - 1 for a in self.axes)
@@ -40,7 +41,7 @@ class Volume(NamedTuple):
         return index_type([self.weight], largest=largest)
 
     def launch(
-        self, program: Program, kernel: Kernel, threads: int, sums: Buffer | None, *words: Any
+        self, program: Program, kernel: Kernel, threads: int, sums: Buffer | None, *params: Any
     ) -> None:
         task, block = self.task, THREADS
         axes = [
@@ -48,25 +49,22 @@ class Volume(NamedTuple):
         ]
         buffers = (task.coarse, task.fine, task.weight, task.bias, sums)
         common = (axes, self.coarse.steps, self.fine.steps, self.weight.steps, threads)
-        program.steps.append(
-            launch(kernel, ceil_div(threads, block), (block, 1, 1), buffers, common, words)
-        )
+        blocks = ceil_div(threads, block)
+        program.steps.append(launch(kernel, blocks, (block, 1, 1), buffers, common, params))
 
     @classmethod
-    def of(cls, problem: Convolution, task: Task, interleaved: bool) -> "Volume":
+    def of(cls, problem: Convolution, task: Task, interleaved: bool, device: Device) -> "Volume":
         axes = problem.axes
         coarse, fine, weight = (b.layout for b in (task.coarse, task.fine, task.weight))
         if len(axes) == 1:  # the batch serves as the height, so that a thread has rows to sweep
             batch = coarse.shape[0]
             axes = (Axis(batch, batch, 1), *axes)
-            coarse, fine = (
-                image.insert_axis(0).transpose((0, 2, 1, 3)) for image in (coarse, fine)
-            )
+            coarse, fine = (own.insert_axis(0).transpose((0, 2, 1, 3)) for own in (coarse, fine))
             weight = weight.insert_axis(2)
         if len(axes) == 2:
             axes = (UNIT_AXIS, *axes)
             coarse, fine, weight = (layout.insert_axis(2) for layout in (coarse, fine, weight))
-        return cls(task, axes, coarse, fine, weight, interleaved)
+        return cls(task, axes, coarse, fine, weight, interleaved, device)
 
 
 def fold_of(volume: Volume) -> int:
@@ -91,9 +89,8 @@ def folded(program: Program, volume: Volume, fold: int) -> Volume:
     else:
         coarse = _repeated(program, Buffer(task.coarse.slot, volume.coarse.transpose(order)), fold)
         task = task._replace(coarse=coarse, bias=task.bias and _repeated(program, task.bias, fold))
-    fine, kernel, stride, low = (
-        n // fold for n in (width.fine, width.kernel, width.stride, width.low)
-    )
+    sizes = (width.fine, width.kernel, width.stride, width.low)
+    fine, kernel, stride, low = (size // fold for size in sizes)
     return Volume(
         task,
         (*others, Axis(width.coarse, fine, kernel, stride, 1, low)),
@@ -101,6 +98,7 @@ def folded(program: Program, volume: Volume, fold: int) -> Volume:
         _folded(volume.fine, 1, fold),
         _folded(volume.weight, 0, fold),
         interleaved=True,
+        device=volume.device,
     )
 
 
@@ -108,7 +106,7 @@ def _repeated(program: Program, buffer: Buffer, times: int) -> Buffer:
     """A copy in which each run of the last axis comes several times."""
     shape = (*buffer.layout.shape[:-1], times, buffer.layout.shape[-1])
     view = buffer.layout.insert_axis(len(shape) - 2)._replace(shape=shape)
-    return staged(program, Buffer(buffer.slot, view), Layout.dense(shape, view.dtype))
+    return copied(program, Buffer(buffer.slot, view), Layout.dense(shape, view.dtype))
 
 
 def _folded(layout: Layout, channel_axis: int, fold: int) -> Layout:

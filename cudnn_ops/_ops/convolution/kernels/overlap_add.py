@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...._core.device import AMPERE, Device
 from ...._core.layout import DType, Layout
 from ...._core.program import Buffer, Kernel, Launch, MatrixProduct, Program
 from ...._planning.launches import (
@@ -14,14 +15,12 @@ from ...._planning.launches import (
     ceil_div,
     divisor,
     index_type,
-    launch,
     next_power_of_two,
     template,
 )
 from ...._planning.tiling import tile
 from ...._runtime import cublas
-from ...._runtime import stack as _stack
-from .. import tasks as convolution
+from .. import tasks
 from ..geometry import Axis
 from ..problem import Convolution, Task
 
@@ -31,10 +30,10 @@ MAX_IMAGES = 2**15  # at a time, well within cuBLAS's limit
 FEW_CHANNELS = 4
 MAX_CHANNELS = 8  # per thread
 LOADS_IN_FLIGHT = 32
-TURNED = (0, 2, 1)  # the axes of a batch of matrices
+TRANSPOSED = (0, 2, 1)  # the axes of a batch of matrices
 
 
-def objection(problem: Convolution, task: Task) -> str | None:
+def objection(problem: Convolution, task: Task, device: Device) -> str | None:
     axes = problem.axes
     if task.kind != "expand":
         return "only the transposed direction has an overlap-add"
@@ -44,7 +43,7 @@ def objection(problem: Convolution, task: Task) -> str | None:
         return f"more than {MAX_TERMS} taps would meet at a pixel"
     if max(task.weight.layout.size, prod(task.coarse.layout.shape[2:])) >= MAX_INT32_OFFSET:
         return "a matrix would have 2^31 rows or more"
-    if problem.dtype.name == "bfloat16" and _stack.capability() < 80:
+    if problem.dtype.name == "bfloat16" and device.capability < AMPERE:
         return "this GPU has no bfloat16 matrix product"
     return None
 
@@ -60,19 +59,19 @@ def _product_type(problem: Convolution, task: Task) -> DType:
 
 
 def images_that_fit(problem: Convolution, task: Task) -> int:
-    products = prod(task.coarse.layout.shape[2:]) * convolution.fine_columns(task)
+    products = prod(task.coarse.layout.shape[2:]) * tasks.fine_columns(task)
     return MAX_PRODUCT_BYTES // (products * _product_type(problem, task).itemsize)
 
 
 def add_task(program: Program, problem: Convolution, task: Task) -> None:
     cublas.library()  # so that another backend gets its turn if it is missing
-    order = convolution.image_order(task.coarse, task.fine)
+    order = tasks.image_order(task.coarse, task.fine)
     # With many channels last, threads lie across them, so the products have them last too.
     across = order is not None and task.fine.layout.shape[1] > FEW_CHANNELS
     orders = {"coarse": order, "weight": order if across else None}
     with (
-        convolution.packed(program, task, orders, aligned=True) as task,
-        convolution.packed(program, task, {"fine": order}) as task,
+        tasks.packed(program, task, orders, aligned=True) as task,
+        tasks.packed(program, task, {"fine": order}) as task,
     ):
         _add_steps(program, problem, task, order is not None, across)
 
@@ -82,13 +81,13 @@ def _add_steps(
 ) -> None:
     coarse, dtype, kept = task.coarse.layout, problem.dtype, _product_type(problem, task)
     images, channels, pixels = coarse.shape[0], coarse.shape[1], prod(coarse.shape[2:])
-    columns = convolution.fine_columns(task)
+    columns = tasks.fine_columns(task)
     at_once = max(min(images, images_that_fit(problem, task), MAX_IMAGES), 1)
     products = program.allocate(Layout.dense((at_once, pixels, columns), kept))
     workspace = program.allocate(Layout.dense((cublas.WORKSPACE_BYTES,), np.dtype(np.uint8)))
     w = Buffer(task.weight.slot, Layout.dense((1, channels, columns), dtype))
     tf32 = problem.allow_tf32 and dtype == np.float32
-    x_order, product_order = (None if by_rows else TURNED for by_rows in (last, across))
+    x_order, product_order = (None if by_rows else TRANSPOSED for by_rows in (last, across))
     for first in range(0, images, at_once):
         count, start = min(at_once, images - first), first * coarse.strides[0]
         rows = (1, count * pixels) if across else (count, pixels)
@@ -97,21 +96,20 @@ def _add_steps(
         if across:
             step = MatrixProduct(x, w, result, workspace, (start, 0), tf32)
         else:
-            step = MatrixProduct(
-                _turned(w), _turned(x), _turned(result), workspace, (0, start), tf32
-            )
+            left, right, product = map(_transposed, (w, x, result))
+            step = MatrixProduct(left, right, product, workspace, (0, start), tf32)
         program.steps += [step, _launch(problem, task, result, first, count, across)]
 
 
-def _turned(matrices: Buffer) -> Buffer:
-    return matrices._replace(layout=matrices.layout.transpose(TURNED))
+def _transposed(matrices: Buffer) -> Buffer:
+    return matrices._replace(layout=matrices.layout.transpose(TRANSPOSED))
 
 
 def _launch(
     problem: Convolution, task: Task, products: Buffer, first: int, images: int, across: bool
 ) -> Launch:
     fine, missing = task.fine.layout, 3 - len(problem.axes)
-    axes, channels = convolution.three_axes(problem), fine.shape[1]
+    axes, channels = tasks.three_axes(problem), fine.shape[1]
     # The products as (image, channel, *taps, *pixels).
     shape = (images, channels, *(a.kernel for a in axes), *(a.coarse for a in axes))
     order = (0, 5, 6, 7, 2, 3, 4, 1) if across else None
@@ -122,30 +120,15 @@ def _launch(
     lanes = min(next_power_of_two(ceil_div(channels, FEW_CHANNELS)), WARP // 2) if across else 1
     most = min(max(LOADS_IN_FLIGHT // prod(terms), 1), MAX_CHANNELS)
     own = min(ceil_div(channels, lanes), most)
-    tiling = tile(
-        images,
-        tuple(axis.fine for axis in axes),
-        points=1,
-        lanes=lanes,
-        width=4 * WARP,
-        chunks=ceil_div(channels, own * lanes),
-        may_be_flat=True,
-    )
-    index = index_type(
-        [fine, layout], largest=max(a.fine + a.low + a.kernel + a.stride for a in axes)
-    )
+    extent, chunks = tuple(axis.fine for axis in axes), ceil_div(channels, own * lanes)
+    tiling = tile(images, extent, lanes=lanes, width=4 * WARP, chunks=chunks, may_be_flat=True)
+    farthest = max(axis.fine + axis.low + axis.kernel + axis.stride for axis in axes)
+    index = index_type([fine, layout], largest=farthest)
     name = template("overlap_add", fine.dtype.name, layout.dtype.name, index, own, *terms)
     of_axes: list[Any] = [
         (divisor(axis.stride), axis.low, axis.coarse, axis.kernel, steps[5 + i], steps[2 + i])
         for i, axis in enumerate(axes)
     ]
-    return launch(
-        Kernel("convolution/overlap_add.cu", name),
-        tiling.blocks,
-        tiling.block,
-        (products, task.bias, task.fine),
-        tiling.words(),
-        (fine.steps[:2], [0] * missing, fine.steps[2:]),
-        of_axes,
-        (first, channels, steps[:2]),
-    )
+    strides = (fine.steps[:2], [0] * missing, fine.steps[2:])
+    kernel, buffers = Kernel("convolution/overlap_add.cu", name), (products, task.bias, task.fine)
+    return tiling.launch(kernel, buffers, strides, of_axes, (first, channels, steps[:2]))

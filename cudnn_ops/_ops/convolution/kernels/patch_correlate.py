@@ -15,21 +15,20 @@ from ...._planning.launches import (
     launch,
     template,
 )
-from .. import tasks as convolution
+from .. import tasks
 from ..problem import Convolution, Task
-from .patches import GROUPS, MEMBERS, coarse_pixels, matrix_words, pack_of, pixel_words
+from .patches import GROUPS, MEMBERS, coarse_pixels, matrix_params, pack_of, pixel_params
 
 WIDE, STEPS = 4, 2  # as in patch_correlate.cu
 MAX_TALL = 8
 WARPS = MAX_THREADS // WARP  # that a multiprocessor has registers for
-MULTIPROCESSORS = 132  # a constant, since it sets the order of the sums
 MAX_PART_PIXELS = 2**14  # with more, a float32 sum starts to lose digits
 
 
 def add_task(program: Program, problem: Convolution, task: Task) -> None:
     with (
-        convolution.packed(program, task, {"coarse": None, "fine": None}, aligned=True) as task,
-        convolution.packed(program, task, {"weight": None}) as task,
+        tasks.packed(program, task, {"coarse": None, "fine": None}, aligned=True) as task,
+        tasks.packed(program, task, {"weight": None}) as task,
     ):
         _add_steps(program, problem, task)
 
@@ -39,12 +38,12 @@ def _add_steps(program: Program, problem: Convolution, task: Task) -> None:
     channels, pixels = coarse.shape[1], coarse_pixels(task)
     tall = MAX_TALL if channels > GROUPS * MAX_TALL // 2 else MAX_TALL // 2
     warps_down = ceil_div(channels, GROUPS * tall)
-    warps_across = ceil_div(convolution.fine_columns(task) // 2, GROUPS * WIDE)
+    warps_across = ceil_div(tasks.fine_columns(task) // 2, GROUPS * WIDE)
     block_width = even_share(warps_across, WARPS // 2)
     block_height = even_share(warps_down, WARPS // block_width)
     across, down = ceil_div(warps_across, block_width), ceil_div(warps_down, block_height)
 
-    resident = MULTIPROCESSORS * (WARPS // (block_width * block_height))
+    resident = program.device.multiprocessors * (WARPS // (block_width * block_height))
     parts = max(resident // (across * down), ceil_div(pixels, MAX_PART_PIXELS))
     round_pixels = STEPS * MEMBERS * pack_of(problem) // 2
     part_pixels = ceil_div(pixels, parts * round_pixels) * round_pixels
@@ -59,9 +58,9 @@ def _add_steps(program: Program, problem: Convolution, task: Task) -> None:
         parts * across * down,
         (WARP, block_width, block_height),
         (task.coarse, task.fine, sums),
-        pixel_words(problem, task),
-        matrix_words(problem, coarse, is_fine=False, last=False),
-        matrix_words(problem, fine, is_fine=True, last=False),
+        pixel_params(problem, task),
+        matrix_params(problem, coarse, is_fine=False, last=False),
+        matrix_params(problem, fine, is_fine=True, last=False),
         (parts * across * down, part_pixels, divisor(across), divisor(down)),
     )
     program.steps.append(step)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...._core.device import Device
 from ...._core.layout import Layout
 from ...._core.program import Buffer, Kernel, Launch, Program
 from ...._planning.launches import (
@@ -17,33 +18,32 @@ from ...._planning.launches import (
     launch,
     template,
 )
-from .. import tasks as convolution
+from .. import tasks
 from ..problem import Convolution, Task
-from .patches import GROUPS, MEMBERS, coarse_pixels, matrix_words, pack_of, pixel_words
+from .patches import GROUPS, MEMBERS, coarse_pixels, matrix_params, pack_of, pixel_params
 
 WARPS = 4  # per block
-BUSY_WARPS = 2048
 
 
 class Schedule(NamedTuple):
-    """patch_product's STRIPS, DEPTH, WIDTH and BLOCKS."""
+    """For patch_product.cu."""
 
-    strips: int
-    depth: int
-    width: int
-    blocks: int
+    strips: int  # of pixels per thread
+    depth: int  # blocks of input columns in registers
+    width: int  # blocks of output columns in registers
+    blocks: int  # that must fit a multiprocessor
 
 
 def choose(is_half: bool, inputs: int, outputs: int) -> Schedule:
     """For that many blocks of columns. A thread has registers for about 128 words or sums."""
     strips = 1 if is_half else 2  # 32 pixels a warp, or reading the weights takes too long
     if inputs <= 4:
-        return Schedule(strips, inputs, 1, 3)
+        return Schedule(strips, depth=inputs, width=1, blocks=3)
     if inputs <= 8 and not is_half:
-        return Schedule(strips, inputs, 2, 2)
+        return Schedule(strips, depth=inputs, width=2, blocks=2)
     width = even_share(outputs, 4 if is_half else 8)
     depth = even_share(inputs, 4 if width <= 6 else 2)
-    return Schedule(strips, depth, width, 3 if is_half and width <= 2 else 2)
+    return Schedule(strips, depth=depth, width=width, blocks=3 if is_half and width <= 2 else 2)
 
 
 class _Product:
@@ -53,7 +53,7 @@ class _Product:
         self.problem, self.task, self.last = problem, task, last
         self.expands, self.block = task.kind == "expand", MEMBERS * pack_of(problem)
         self.source = task.coarse if self.expands else task.fine
-        channels, columns = task.coarse.layout.shape[1], convolution.fine_columns(task)
+        channels, columns = task.coarse.layout.shape[1], tasks.fine_columns(task)
         order = 1 if self.expands else -1
         self.columns = (channels, columns)[::order]
         self.weight_steps = (columns, 1)[::order]
@@ -83,11 +83,12 @@ class _Product:
             map(divisor, (self.inputs, per_bias, task.target.layout.shape[1])),
         )
 
-    def multiply(self, weights: Buffer, biases: Buffer) -> Launch:
+    def multiply(self, weights: Buffer, biases: Buffer, device: Device) -> Launch:
         problem, task, (strips, depth, width, resident) = self.problem, self.task, self.schedule
         tiles = ceil_div(coarse_pixels(task), WARPS * strips * GROUPS * pack_of(problem) // 2)
         rounds, held = self.outputs // width, self.inputs == depth
-        span = ceil_div(rounds, ceil_div(BUSY_WARPS, tiles * WARPS)) if held else 1
+        busy_warps = device.busy_threads // WARP // 2  # half, as each has so many registers
+        span = ceil_div(rounds, ceil_div(busy_warps, tiles * WARPS)) if held else 1
         spans = ceil_div(rounds, span)
         forms = (f"Form::{form}" for form in self.forms)
         name = template("patch_product", *self.types, *forms, strips, depth, width, held, resident)
@@ -96,22 +97,21 @@ class _Product:
             tiles * spans,
             (WARP, WARPS, 1),
             (self.source, weights, biases, task.target),
-            pixel_words(problem, task),
-            matrix_words(problem, self.source.layout, not self.expands, self.last),
-            matrix_words(problem, task.target.layout, self.expands, self.last),
+            pixel_params(problem, task),
+            matrix_params(problem, self.source.layout, not self.expands, self.last),
+            matrix_params(problem, task.target.layout, self.expands, self.last),
             (tiles * spans, self.inputs, self.outputs, span * width, divisor(spans)),
         )
 
 
 def add_task(program: Program, problem: Convolution, task: Task) -> None:
-    order = convolution.image_order(task.coarse, task.fine)
+    order = tasks.image_order(task.coarse, task.fine)
     with (
-        convolution.packed(program, task, {"coarse": order, "fine": order}, aligned=True) as task,
-        convolution.packed(program, task, {"weight": order}) as task,
+        tasks.packed(program, task, {"coarse": order, "fine": order}, aligned=True) as task,
+        tasks.packed(program, task, {"weight": order}) as task,
     ):
         product = _Product(problem, task, last=order is not None)
         weights = program.allocate(product.weights)
-        biases = program.allocate(
-            Layout.dense((product.outputs, product.block), np.dtype(np.float32))
-        )
-        program.steps += [product.pack(weights, biases), product.multiply(weights, biases)]
+        biases = program.allocate(Layout.dense((product.outputs, product.block), np.dtype("f4")))
+        program.steps.append(product.pack(weights, biases))
+        program.steps.append(product.multiply(weights, biases, program.device))

@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from ...._core.device import AMPERE, Device
 from ...._core.layout import MAX_ALIGNMENT, Layout
 from ...._planning.launches import divisor
-from ...._runtime import stack as _stack
 from ..problem import Convolution, Task
 from ..tasks import image_order, three_axes
 
 GROUPS, MEMBERS = 8, 4  # as in patches.cuh
-MIN_CAPABILITY = 80
 
 
-def objection(problem: Convolution, task: Task) -> str | None:
+def objection(problem: Convolution, task: Task, device: Device) -> str | None:
     axes, pack = problem.axes, pack_of(problem)
     if not all((a.kernel, a.span, a.low, a.high) == (a.stride, a.stride, 0, 0) for a in axes):
         return "the kernel is not the stride, or there is padding"
@@ -26,7 +25,7 @@ def objection(problem: Convolution, task: Task) -> str | None:
             return f"channels that are last must be a multiple of {pack}"
     elif axes[-1].stride != 2 or axes[-1].coarse % (pack // 2):
         return f"planes need a last stride of 2, and a width that is a multiple of {pack // 2}"
-    if _stack.capability() < MIN_CAPABILITY:
+    if device.capability < AMPERE:
         return "this GPU lacks the tensor core instructions"
     return None
 
@@ -44,11 +43,13 @@ def coarse_pixels(task: Task) -> int:
     return task.coarse.layout.size // task.coarse.layout.shape[1]
 
 
-def pixel_words(problem: Convolution, task: Task) -> tuple[Any, ...]:
+def pixel_params(problem: Convolution, task: Task) -> tuple[Any, ...]:
     return (coarse_pixels(task), [divisor(axis.coarse) for axis in three_axes(problem)])
 
 
-def matrix_words(problem: Convolution, image: Layout, is_fine: bool, last: bool) -> tuple[Any, ...]:
+def matrix_params(
+    problem: Convolution, image: Layout, is_fine: bool, last: bool
+) -> tuple[Any, ...]:
     depth, height, width = patch = [axis.stride if is_fine else 1 for axis in three_axes(problem)]
     batch, plane, *steps = image.steps
     steps, channels = [0] * (3 - len(steps)) + steps, image.shape[1]

@@ -3,22 +3,15 @@
 from math import gcd, prod
 from typing import NamedTuple
 
-from ...._core.layout import Layout
-from ...._core.program import Buffer, Kernel, Program
+from ...._core.device import Device
+from ...._core.layout import Layout, Shape
+from ...._core.program import Buffer, Program
 from ...._planning.copy import aligned
-from ...._planning.launches import (
-    MAX_THREADS,
-    ceil_div,
-    divisor,
-    index_type,
-    launch,
-    span,
-    template,
-)
+from ...._planning.launches import MAX_THREADS, ceil_div, divisor, index_type, kernel, launch, span
 from ...._planning.walk import Axis, in_words, merged
 from ..problem import Resize
 from ..rules import ExactMap, Float32Map
-from .index_maps import UNMAPPED_WORDS, IndexMap, MapKind
+from .index_maps import UNMAPPED_PARAMS, IndexMap, MapKind
 
 MAX_LOADS = 32  # in flight per thread
 BYTES_IN_FLIGHT = 32  # per thread
@@ -38,8 +31,14 @@ class _Walk(NamedTuple):
     places: list[Axis]  # the fastest first
 
 
-def plan(problem: Resize) -> Program | str:
-    program = Program(3 if problem.backward else 2)
+class _Share(NamedTuple):
+    pack: int  # elements per place
+    items: int  # places per thread
+    layers: int  # per block
+
+
+def plan(problem: Resize, device: Device) -> Program | str:
+    program = Program(device)
     if problem.y.layout.size == 0:
         return program.zero([problem.x] if problem.backward else [])
     maps: list[IndexMap | None] = [None, None]
@@ -53,10 +52,8 @@ def plan(problem: Resize) -> Program | str:
 
 def _axes(source: Layout, target: Layout, maps: list[IndexMap | None]) -> list[Axis]:
     """In bytes, the target's fastest first."""
-    return merged(
-        Axis(target.shape[i], source.strides[i], target.strides[i], maps[i])
-        for i in reversed(target.order)
-    )
+    axes = list(map(Axis, target.shape, source.strides, target.strides, maps))
+    return merged(axes[i] for i in reversed(target.order))
 
 
 def _walk(axes: list[Axis], word: int, alignment: int) -> _Walk:
@@ -76,9 +73,8 @@ def _add_forward(program: Program, problem: Resize, maps: list[IndexMap | None])
     dense, count = 0, 1
     while dense < len(walk.places) and walk.places[dense].target == count:
         count, dense = count * walk.places[dense].size, dense + 1
-    pack = gcd(
-        walk.alignment, count, *(axis.target for axis in (walk.layers, *walk.places[dense:]))
-    )
+    outer_steps = (axis.target for axis in (walk.layers, *walk.places[dense:]))
+    pack = gcd(walk.alignment, count, *outer_steps)
     in_row = walk.places[0].size % pack == 0
     repeat = _repeat(walk, pack, x.alignment // word) if in_row else 0
     loads = MAX_LOADS if repeat else MAX_LOADS // pack
@@ -88,17 +84,8 @@ def _add_forward(program: Program, problem: Resize, maps: list[IndexMap | None])
     # Finding a pack's sources costs more the more elements it has, so more layers share it.
     rounds = 1 if repeat else min(ceil_div(pack, 2), MAX_ROUNDS)
     counts = (items, layers, pack, in_row, repeat)
-    _add_launch(
-        program,
-        "resize_forward",
-        f"uint{8 * word}",
-        (problem.x, problem.y),
-        walk,
-        counts,
-        pack,
-        items,
-        rounds * layers,
-    )
+    share = _Share(pack=pack, items=items, layers=rounds * layers)
+    _add_launch(program, f"uint{8 * word}", (problem.x, problem.y), walk, counts, share, False)
 
 
 def _repeat(walk: _Walk, pack: int, alignment: int) -> int:
@@ -130,55 +117,31 @@ def _add_backward(program: Program, problem: Resize, maps: list[IndexMap | None]
     loaded = gcd(loaded, pack * wide)
     loads = min(SUMMED_BYTES // (loaded * itemsize), MAX_SUMMED_LOADS)
     layers = min(walk.layers.size, ceil_div(loads * loaded, pack * wide))
-    _add_launch(
-        program,
-        "resize_backward",
-        dx.layout.dtype.name,
-        (dy, dx),
-        walk,
-        (layers, pack, wide, loaded),
-        pack,
-        1,
-        layers,
-    )
+    counts, share = (layers, pack, wide, loaded), _Share(pack=pack, items=1, layers=layers)
+    _add_launch(program, dx.layout.dtype.name, (dy, dx), walk, counts, share, True)
 
 
 def _add_launch(
     program: Program,
-    name: str,
     element: str,
     buffers: tuple[Buffer, Buffer],
     walk: _Walk,
-    counts: tuple[int, ...],
-    pack: int,
-    items: int,
-    block_layers: int,
+    counts: Shape,
+    share: _Share,
+    backward: bool,
 ) -> None:
     index = index_type([], largest=max(span(buffer.layout, walk.word) for buffer in buffers))
-    backward = name == "resize_backward"
     axes = [
-        (divisor(a.size), *a.steps, a.map.words(index, backward) if a.map else UNMAPPED_WORDS)
+        (divisor(a.size), *a.steps, a.map.params(index, backward) if a.map else UNMAPPED_PARAMS)
         for a in walk.places
     ]
     kinds = sum(a.map.kind * len(MapKind) ** i for i, a in enumerate(walk.places) if a.map)
+    name = "resize_backward" if backward else "resize_forward"
+    own = kernel("resize/resize.cu", element, index, len(axes), kinds, *counts, name=name)
 
-    places = prod(axis.size for axis in walk.places) // pack
-    place_blocks = ceil_div(places, items * MAX_THREADS)
-    blocks = place_blocks * ceil_div(walk.layers.size, block_layers)
-    program.steps.append(
-        launch(
-            Kernel("resize/resize.cu", template(name, element, index, len(axes), kinds, *counts)),
-            blocks,
-            (MAX_THREADS, 1, 1),
-            buffers,
-            (
-                blocks,
-                places,
-                walk.layers.size,
-                block_layers,
-                walk.layers.source,
-                walk.layers.target,
-            ),
-            (divisor(place_blocks), axes),
-        )
-    )
+    places = prod(axis.size for axis in walk.places) // share.pack
+    place_blocks = ceil_div(places, share.items * MAX_THREADS)
+    blocks = place_blocks * ceil_div(walk.layers.size, share.layers)
+    layers = (walk.layers.size, share.layers, *walk.layers.steps)
+    params = blocks, places, layers, divisor(place_blocks), axes
+    program.steps.append(launch(own, blocks, (MAX_THREADS, 1, 1), buffers, params))

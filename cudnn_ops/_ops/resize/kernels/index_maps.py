@@ -46,7 +46,7 @@ class IndexMap(NamedTuple):
         is_whole = isinstance(self.sources, ExactMap) and self.sources.scale.denominator == 1
         return self.outputs // self.inputs if is_whole else 0
 
-    def words(self, index: str, backward: bool) -> tuple[Any, ...]:
+    def params(self, index: str, backward: bool) -> tuple[Any, ...]:
         sources, sizes, bits = self.sources, (self.inputs, self.outputs), DIGIT_BITS[index]
         if isinstance(sources, Float32Map):
             scale = sources.factor if sources.divides else 1 / sources.factor
@@ -57,7 +57,7 @@ class IndexMap(NamedTuple):
         return (*sizes, tuple(map(np.uint64, digits)), (0,) * 5)
 
 
-UNMAPPED_WORDS = (0,) * 13
+UNMAPPED_PARAMS = (0,) * 13
 
 
 # These give a slope and an offset in units of 4**-bits, for indices up to `limit`. Twice that must

@@ -1,32 +1,32 @@
-"""Plans grid_sample and spatial_transformer. Their gradients go on to sampling_backward."""
+"""Plans grid_sample and spatial_transformer. Their gradients go on to backward.py."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from ...._core.checks import is_float
-from ...._core.layout import Layout
-from ...._core.program import Kernel, Launch, Program
+from ...._core.device import Device
+from ...._core.program import Launch, Program
 from ...._planning.copy import written_through
-from ...._planning.launches import ceil_div, launch, template
+from ...._planning.launches import ceil_div, kernel
 from ..problem import Sampling
-from . import schedules as sampling_schedule
+from . import schedules
 from .backward import add_backward
-from .coordinates import source_words
 from .sampler import (
     flattened,
-    image_words,
     ready_image,
     ready_points,
     ready_source,
+    sampler_params,
     sampler_type,
     tile_points,
     work_type,
 )
+from .work import SMALL_BLOCK, Block, repacks
 
 
-def plan(problem: Sampling) -> Program:
-    program = Program(problem.operands)
+def plan(problem: Sampling, device: Device) -> Program:
+    program = Program(device)
     if problem.y.layout.size == 0:
         return program.zero([problem.dx, problem.dsource])
     if not problem.backward:
@@ -37,34 +37,29 @@ def plan(problem: Sampling) -> Program:
 
 
 def _add_forward(program: Program, problem: Sampling) -> None:
-    x = ready_image(program, problem, sampling_schedule.repacks(problem))
+    x = ready_image(program, problem, repacks(problem))
     source, y = ready_source(program, problem), problem.y.layout
-    scratch = None if flattened(problem.y, 2, problem.rank) else Layout.dense(y.shape, y.dtype)
+    scratch = None if flattened(problem.y, 2, problem.rank) else y.packed()
     with written_through(program, problem.y, scratch) as target:
         target = ready_points(program, target, 2, problem.rank)
-        program.steps.append(_forward_launch(replace(problem, x=x, source=source, y=target)))
+        ready = replace(problem, x=x, source=source, y=target)
+        program.steps.append(_forward_launch(ready, program.device))
 
 
-def _forward_launch(problem: Sampling) -> Launch:
-    schedule = sampling_schedule.forward(problem)
-    types = [sampler_type(problem), work_type(problem, schedule)]
-    name = "sample_staged" if schedule.staged else "sample_forward"
-    chunk = schedule.rounds * schedule.round
-    if schedule.transposes:  # its lanes are not in the block's layout
-        name = "sample_transposed"
-        types += [str(schedule.lanes), str(schedule.threads)]
-        schedule, chunk = replace(schedule, lanes=1), schedule.lanes * schedule.pack
-    tiling = tile_points(problem, schedule, chunks=ceil_div(problem.channels, chunk))
+def _forward_launch(problem: Sampling, device: Device) -> Launch:
+    match schedules.forward(problem, device):
+        case schedules.Direct(work, block, rounds):
+            name, chunk = "sample_forward", rounds * work.channels(block.lanes)
+            types: list[object] = [work_type(problem, work, block.lanes, rounds)]
+        case schedules.Staged(work, rounds):
+            name, chunk, block = "sample_staged", rounds * work.channels(), Block()
+            types = [work_type(problem, work, rounds=rounds)]
+        case schedules.Transposed(work, lanes):  # whose lanes are not in the block's layout
+            name, chunk, block = "sample_transposed", lanes * work.pack, Block(threads=SMALL_BLOCK)
+            types = [work_type(problem, work, lanes), lanes, block.threads]
+    tiling = tile_points(problem, work, block, chunks=ceil_div(problem.channels, chunk))
     dtype = problem.x.layout.dtype
-    return launch(
-        Kernel(f"sampling/{name}.cu", template(name, *types)),
-        tiling.blocks,
-        tiling.block,
-        (problem.x, problem.source, problem.y),
-        tiling.words(),
-        source_words(problem),
-        image_words(problem),
-        problem.y.layout.steps,
-        chunk,
-        dtype.type(np.nan) if is_float(dtype) else problem.fill,
-    )
+    undefined = dtype.type(np.nan) if is_float(dtype) else problem.fill
+    params = sampler_params(problem), problem.y.layout.steps, chunk, undefined
+    own = kernel(f"sampling/{name}.cu", sampler_type(problem), *types)
+    return tiling.launch(own, (problem.x, problem.source, problem.y), params)

@@ -1,4 +1,4 @@
-"""Plans the sampler's gradients, by the route that sampling_routes chooses."""
+"""Plans the sampler's gradients, by the route that routes.py chooses."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -12,35 +12,35 @@ from ...._core.layout import DType, Layout, channels_last_order
 from ...._core.program import NULL, Buffer, Kernel, Program
 from ...._planning.channels import sum_channels
 from ...._planning.copy import written_through
-from ...._planning.launches import MAX_THREADS, WARP, ceil_div, divisor, launch, template
+from ...._planning.launches import MAX_THREADS, WARP, ceil_div, divisor, kernel, launch, template
+from ...._planning.matrices import partial_sums
 from ...._planning.tiling import Tiling
 from ..problem import Sampling
-from . import routes as sampling_routes
-from . import schedules as sampling_schedule
-from .coordinates import grid_addressing, partial_sums, source_words
+from . import routes
 from .gather import add_gather
 from .routes import Route
 from .sampler import (
-    image_words,
+    grid_addressing,
     ready_image,
     ready_points,
     ready_source,
+    sampler_params,
     sampler_type,
     tile_points,
     work_type,
 )
-from .schedules import Schedule
+from .work import Work, repacks
 
 
 def add_backward(program: Program, problem: Sampling) -> None:
     source, dy = ready_source(program, problem), ready_points(program, problem.y, 2, problem.rank)
     problem = replace(problem, source=source, y=dy)
-    route, spent = sampling_routes.route(problem), None
+    route, spent = routes.route(problem), None
     if problem.dx and route == Route.GATHER:
         spent = add_gather(program, problem, problem.dx)
         problem = replace(problem, dx=None)
-    elif problem.dx and route == Route.TURNS:
-        _add_turns(program, problem, problem.dx)
+    elif problem.dx and route == Route.SERIAL:
+        _add_serial(program, problem, problem.dx)
         problem = replace(problem, dx=None)
     if problem.dx or problem.dsource:
         _add_pass_over_points(program, problem, route == Route.WINDOW, spent)
@@ -50,46 +50,39 @@ def _add_pass_over_points(
     program: Program, problem: Sampling, windowed: bool, spent: Buffer | None
 ) -> None:
     """One launch for the source's gradient and for a dx that atomics sum."""
-    repacks = sampling_schedule.repacks(problem)
+    repack = repacks(problem)
     reads_x = problem.dsource is not None and problem.mode != "nearest"
-    x = ready_image(program, problem, repacks) if reads_x else problem.x._replace(slot=NULL)
+    x = ready_image(program, problem, repack) if reads_x else problem.x._replace(slot=NULL)
     with ExitStack() as finish:
-        dx = problem.dx and finish.enter_context(summed_image(program, problem.dx, repacks))
+        dx = problem.dx and finish.enter_context(summed_image(program, problem.dx, repack))
         problem = replace(problem, x=x, dx=dx)
-        schedule = (sampling_routes.window if windowed else sampling_routes.backward)(problem)
-        tiling = _bricks(problem, schedule) if windowed else tile_points(problem, schedule)
+        schedule = routes.window(problem) if windowed else routes.backward(problem, program.device)
+        tiling = _tiling(problem, schedule)
         dsource, gradient = finish.enter_context(_source_gradient(program, problem, tiling, spent))
         problem = replace(problem, dsource=dsource)
-        step = launch(
-            _kernel(problem, schedule),
-            tiling.blocks,
-            tiling.block,
-            (problem.y, problem.x, problem.source, dx, dsource),
-            tiling.words(),
-            source_words(problem),
-            image_words(problem),
-            problem.y.layout.steps,
-            (dx or x).layout.steps,
-            gradient,
-        )
-        program.steps.append(step._replace(shared=schedule.shared))
+        buffers = (problem.y, problem.x, problem.source, dx, dsource)
+        params = sampler_params(problem), problem.y.layout.steps, (dx or x).layout.steps, gradient
+        step = tiling.launch(_kernel(problem, schedule), buffers, params)
+        shared = schedule.shared if isinstance(schedule, routes.Window) else 0
+        program.steps.append(step._replace(shared=shared))
 
 
-def _kernel(problem: Sampling, schedule: Schedule) -> Kernel:
-    types, dsource = (sampler_type(problem), work_type(problem, schedule)), bool(problem.dsource)
-    if not (problem.dx and schedule.shared):
-        name = template("sample_backward", *types, bool(problem.dx), dsource)
-        return Kernel("sampling/sample_backward.cu", name)
-    interleaved = not problem.dx.layout.is_dense()
+def _kernel(problem: Sampling, schedule: routes.Spread | routes.Window) -> Kernel:
+    sampler, dsource = sampler_type(problem), bool(problem.dsource)
+    if isinstance(schedule, routes.Spread):
+        work = work_type(problem, schedule.work, schedule.block.lanes)
+        return kernel("sampling/sample_backward.cu", sampler, work, bool(problem.dx), dsource)
+    interleaved = problem.dx is not None and not problem.dx.layout.is_dense()
     shape = (schedule.width, schedule.height, schedule.shared)
-    brick = template("Brick", problem.channels, interleaved, *shape)
-    return Kernel(
-        "sampling/sample_windowed.cu", template("sample_windowed", *types, brick, dsource)
-    )
+    window = template("WindowShape", problem.channels, interleaved, *shape)
+    work = work_type(problem, schedule.work)
+    return kernel("sampling/sample_windowed.cu", sampler, work, window, dsource)
 
 
-def _bricks(problem: Sampling, schedule: Schedule) -> Tiling:
-    tiles = tuple(map(ceil_div, problem.points, schedule.brick(problem.rank)))
+def _tiling(problem: Sampling, schedule: routes.Spread | routes.Window) -> Tiling:
+    if isinstance(schedule, routes.Spread):
+        return tile_points(problem, schedule.work, schedule.block)
+    tiles = tuple(map(ceil_div, problem.points, schedule.tile(problem.rank)))
     blocks = problem.batch * prod(tiles)
     return Tiling(problem.batch, problem.points, (1, MAX_THREADS, 1), tiles, 1, blocks)
 
@@ -98,7 +91,7 @@ def _bricks(problem: Sampling, schedule: Schedule) -> Tiling:
 def _source_gradient(
     program: Program, problem: Sampling, tiling: Tiling, spent: Buffer | None
 ) -> Iterator[tuple[Buffer | None, Any]]:
-    """Gives where the kernel is to put the source's gradient, and the words of GradientParams."""
+    """Gives where the kernel is to put the source's gradient, and the GradientParams."""
     target, position = problem.dsource, problem.position_type
 
     def of_grid(dgrid: Buffer, shared: bool) -> tuple[Buffer, Any]:
@@ -136,24 +129,16 @@ def _summed(
         yield sums
 
 
-def summed_image(program: Program, dx: Buffer, repacks: bool) -> AbstractContextManager[Buffer]:
-    order = channels_last_order(dx.layout.ndim) if repacks else dx.layout.order
+def summed_image(program: Program, dx: Buffer, repack: bool) -> AbstractContextManager[Buffer]:
+    order = channels_last_order(dx.layout.ndim) if repack else dx.layout.order
     return _summed(program, dx, np.promote_types(dx.layout.dtype, np.float32), order)
 
 
-def _add_turns(program: Program, problem: Sampling, dx: Buffer) -> None:
+def _add_serial(program: Program, problem: Sampling, dx: Buffer) -> None:
     planes, warps = problem.batch * problem.channels, MAX_THREADS // WARP // 2
-    name = template("splat_in_turns", sampler_type(problem), work_type(problem, Schedule(1, 1)))
-    with summed_image(program, dx, repacks=False) as sums:
-        step = launch(
-            Kernel("sampling/splat_in_turns.cu", name),
-            ceil_div(planes, warps),
-            (WARP, warps, 1),
-            (problem.y, problem.source, sums),
-            (planes, prod(problem.points)),
-            map(divisor, (problem.channels, *problem.points)),
-            source_words(problem),
-            image_words(problem),
-            (problem.y.layout.steps, sums.layout.steps),
-        )
-        program.steps.append(step)
+    own = kernel("sampling/scatter_serial.cu", sampler_type(problem), work_type(problem, Work()))
+    counts = planes, prod(problem.points), map(divisor, (problem.channels, *problem.points))
+    with summed_image(program, dx, repack=False) as sums:
+        params = counts, sampler_params(problem), problem.y.layout.steps, sums.layout.steps
+        blocks, buffers = ceil_div(planes, warps), (problem.y, problem.source, sums)
+        program.steps.append(launch(own, blocks, (WARP, warps, 1), buffers, params))

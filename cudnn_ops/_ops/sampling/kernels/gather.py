@@ -6,27 +6,26 @@ from math import prod
 import numpy as np
 
 from ...._core.layout import MAX_ALIGNMENT, Layout
-from ...._core.program import NULL, Buffer, Kernel, Program
-from ...._planning.launches import (
-    BUSY_THREADS,
-    MAX_THREADS,
-    WARP,
-    ceil_div,
-    divisor,
-    launch,
-    template,
-)
+from ...._core.program import NULL, Buffer, Program
+from ...._planning.launches import MAX_THREADS, WARP, ceil_div, divisor, kernel, launch, template
 from ...._planning.tiling import tile
 from ..problem import Sampling
-from . import routes as sampling_routes
-from .coordinates import grid_addressing, source_words
-from .sampler import image_words, sampler_index, sampler_type, tile_points, work_type
-from .schedules import Schedule, taps
+from . import routes
+from .sampler import (
+    grid_addressing,
+    image_params,
+    sampler_index,
+    sampler_params,
+    sampler_type,
+    tile_points,
+    work_type,
+)
+from .work import Block, Work
 
 MAX_SORTED = 64  # as in cells.cuh
 PASSES = ("count", "list", "enter")  # as in sort_points.cu
 MAX_PREFIX_BLOCKS = 1024  # each adds up the totals of those before it
-CROWD_CHANNELS = 4  # that a warp sums at a time
+HOT_CHANNELS = 4  # that a warp sums at a time
 
 
 def add_gather(
@@ -41,39 +40,26 @@ def add_gather(
     index = np.dtype(sampler_index(problem))
     cells = Layout.dense((dx.layout.shape[0], 1, *problem.pixels), index)
     starts, entries, spent = _sort(program, problem, sampler, cells, direction)
-    terms = problem.batch * prod(problem.points) * taps(problem)
-    most_crowded = min(ceil_div(terms, MAX_SORTED), cells.size)
-    crowded = program.reuse(spent, Layout.dense((most_crowded,), index))
+    terms = problem.batch * prod(problem.points) * problem.taps
+    most_hot = min(ceil_div(terms, MAX_SORTED), cells.size)
+    hot = program.reuse(spent, Layout.dense((most_hot,), index))
 
-    schedule = sampling_routes.gather(problem)
-    tiling = tile(
-        cells.shape[0] * ceil_div(problem.channels, schedule.round),
-        problem.pixels,
-        points=1,
-        lanes=schedule.lanes,
-        width=schedule.width,
-        threads=schedule.threads,
-        may_be_flat=True,
-    )
-    unroll = ceil_div(min(problem.channels, CROWD_CHANNELS), schedule.pack)
-    crowds = Schedule(1, unroll, schedule.pack)
-    threads = min(most_crowded * ceil_div(problem.channels, crowds.round) * WARP, 2 * BUSY_THREADS)
-    for name, own, blocks, block in (
-        ("gather_points", schedule, tiling.blocks, tiling.block),
-        ("gather_crowds", crowds, ceil_div(threads, MAX_THREADS), (WARP, MAX_THREADS // WARP, 1)),
+    work, spread = routes.gather(problem)
+    images = cells.shape[0] * ceil_div(problem.channels, work.channels(spread.lanes))
+    tiling = tile(images, problem.pixels, **spread._asdict(), may_be_flat=True)
+    hot_work = Work(unroll=ceil_div(min(problem.channels, HOT_CHANNELS), work.pack), pack=work.pack)
+    warps = most_hot * ceil_div(problem.channels, hot_work.channels())
+    hot_blocks = ceil_div(min(warps * WARP, 2 * program.device.busy_threads), MAX_THREADS)
+    for name, own, lanes, blocks, block in (
+        ("gather_points", work, spread.lanes, tiling.blocks, tiling.block),
+        ("gather_hot_pixels", hot_work, 1, hot_blocks, (WARP, MAX_THREADS // WARP, 1)),
     ):
-        types = (sampler, work_type(problem, own, packed=dx))
-        step = launch(
-            Kernel(f"sampling/{name}.cu", template(name, *types)),
-            blocks,
-            block,
-            (problem.y, starts, entries, crowded, dx),
-            tiling.words(),
-            divisor(ceil_div(problem.channels, own.round)),
-            image_words(problem),
-            (cells.steps, dx.layout.steps, problem.y.layout.steps[1]),
-            (starts.layout.size - 2, most_crowded),
-        )
+        types = (sampler, work_type(problem, own, lanes, packed=dx))
+        counts = divisor(ceil_div(problem.channels, own.channels(lanes))), image_params(problem)
+        strides = (cells.steps, dx.layout.steps, problem.y.layout.steps[1])
+        params = tiling.params(), counts, strides, (starts.layout.size - 2, most_hot)
+        buffers = (problem.y, starts, entries, hot, dx)
+        step = launch(kernel(f"sampling/{name}.cu", *types), blocks, block, buffers, params)
         program.steps.append(step)
     return entries
 
@@ -83,33 +69,23 @@ def _sort(
 ) -> tuple[Buffer, Buffer, Buffer]:
     """Gives the cells' starts, the entries, and scratch that is spent."""
     index, pack = cells.dtype, MAX_ALIGNMENT // cells.dtype.itemsize
-    sites = Layout.dense((problem.batch, 1, *problem.points), index)
-    # The cells' starts and the last one's end, in whole packs, then two counts of crowded pixels.
+    outputs = Layout.dense((problem.batch, 1, *problem.points), index)
+    # The cells' starts and the last one's end, in whole packs, then two counts of hot pixels.
     starts = program.allocate(Layout.dense((ceil_div(cells.size + 1, pack) * pack + 2,), index))
-    arrivals, listed = program.allocate(sites), program.allocate(sites)
-    size = sampling_routes.entry_bytes(problem, moving=direction is not None)
-    entries = program.allocate(Layout.dense((sites.size, size), np.dtype(np.uint8)))
+    arrivals, listed = program.allocate(outputs), program.allocate(outputs)
+    size = routes.entry_bytes(problem, moving=direction is not None)
+    entries = program.allocate(Layout.dense((outputs.size, size), np.dtype(np.uint8)))
 
-    schedule = Schedule(points=2, unroll=1)
-    tiling = tile_points(problem, schedule)
-    work = work_type(problem, schedule)
-    kernel = Kernel("sampling/sort_points.cu", template("sort_points", sampler, work))
+    tiling = tile_points(problem, Work(points=2), Block())
+    work = work_type(problem, Work(points=2))
+    sort = kernel("sampling/sort_points.cu", sampler, work)
     unused = (0,) * (problem.rank + 3)
     addressing = grid_addressing(direction.layout, problem.components) if direction else unused
     program.zero([starts])
     for number, name in enumerate(PASSES):
-        step = launch(
-            kernel,
-            tiling.blocks,
-            tiling.block,
-            (problem.source, direction, starts, arrivals, listed, entries),
-            tiling.words(),
-            source_words(problem),
-            image_words(problem),
-            (cells.steps, sites.steps, problem.y.layout.steps),
-            addressing,
-            number,
-        )
+        buffers = (problem.source, direction, starts, arrivals, listed, entries)
+        strides = (cells.steps, outputs.steps, problem.y.layout.steps)
+        step = tiling.launch(sort, buffers, sampler_params(problem), strides, addressing, number)
         program.steps.append(step)
         if name == "count":
             _add_prefix_sums(program, starts, cells.size + 1)
@@ -122,7 +98,7 @@ def _add_prefix_sums(program: Program, counts: Buffer, length: int) -> None:
     span = ceil_div(packs, MAX_THREADS * MAX_PREFIX_BLOCKS) * MAX_THREADS
     blocks = ceil_div(packs, span)
     totals = program.allocate(Layout.dense((blocks,), index))
-    kernel = Kernel("sampling/prefix_sums.cu", template("prefix_sums", index.name))
+    own = kernel("sampling/prefix_sums.cu", index.name)
     for totals_only in (True, False) if blocks > 1 else (False,):
-        words = (packs, span, totals_only)
-        program.steps.append(launch(kernel, blocks, (MAX_THREADS, 1, 1), (counts, totals), words))
+        params = (packs, span, totals_only)
+        program.steps.append(launch(own, blocks, (MAX_THREADS, 1, 1), (counts, totals), params))

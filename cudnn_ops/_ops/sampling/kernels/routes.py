@@ -3,32 +3,36 @@
 from dataclasses import replace
 from enum import Enum, auto
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-from ...._core.layout import MAX_ALIGNMENT, has_channels_innermost
-from ...._planning.launches import BUSY_THREADS, WARP, ceil_div, even_share, next_power_of_two
+from ...._core.device import Device
+from ...._core.layout import MAX_ALIGNMENT, Shape, has_channels_innermost
+from ...._planning.launches import MAX_THREADS, WARP, ceil_div, even_share, next_power_of_two
 from ..problem import Sampling
 from .sampler import sampler_index
-from .schedules import (
+from .work import (
     FEW_CHANNELS,
     LINE_LANES,
     MAX_ATOMIC_PACK,
     MAX_PACK,
-    Schedule,
+    SMALL_BLOCK,
+    Block,
+    Work,
     channel_pack,
     channel_unroll,
-    is_lightest,
+    fits_tight_register_cap,
     lanes_for,
     repacks,
-    taps,
 )
 
-MAX_POINTS_IN_TURNS = 512  # per image
-MIN_WINDOWED_POINTS = 2**17
-MAX_WINDOWED_AXIS = 2**24
-MIN_BRICK_OCCUPANCY = 0.5
-MIN_GATHERED_VALUES = 2**23  # fewer do not repay the sort's launches
+# In brackets are the benchmark's rows that lie nearest to each threshold.
+MAX_SERIAL_POINTS = 512  # per image [RAFT lookup, deterministic]
+MIN_WINDOWED_POINTS = 2**17  # [image, scattered]
+MAX_WINDOWED_AXIS = 2**24  # a precondition of window.cuh
+MIN_TILE_OCCUPANCY = 0.5  # [image warp above; RAFT lookup below]
+MIN_GATHERED_VALUES = 2**23  # fewer do not repay the sort's launches [features, scattered]
 KIB = 1024
 
 
@@ -36,7 +40,28 @@ class Route(Enum):
     ATOMICS = auto()  # sample_backward.cu
     WINDOW = auto()  # sample_windowed.cu
     GATHER = auto()  # gather_points.cu
-    TURNS = auto()  # splat_in_turns.cu
+    SERIAL = auto()  # scatter_serial.cu
+
+
+class Spread(NamedTuple):
+    """For sample_backward.cu and gather_points.cu, whose blocks lie over points or pixels."""
+
+    work: Work
+    block: Block
+
+
+class Window(NamedTuple):
+    """For sample_windowed.cu."""
+
+    work: Work
+    shared: int  # bytes
+    width: int = WARP  # of the block's threads
+    height: int = 1  # in 3-D
+
+    def tile(self, rank: int) -> Shape:
+        """The points that a block takes."""
+        first = MAX_THREADS // (self.width * self.height) * self.work.points
+        return (first, self.width) if rank == 2 else (first, self.height, self.width)
 
 
 def route(problem: Sampling) -> Route:
@@ -46,12 +71,12 @@ def route(problem: Sampling) -> Route:
     dx, dy, points = problem.dx.layout, problem.y.layout, prod(problem.points)
     if problem.deterministic:
         # A sort takes time for every pixel, which a few points per image do not repay.
-        few = points <= MAX_POINTS_IN_TURNS and dx.shape[0] == problem.batch
-        return Route.TURNS if few else Route.GATHER
+        few = points <= MAX_SERIAL_POINTS and dx.shape[0] == problem.batch
+        return Route.SERIAL if few else Route.GATHER
     if problem.channels <= FEW_CHANNELS:
         # A window holds few channels. With one tap there is nothing to merge.
         fits = dx.dtype.itemsize <= 4 and max(problem.pixels) < MAX_WINDOWED_AXIS
-        pays = problem.batch * points >= MIN_WINDOWED_POINTS and 1 < taps(problem) <= 16
+        pays = problem.batch * points >= MIN_WINDOWED_POINTS and 1 < problem.taps <= 16
         return Route.WINDOW if fits and pays and _is_warp(problem) else Route.ATOMICS
     # Many channels share one sort. Its gather needs whole cache lines of dy, in the pixels' order.
     coalesces = has_channels_innermost(dy) or (_is_warp(problem) and dy.size < 2 * dx.size)
@@ -61,9 +86,9 @@ def route(problem: Sampling) -> Route:
 
 def _is_warp(problem: Sampling) -> bool:
     """Whether the points are laid out like an image, and so probably land near their neighbours."""
-    brick = window(problem).brick(problem.rank)
-    bricks = prod(map(ceil_div, problem.points, brick))
-    return prod(problem.points) >= MIN_BRICK_OCCUPANCY * bricks * prod(brick)
+    tile = window(problem).tile(problem.rank)
+    tiles = prod(map(ceil_div, problem.points, tile))
+    return prod(problem.points) >= MIN_TILE_OCCUPANCY * tiles * prod(tile)
 
 
 def entry_bytes(problem: Sampling, moving: bool = False) -> int:
@@ -81,7 +106,7 @@ def _sort_fits(problem: Sampling) -> bool:
     return needed <= 4 * x.size + (0 if repacks(replace(problem, dx=None)) else x.nbytes)
 
 
-def backward(problem: Sampling) -> Schedule:
+def backward(problem: Sampling, device: Device) -> Spread:
     """For sample_backward, which without dx serves the other routes too."""
     images = [problem.dx.layout] if problem.dx else []
     if problem.dsource and problem.mode != "nearest":
@@ -93,37 +118,44 @@ def backward(problem: Sampling) -> Schedule:
         lanes = lanes_for(packs, WARP if problem.dx else 4)
         if problem.dx and packs <= FEW_CHANNELS:  # all at once, so that their atomics share sectors
             lanes = next_power_of_two(packs)
-    spread = bool(problem.dx) and lanes > 1 and taps(problem) <= 4
+    shares_atomics = bool(problem.dx) and lanes > 1 and problem.taps <= 4
     # With few points, the channels have to keep the GPU busy.
-    sites = problem.batch * prod(problem.points)
-    while sites * lanes < BUSY_THREADS and lanes < min(problem.channels // pack // 2, WARP):
+    outputs = problem.batch * prod(problem.points)
+    while outputs * lanes < device.busy_threads and lanes < min(
+        problem.channels // pack // 2, WARP
+    ):
         lanes *= 2
-    points = 2 if spread or (problem.is_matrix and taps(problem) <= 8) else 1
-    blocks = {16: 2, 64: 1}.get(taps(problem), 0)  # cubic taps spill unless given registers
-    unrolls = not problem.dx and pack == 1 and lanes == 1
-    unroll = channel_unroll(problem) if unrolls else 1
-    return Schedule(points, unroll, pack, lanes, width=max(WARP // lanes, 4), blocks=blocks)
+    points = 2 if shares_atomics or (problem.is_matrix and problem.taps <= 8) else 1
+    min_blocks = {16: 2, 64: 1}.get(problem.taps, 0)  # cubic taps spill unless given registers
+    unroll = channel_unroll(problem) if not problem.dx and pack == lanes == 1 else 1
+    return Spread(
+        Work(points=points, unroll=unroll, pack=pack, min_blocks=min_blocks),
+        Block(lanes=lanes, width=max(WARP // lanes, 4)),
+    )
 
 
-def window(problem: Sampling) -> Schedule:
-    """A window has about 3 cells for each of a brick's points, or 4 to 5 in 3-D."""
-    full = problem.channels == FEW_CHANNELS
-    capped = is_lightest(problem) and problem.mode == "linear" and not full
+def window(problem: Sampling) -> Window:
+    """A window has about 3 cells for each of a tile's points, or 4 to 5 in 3-D."""
+    is_full = problem.channels == FEW_CHANNELS
+    is_capped = fits_tight_register_cap(problem) and problem.mode == "linear" and not is_full
     if problem.rank == 2:
-        blocks = 0 if not capped else 5 if problem.is_matrix else 6
-        return Schedule(2, 1, shared=(32 if full else 26) * KIB, blocks=blocks)
-    blocks = 4 if capped and not problem.is_matrix else 0
-    return Schedule(2, 1, width=16, height=8, shared=(52 if full else 44) * KIB, blocks=blocks)
+        work = Work(points=2, min_blocks=(5 if problem.is_matrix else 6) if is_capped else 0)
+        return Window(work, shared=(32 if is_full else 26) * KIB)
+    work = Work(points=2, min_blocks=4 if is_capped and not problem.is_matrix else 0)
+    return Window(work, shared=(52 if is_full else 44) * KIB, width=16, height=8)
 
 
-def gather(problem: Sampling) -> Schedule:
+def gather(problem: Sampling) -> Spread:
     dy = problem.y.layout
     if has_channels_innermost(dy) and problem.channels > FEW_CHANNELS:
         pack = channel_pack([dy])
         packs = problem.channels // pack
         lanes = lanes_for(ceil_div(packs, 2), LINE_LANES)
-        unroll = min(ceil_div(packs, lanes), 2 * MAX_PACK // pack)
-        return Schedule(1, unroll, pack, lanes, width=max(WARP // lanes, 8), threads=128)
+        return Spread(
+            Work(unroll=min(ceil_div(packs, lanes), 2 * MAX_PACK // pack), pack=pack),
+            Block(lanes=lanes, width=max(WARP // lanes, 8), threads=SMALL_BLOCK),
+        )
     # Many points per pixel are probably scattered, and then few planes of dy must fit the cache.
-    most = 4 if dy.size >= 2 * problem.x.layout.size else 16 if taps(problem) <= 4 else 32
-    return Schedule(1, even_share(problem.channels, most))
+    is_scattered = dy.size >= 2 * problem.x.layout.size
+    most_planes = 4 if is_scattered else 16 if problem.taps <= 4 else 32
+    return Spread(Work(unroll=even_share(problem.channels, most_planes)), Block())

@@ -1,24 +1,26 @@
-"""What the sampler's launches share. The host side of sampler.cuh."""
+"""What the sampler's launches share. The host side of sampler.cuh and its sources."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ...._core.coordinates import scaling_limit
 from ...._core.layout import Layout, channels_last_order
 from ...._core.program import Buffer, Program
-from ...._planning.copy import aligned, staged
+from ...._planning.copy import aligned, copied
 from ...._planning.launches import index_type, template
-from ...._planning.tiling import Tiling, tile
+from ...._planning.matrices import matrix_params
+from ...._planning.tiling import Tiling, grid_strides, tile
 from ..problem import Sampling
-from .coordinates import source_type
-from .schedules import Schedule, holds_packs
+from .work import Block, Work, holds_packs
 
 
 def ready_image(program: Program, problem: Sampling, repack: bool) -> Buffer:
     if not repack:
         return aligned(program, problem.x)
     x = problem.x.layout
-    return staged(program, problem.x, Layout.dense(x.shape, x.dtype, channels_last_order(x.ndim)))
+    return copied(program, problem.x, x.packed(channels_last_order(x.ndim)))
 
 
 def ready_source(program: Program, problem: Sampling) -> Buffer:
@@ -40,21 +42,13 @@ def ready_points(program: Program, buffer: Buffer, first: int, rank: int) -> Buf
     """As `flattened`, through a copy where that fails."""
     if flat := flattened(buffer, first, rank):
         return flat
-    dense = Layout.dense(buffer.layout.shape, buffer.layout.dtype)
-    return ready_points(program, staged(program, buffer, dense), first, rank)
+    dense = buffer.layout.packed()
+    return ready_points(program, copied(program, buffer, dense), first, rank)
 
 
-def tile_points(problem: Sampling, schedule: Schedule, chunks: int = 1) -> Tiling:
-    return tile(
-        problem.batch,
-        problem.points,
-        points=schedule.points,
-        lanes=schedule.lanes,
-        width=schedule.width,
-        threads=schedule.threads,
-        chunks=chunks,
-        may_be_flat=not problem.is_matrix,
-    )
+def tile_points(problem: Sampling, work: Work, block: Block, chunks: int = 1) -> Tiling:
+    layout = {"points": work.points, **block._asdict(), "chunks": chunks}
+    return tile(problem.batch, problem.points, **layout, may_be_flat=not problem.is_matrix)
 
 
 def _images(problem: Sampling) -> list[Layout]:
@@ -74,24 +68,58 @@ def sampler_type(problem: Sampling, *more: Buffer | None) -> str:
     value = f"uint{8 * dtype.itemsize}" if moves_bits else dtype.name
     source = source_type(problem, sampler_index(problem, *more))
     paddings = (f"Padding::{padding}" for padding in problem.padding)
-    return template("Sampler", value, source, f"Mode::{problem.mode}", *paddings)
+    return template("Sampler", value, source, problem.mode.title(), *paddings)
 
 
-def work_type(problem: Sampling, schedule: Schedule, packed: Buffer | None = None) -> str:
+def work_type(
+    problem: Sampling, work: Work, lanes: int = 1, rounds: int = 1, packed: Buffer | None = None
+) -> str:
     """`packed` is the array that Work::PACKED_Y speaks of, if that is not y."""
     unit_step = all(image.strides[-1] == image.dtype.itemsize for image in _images(problem))
-    packed_y = holds_packs((packed or problem.y).layout, schedule.pack)
-    one_round = schedule.rounds == 1 and problem.channels % schedule.round == 0
-    counts = (schedule.points, schedule.unroll, schedule.pack)
-    return template(
-        "Work", *counts, packed_y, unit_step, one_round, schedule.blocks, schedule.ahead
-    )
+    packed_y = holds_packs((packed or problem.y).layout, work.pack)
+    one_round = rounds == 1 and problem.channels % work.channels(lanes) == 0
+    counts, promises = (work.points, work.unroll, work.pack), (packed_y, unit_step, one_round)
+    return template("Work", *counts, *promises, work.min_blocks, work.reads_ahead)
 
 
-def image_words(problem: Sampling) -> tuple[Any, ...]:
+def image_params(problem: Sampling) -> tuple[Any, ...]:
     axes = []
     for size, padding in zip(problem.pixels, problem.padding, strict=True):
         period = size if padding == "wrap" else max(2 * (size - problem.align_corners), 1)
         edges = [size - 1, 0 if problem.align_corners else -0.5]
         axes.append((size, period, np.array(edges, problem.position_type)))
     return (axes, problem.x.layout.steps, problem.channels, problem.fill)
+
+
+def source_type(problem: Sampling, index: str) -> str:
+    source = problem.source.layout
+    common = (problem.rank, source.dtype.name, problem.position_type.name, index)
+    if problem.is_matrix:
+        return template("Matrix", *common, problem.is_perspective)
+    paired = (
+        problem.components == [1, 0]
+        and source.steps[-1] == 1
+        and source.is_aligned_to(2 * source.dtype.itemsize, except_axis=source.ndim - 1)
+    )
+    return template("Grid", *common, problem.coords == "flow", paired)
+
+
+def _source_params(problem: Sampling) -> tuple[Any, ...]:
+    position = problem.position_type
+    if problem.is_matrix:
+        scaling = problem.matrix_scaling()
+        return matrix_params(problem.source.layout, problem.components, position, *scaling)
+    shift, scales, origin = problem.grid_scaling()
+    limits = [scaling_limit(scale, position) for scale in scales]
+    numbers = np.array([shift, *scales, origin, *limits], position)
+    return (grid_addressing(problem.source.layout, problem.components), numbers)
+
+
+def grid_addressing(grid: Layout, components: Sequence[int]) -> tuple[int, ...]:
+    """Strides whose `inner` walks the components in array order, and the first one's offset."""
+    image, inner, *axes = grid_strides(grid)
+    return (image, inner * (components[1] - components[0]), *axes, inner * components[0])
+
+
+def sampler_params(problem: Sampling) -> tuple[Any, ...]:
+    return _source_params(problem), image_params(problem)

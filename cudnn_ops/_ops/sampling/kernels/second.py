@@ -5,23 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...._core.layout import Layout, channels_last_order
-from ...._core.program import Buffer, Kernel, Launch, Program
+from ...._core.device import Device
+from ...._core.layout import channels_last_order
+from ...._core.program import Buffer, Launch, Program
 from ...._planning.copy import aligned, read_as
-from ...._planning.launches import WARP, launch, template
+from ...._planning.launches import WARP, kernel
 from ...._planning.tiling import tile
 from ..problem import Sampling
 from ..second_problem import SecondDerivative
 from .backward import summed_image
-from .coordinates import grid_addressing, source_words
 from .gather import add_gather
-from .sampler import image_words, ready_points, sampler_type
+from .sampler import grid_addressing, ready_points, sampler_params, sampler_type
 
 LANES = 8  # threads per point, from that many channels on: a 32-byte sector of float32 per tap
 
 
-def plan(problem: SecondDerivative) -> Program:
-    first, program = problem.first, Program(problem.operands)
+def plan(problem: SecondDerivative, device: Device) -> Program:
+    first, program = problem.first, Program(device)
     if first.y.layout.size == 0 or first.mode == "nearest" or not any(problem.results):
         return program.zero([problem.ddy, first.dx, first.dsource])
 
@@ -39,12 +39,12 @@ def plan(problem: SecondDerivative) -> Program:
         dsource=points(first.dsource, 1),
     )
     if problem.ddy or first.dsource:
-        packed = Layout.dense(x.shape, x.dtype, order)
+        packed = x.packed(order)
         image = read_as(program, first.x, packed) if repacks else aligned(program, first.x)
         ready = replace(ready, x=image)
     direction = ready_points(program, problem.direction, 1, first.rank)
     if first.dx and first.deterministic:
-        dense = Layout.dense(direction.layout.shape, direction.layout.dtype)
+        dense = direction.layout.packed()
         add_gather(program, ready, first.dx, read_as(program, direction, dense))
         ready = replace(ready, dx=None)
     if problem.ddy or ready.dx or ready.dsource:
@@ -61,20 +61,13 @@ def _lanes(problem: Sampling) -> int:
 
 def _launch(problem: Sampling, direction: Buffer, ddy: Buffer | None) -> Launch:
     grids, lanes = problem.source.layout.shape[0], _lanes(problem)
-    tiling = tile(
-        grids, problem.points, points=1, lanes=lanes, width=WARP // lanes, may_be_flat=True
-    )
+    tiling = tile(grids, problem.points, lanes=lanes, width=WARP // lanes, may_be_flat=True)
     sampler = sampler_type(problem, direction, ddy)
     results = (ddy, problem.dx, problem.dsource)
-    name = template("sample_second", sampler, *(result is not None for result in results))
-    return launch(
-        Kernel("sampling/sample_second.cu", name),
-        tiling.blocks,
-        tiling.block,
+    return tiling.launch(
+        kernel("sampling/sample_second.cu", sampler, *(result is not None for result in results)),
         (problem.y, problem.x, problem.source, direction, *results),
-        tiling.words(),
-        source_words(problem),
-        image_words(problem),
+        sampler_params(problem),
         [image.layout.steps for image in (problem.y, ddy or problem.y, problem.dx or problem.x)],
         grid_addressing(direction.layout, problem.components),
         grid_addressing((problem.dsource or direction).layout, problem.components),

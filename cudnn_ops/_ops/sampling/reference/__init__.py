@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from ...._core.checks import is_float
-from ...._core.chunks import Sites, add_rows, own_batch, site_chunks
+from ...._core.chunks import OutputPoints, add_rows, output_chunks, own_batch
 from ...._core.layout import Array
 from ..problem import Sampling
 from .coordinates import Grid, Matrix
@@ -19,9 +19,9 @@ Corner = tuple[Tap, ...]  # one tap of each axis
 class Points:
     """A chunk of output points, placed in the image. Images are (N, *spatial, C) here."""
 
-    def __init__(self, problem: Sampling, source: Grid | Matrix, sites: Sites) -> None:
-        self.problem, self.sites = problem, sites
-        position = source.locate(sites)
+    def __init__(self, problem: Sampling, source: Grid | Matrix, outputs: OutputPoints) -> None:
+        self.problem, self.outputs = problem, outputs
+        position = source.locate(outputs)
         self.axes = [
             find_taps(position[:, a], size, problem.mode, problem.padding[a], problem.align_corners)
             for a, size in enumerate(problem.pixels)
@@ -35,7 +35,7 @@ class Points:
         return itertools.product(*(axis.taps for axis in self.axes))
 
     def index(self, image: Array, corner: Corner) -> tuple[Array, ...]:
-        return (own_batch(image, self.sites[0]), *(tap.index for tap in corner))
+        return (own_batch(image, self.outputs[0]), *(tap.index for tap in corner))
 
     def read(self, x: Array, corner: Corner) -> Array:
         pixels = x[self.index(x, corner)]
@@ -61,7 +61,7 @@ class Points:
         rows: Array = np.ravel_multi_index(self.index(dx, corner), dx.shape[:-1])
         add_rows(dx.reshape(-1, dx.shape[-1]), rows[live], values[live])
 
-    def splat(self, dy: Array, dx: Array) -> None:
+    def scatter(self, dy: Array, dx: Array) -> None:
         for corner in self.corners():
             self.add(dx, corner, _weight(corner) * dy)
 
@@ -69,9 +69,7 @@ class Points:
         """The gradient of each position."""
         dposition = np.zeros((len(dy), len(self.axes)))
         if self.problem.mode != "nearest":
-            dots = np.array(
-                [(self.read(x, c).astype(np.float64) * dy).sum(1) for c in self.corners()]
-            )
+            dots = np.array([(self.read(x, c).astype(float) * dy).sum(1) for c in self.corners()])
             dots = dots.reshape(*(len(axis.taps) for axis in self.axes), -1)
             for a, own in enumerate(self.axes):
                 part: Array = dots
@@ -96,8 +94,8 @@ def channels_last(problem: Sampling, image: Array | None) -> Array:
 
 
 def point_chunks(problem: Sampling, source: Grid | Matrix) -> Iterator[Points]:
-    for sites in site_chunks((problem.batch, *problem.points), problem.channels):
-        yield Points(problem, source, sites)
+    for outputs in output_chunks((problem.batch, *problem.points), problem.channels):
+        yield Points(problem, source, outputs)
 
 
 def forward(problem: Sampling, x: Array, coordinates: Array, y: Array) -> None:
@@ -106,7 +104,7 @@ def forward(problem: Sampling, x: Array, coordinates: Array, y: Array) -> None:
     x, y = channels_last(problem, x), channels_last(problem, y)
     source = (Matrix if problem.is_matrix else Grid)(problem, coordinates, None)
     for points in point_chunks(problem, source):
-        y[points.sites] = points.sample(x)
+        y[points.outputs] = points.sample(x)
 
 
 def backward(
@@ -129,11 +127,11 @@ def backward(
         None if dx is None else np.zeros(dx.shape, np.float32 if dx.itemsize == 2 else np.float64)
     )
     for points in point_chunks(problem, source):
-        upstream = dy[points.sites].astype(np.float64)
+        upstream = dy[points.outputs].astype(np.float64)
         if sums is not None:
-            points.splat(upstream, sums)
+            points.scatter(upstream, sums)
         if dcoordinates is not None:
-            source.add_gradient(points.sites, points.differentiate(upstream, x))
+            source.add_gradient(points.outputs, points.differentiate(upstream, x))
     source.finish_gradient()
     if dx is not None:
         dx[...] = sums

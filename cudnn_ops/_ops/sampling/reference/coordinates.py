@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...._core.chunks import Sites, add_rows, own_batch
+from ...._core.chunks import OutputPoints, add_rows, own_batch
 from ...._core.coordinates import scaling_limit
 from ...._core.layout import Array
 from ..problem import Sampling
@@ -19,21 +19,21 @@ class Grid:
         shared = dgrid is not None and len(grid) != problem.batch
         self.sums = np.zeros(grid.shape, problem.position_type) if shared else None
 
-    def locate(self, sites: Sites) -> Array:
-        stored = self.grid[(own_batch(self.grid, sites[0]), *sites[1:])]
+    def locate(self, outputs: OutputPoints) -> Array:
+        stored = self.grid[(own_batch(self.grid, outputs[0]), *outputs[1:])]
         stored = stored[:, self.problem.components].astype(self.scale.dtype)
         if self.problem.coords == "flow":
-            return stored + np.stack(sites[1:], axis=1).astype(stored.dtype)
+            return stored + np.stack(outputs[1:], axis=1).astype(stored.dtype)
         scaled = (stored + self.shift) * self.scale + self.origin
         return np.where(np.abs(stored) < self.limit, scaled, stored)
 
-    def add_gradient(self, sites: Sites, dposition: Array) -> None:
+    def add_gradient(self, outputs: OutputPoints, dposition: Array) -> None:
         assert self.dgrid is not None
         gradient = (dposition * self.scale)[:, self.problem.components]
         if self.sums is None:
-            self.dgrid[sites] = gradient
+            self.dgrid[outputs] = gradient
         else:
-            rows = np.ravel_multi_index(sites[1:], self.problem.points)
+            rows = np.ravel_multi_index(outputs[1:], self.problem.points)
             add_rows(self.sums.reshape(-1, self.problem.rank), rows, gradient)
 
     def finish_gradient(self) -> None:
@@ -52,26 +52,26 @@ class Matrix:
         self.matrices = theta[self.reorder] * self.ratio
         self.sums = np.zeros((len(theta), self.ratio.size))
 
-    def _apply(self, sites: Sites) -> tuple[Array, Array]:
-        u = np.ones((len(sites[0]), self.rank + 1))
-        u[:, :-1] = np.stack(sites[1:], axis=1) - self.centre
-        return u, np.einsum("pij,pj->pi", self.matrices[own_batch(self.matrices, sites[0])], u)
+    def _apply(self, outputs: OutputPoints) -> tuple[Array, Array]:
+        u = np.ones((len(outputs[0]), self.rank + 1))
+        u[:, :-1] = np.stack(outputs[1:], axis=1) - self.centre
+        return u, np.einsum("pij,pj->pi", self.matrices[own_batch(self.matrices, outputs[0])], u)
 
-    def locate(self, sites: Sites) -> Array:
-        _, values = self._apply(sites)
+    def locate(self, outputs: OutputPoints) -> Array:
+        _, values = self._apply(outputs)
         return (values[:, :-1] / values[:, -1:] if self.is_perspective else values) + self.origin
 
-    def add_gradient(self, sites: Sites, dposition: Array) -> None:
-        u, values = self._apply(sites)
+    def add_gradient(self, outputs: OutputPoints, dposition: Array) -> None:
+        u, values = self._apply(outputs)
         gradient = dposition
         if self.is_perspective:
-            # A site on the horizon is far outside, and adds no 0 / 0.
+            # An output on the horizon is far outside, and adds no 0 / 0.
             w, moves = values[:, -1:], dposition != 0
             gradient = np.where(moves, dposition / w, 0)
             dw = np.where(moves, -gradient * (values[:, :-1] / w), 0).sum(axis=1)
             gradient = np.column_stack([gradient, dw])
         outer = gradient[:, :, None] * u[:, None, :]
-        add_rows(self.sums, own_batch(self.sums, sites[0]), outer)
+        add_rows(self.sums, own_batch(self.sums, outputs[0]), outer)
 
     def finish_gradient(self) -> None:
         if self.dtheta is not None:

@@ -10,7 +10,7 @@ from ...._core.layout import Array
 from ..second_problem import SecondDerivative
 from . import Points, channels_last, point_chunks
 from .coordinates import Grid
-from .taps import KEYS_A, AxisTaps
+from .taps import AxisTaps
 
 
 def compute(
@@ -33,14 +33,14 @@ def compute(
     source = Grid(first, grid, dgrid)
     sums = None if dx is None else np.zeros(dx.shape)
     for points in point_chunks(first, source):
-        sites = points.sites
-        stored = direction[(own_batch(direction, sites[0]), *sites[1:])][:, first.components]
+        outputs = points.outputs
+        stored = direction[(own_batch(direction, outputs[0]), *outputs[1:])][:, first.components]
         motion = stored.astype(np.float64) * source.scale
-        tangent, dposition = _visit(points, motion, dy[sites].astype(np.float64), x, sums)
+        tangent, dposition = _visit(points, motion, dy[outputs].astype(np.float64), x, sums)
         if ddy is not None:
-            ddy[sites] = tangent
+            ddy[outputs] = tangent
         if dgrid is not None:
-            source.add_gradient(sites, dposition)
+            source.add_gradient(outputs, dposition)
     source.finish_gradient()
     if dx is not None:
         dx[...] = sums
@@ -57,9 +57,8 @@ def _visit(
     still = np.stack([axis.clamped | points.outside for axis in points.axes], axis=1)
     motion = np.where(still, 0, motion)
     tangent, dposition = np.zeros(dy.shape), np.zeros(motion.shape)
-    for factors, corner in zip(
-        itertools.product(*map(_derivatives, points.axes)), points.corners(), strict=True
-    ):
+    all_factors = itertools.product(*map(_derivatives, points.axes))
+    for factors, corner in zip(all_factors, points.corners(), strict=True):
         pixels = points.read(x, corner).astype(np.float64)
         rate: Array = sum(motion[:, a] * _mixed(factors, a) for a in range(rank))
         rate = rate[:, None]
@@ -76,12 +75,7 @@ def _visit(
 
 def _derivatives(axis: AxisTaps) -> list[tuple[Array, ...]]:
     """Each tap's weight, and its first and second derivatives by the position."""
-    curvatures: list[Array] = [0.0, 0.0]
-    if len(axis.taps) == 4:
-        a, t, u = KEYS_A, axis.fraction, 1 - axis.fraction
-        inner = [6 * (a + 2) * s - 2 * (a + 3) for s in (t, u)]
-        curvatures = [a * (6 * t - 4), *inner, a * (6 * u - 4)]
-    return [(tap.weight, tap.slope, c) for tap, c in zip(axis.taps, curvatures, strict=True)]
+    return [(tap.weight, tap.slope, tap.curvature) for tap in axis.taps]
 
 
 def _mixed(factors: tuple[tuple[Array, ...], ...], *axes: int) -> Array:

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...._core.filters import FILTERS
 from ...._core.layout import Array
 
-KEYS_A = -0.75
 FAR_OUTSIDE = 3  # pixels past an edge centre, from where no tap is inside
-FIRST_TAP = {"nearest": 0, "linear": 0, "cubic": -1}
 
 
 class Tap(NamedTuple):
@@ -17,13 +16,13 @@ class Tap(NamedTuple):
     filled: Array  # outside, and reading the fill; a tap past a clamped edge reads 0
     weight: Array
     slope: Array  # d(weight) / d(position)
+    curvature: Array  # d(slope) / d(position), where the position is not clamped
 
 
 class AxisTaps(NamedTuple):
     taps: list[Tap]
     undefined: Array
     clamped: Array
-    fraction: Array  # of the way between the two middle taps
 
 
 def find_taps(position: Array, size: int, mode: str, padding: str, align_corners: bool) -> AxisTaps:
@@ -42,11 +41,11 @@ def find_taps(position: Array, size: int, mode: str, padding: str, align_corners
     elif not periodic:
         position = np.clip(position, -FAR_OUTSIDE, size - 1 + FAR_OUTSIDE)
 
-    whole = np.rint(position) if mode == "nearest" else np.floor(position)
+    whole = FILTERS[mode].whole_part(position)
     fraction = position.astype(np.float64) - whole
-    first = (np.fmod(whole, period) if periodic else whole).astype(np.intp) + FIRST_TAP[mode]
+    first = (np.fmod(whole, period) if periodic else whole).astype(np.intp) - FILTERS[mode].before
     taps = []
-    for k, (weight, slope) in enumerate(_weights(fraction, mode)):
+    for k, (weight, slope, curvature) in enumerate(FILTERS[mode].weights(fraction)):
         index = first + k
         if padding == "wrap":
             index %= period
@@ -55,9 +54,10 @@ def find_taps(position: Array, size: int, mode: str, padding: str, align_corners
             index = np.where(index < size, index, period - index - (not align_corners))
         valid = np.clip(index, 0, size - 1)
         inside = (valid == index) | (padding == "border" and not moves_position)
-        taps.append(Tap(valid, inside, ~inside & (padding == "zeros"), weight, slope * gain))
+        filled = ~inside & (padding == "zeros")
+        taps.append(Tap(valid, inside, filled, weight, slope * gain, curvature))
     one_pixel = (taps[0].index == taps[-1].index) & (mode == "cubic" and padding == "border")
-    return AxisTaps(taps, undefined, (gain == 0) | one_pixel, fraction)
+    return AxisTaps(taps, undefined, (gain == 0) | one_pixel)
 
 
 def _reflect(position: Array, period: int, mirror: float) -> tuple[Array, Array]:
@@ -66,18 +66,3 @@ def _reflect(position: Array, period: int, mirror: float) -> tuple[Array, Array]
     returning = 2 * phase >= period
     gain = np.where((distance < 0) != returning, -1.0, 1.0)
     return np.where(returning, period - phase, phase) + mirror, gain
-
-
-def _weights(t: Array, mode: str) -> list[tuple[Array, Array]]:
-    """Each tap's weight and its derivative by the fraction `t`."""
-    if mode == "nearest":
-        return [(np.ones_like(t), 0.0)]
-    if mode == "linear":
-        return [(1 - t, -1.0), (t, 1.0)]
-    a, u = KEYS_A, 1 - t
-    return [
-        (a * t * u * u, a * u * (1 - 3 * t)),
-        (((a + 2) * t - (a + 3)) * t * t + 1, (3 * (a + 2) * t - 2 * (a + 3)) * t),
-        (((a + 2) * u - (a + 3)) * u * u + 1, (2 * (a + 3) - 3 * (a + 2) * u) * u),
-        (a * u * t * t, a * t * (3 * u - 1)),
-    ]

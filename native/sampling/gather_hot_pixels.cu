@@ -1,4 +1,4 @@
-// dx at the crowded pixels, whose points are in no fixed order.
+// dx at the hot pixels, whose points are in no fixed order.
 //
 // Blocks are (WARP, MAX_THREADS / WARP), and any number of them serves. A team of threads takes one
 // pixel and UNROLL * PACK channels at a time, and goes over its entries twice.
@@ -103,11 +103,11 @@ template <Team TEAM, class S, class W> __device__ inline void sum_pixel(const Sh
 template <Team TEAM, class W, class S>
 __device__ inline void sum_pixels(const GatherParams<S>& p, int64 team, int64 teams) {
   using Index = typename S::Index;
-  const int64 jobs = int64(*p.crowded_count(TEAM)) * p.chunks.value;
+  const int64 jobs = int64(*p.hot_count(TEAM)) * p.chunks.value;
   for (int64 job = team; job < jobs; job += teams) {
     Index place = job;
     const Index first = p.chunks.split(place) * Share<S, W>::COUNT;
-    Site<S::RANK, Index> pixel = {p.crowded_pixel(TEAM, place)};
+    OutputPoint<S::RANK, Index> pixel = {p.hot_pixel(TEAM, place)};
 #pragma unroll
     for (int a = S::RANK - 1; a >= 0; --a) pixel.at[a] = p.tiling.extent[a].split(pixel.image);
     sum_pixel<TEAM>(Share<S, W>{p, pixel, first, W::PACK});
@@ -115,7 +115,7 @@ __device__ inline void sum_pixels(const GatherParams<S>& p, int64 team, int64 te
 }
 
 template <class S, class W>
-__global__ void __launch_bounds__(MAX_THREADS, 1) gather_crowds(const GatherParams<S> p) {
+__global__ void __launch_bounds__(MAX_THREADS, 1) gather_hot_pixels(const GatherParams<S> p) {
   const int64 block = block_index<int64>(), blocks = gridDim.x * gridDim.y;
   sum_pixels<FOR_A_BLOCK, W>(p, block, blocks);
   sum_pixels<FOR_A_WARP, W>(p, block * WARPS + threadIdx.y, blocks * WARPS);

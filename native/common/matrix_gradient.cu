@@ -6,7 +6,7 @@
 template <class Partial, class Stored, int ENTRIES> struct MatrixGradientParams {
   const Partial* partial_sums;  // (ENTRIES, matrices, parts)
   Stored* dtheta;
-  Word<int64> matrices, parts, matrix_stride, offset[ENTRIES];
+  Param<int64> matrices, parts, matrix_stride, offset[ENTRIES];
 };
 
 template <class Partial, class Stored, int ENTRIES>

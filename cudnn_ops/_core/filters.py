@@ -1,0 +1,40 @@
+"""Interpolation filters. native/common/filters.cuh has the same ones for the kernels."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .layout import Array
+
+KEYS_A = -0.75
+
+# For each tap: its weight, and that weight's first and second derivatives by the fraction.
+Weights = list[tuple[Array, Array, Array]]
+
+
+class Filter(NamedTuple):
+    support: int  # taps per axis
+    before: int  # of them that lie before the whole part of the position
+    whole_part: Callable[[Array], Array]
+    weights: Callable[[Array], Weights]  # from the fraction that the whole part leaves
+
+
+def _cubic(t: Array) -> Weights:
+    """Keys's cubic convolution."""
+    a, u = KEYS_A, 1 - t
+
+    def inner(s: Array, sign: int) -> tuple[Array, Array, Array]:
+        slope = (3 * (a + 2) * s - 2 * (a + 3)) * s
+        return ((a + 2) * s - (a + 3)) * s * s + 1, sign * slope, 6 * (a + 2) * s - 2 * (a + 3)
+
+    first = (a * t * u * u, a * u * (1 - 3 * t), a * (6 * t - 4))
+    last = (a * u * t * t, a * t * (3 * u - 1), a * (6 * u - 4))
+    return [first, inner(t, 1), inner(u, -1), last]
+
+
+FILTERS = {
+    "nearest": Filter(1, 0, np.rint, lambda t: [(np.ones_like(t), 0.0, 0.0)]),
+    "linear": Filter(2, 0, np.floor, lambda t: [(1 - t, -1.0, 0.0), (t, 1.0, 0.0)]),
+    "cubic": Filter(4, 1, np.floor, _cubic),
+}
