@@ -9,12 +9,8 @@ from .._core.layout import DType, Layout, Shape
 from .declarations import CONSTANTS
 from .library import library
 
-DATA_TYPES = {
-    "float16": CONSTANTS["CUDNN_DATA_HALF"],
-    "bfloat16": CONSTANTS["CUDNN_DATA_BFLOAT16"],
-    "float32": CONSTANTS["CUDNN_DATA_FLOAT"],
-    "float64": CONSTANTS["CUDNN_DATA_DOUBLE"],
-}
+_TYPE_NAMES = {"float16": "HALF", "bfloat16": "BFLOAT16", "float32": "FLOAT", "float64": "DOUBLE"}
+DATA_TYPES = {dtype: CONSTANTS[f"CUDNN_DATA_{name}"] for dtype, name in _TYPE_NAMES.items()}
 
 
 class Resource:

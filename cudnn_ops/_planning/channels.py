@@ -19,7 +19,7 @@ from .launches import (
 )
 
 BIAS_PACKS = 4  # as in bias.cu
-MIN_TERMS = 16  # per thread; with fewer, a further stage costs more than it gains
+MIN_TERMS = 16  # per thread; with fewer, a further stage does not pay [U-Net, dw]
 MAX_TERMS = 256  # per thread; with more, a float32 sum starts to lose digits
 
 

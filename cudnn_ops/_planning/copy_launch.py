@@ -11,14 +11,14 @@ from .launches import MAX_THREADS, ceil_div, divisor, index_type, launch, span, 
 from .walk import Axis, in_words, merged
 
 TRANSPOSE_TILE = 32  # as in copy.cu
-MIN_TRANSPOSED_AXIS = 8  # a shorter axis leaves most of a tile idle
+MIN_TRANSPOSED_AXIS = 8  # a shorter axis leaves most of a tile idle [deformable attention]
 USUAL_AXES = (1, 3, 5)  # other counts are padded to these, so that a change of size seldom compiles
-BYTES_IN_FLIGHT = 32  # per thread
-MAX_ITEMS = 8
-MAX_REALIGNED_STREAMS = 4
-MIN_REALIGNED_BYTES = 64  # of a row; in shorter ones most packs are partial
-MAX_STREAMS = 64
-MAX_RUN_BYTES = 128  # of a thread's interleaved run, which passes through shared memory
+BYTES_IN_FLIGHT = 32  # per thread [shuffle 2, float32]
+MAX_ITEMS = 8  # [depthwise k16, channels-last]
+MAX_REALIGNED_STREAMS = 4  # [shuffle, odd width]
+MIN_REALIGNED_BYTES = 64  # of a row; in shorter ones most packs are partial [shuffle, odd width]
+MAX_STREAMS = 64  # [shuffle 2, float32]
+MAX_RUN_BYTES = 128  # of a thread's interleaved run in shared memory [depthwise k4]
 SOURCE, TARGET = 0, 1  # in Axis.steps
 
 

@@ -10,7 +10,7 @@ from .._core.program import Buffer, Dim3, Kernel, Launch
 from .launches import MAX_THREADS, WARP, ceil_div, divisor, launch, next_power_of_two
 
 MAX_BLOCK_DEPTH = 64  # CUDA's limit on blockDim.z
-MIN_BOX_OCCUPANCY = 0.7  # the share of live outputs below which consecutive runs are faster
+MIN_BOX_OCCUPANCY = 0.7  # of live points; below it, consecutive runs are faster [tri-plane]
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ _handles = Handles("cuBLAS", _Handle)
 
 
 def _operand(matrices: Layout) -> tuple[bool, tuple[int, int, int]]:
-    """Whether cuBLAS must transpose it, and the words after its address.
+    """Whether cuBLAS must transpose it, and the arguments after its address.
 
     cuBLAS stores columns, so it sees the transpose of a matrix whose rows are contiguous.
     """

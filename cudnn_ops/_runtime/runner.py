@@ -112,7 +112,9 @@ def _beside_capture(stream: int) -> Iterator[None]:
     A capturing `stream` is also made CuPy's current one, where the steps look for a capture.
     """
     cuda, external = stack.cupy().cuda, SimpleNamespace(__cuda_stream__=lambda: (0, stream))
-    is_capturing = stream and cuda.runtime.streamIsCapturing(stream)
+    # Leaving the block would forget a stream that was made current by its `use` method.
+    is_other = stream and stream != cuda.get_current_stream().ptr
+    is_capturing = is_other and cuda.runtime.streamIsCapturing(stream)
     with (
         driver.relaxed_capture_mode(),
         cuda.Stream.from_external(external) if is_capturing else nullcontext(),

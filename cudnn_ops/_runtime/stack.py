@@ -108,7 +108,7 @@ def cupy() -> Any:
         blame_kernel_cache(error)
         reason = " ".join(str(error.__cause__ or error).split())
         raise broken("CuPy", f"CuPy cannot be imported ({reason})") from error
-    if Version(version) < Version(wheels.MIN_CUPY):
+    if Version(version).release < Version(wheels.MIN_CUPY).release:
         raise broken("CuPy", f"CuPy {version} is older than {wheels.MIN_CUPY}")
     return cupy
 
@@ -155,9 +155,7 @@ def on_device(
 @contextmanager
 def _made_current(index: int, select: Callable[[int], Any]) -> Iterator[None]:
     with select(index):
-        cupy().cuda.runtime.setDevice(
-            index
-        )  # since a new thread, such as autograd's, has no context
+        cupy().cuda.runtime.setDevice(index)  # a new thread, such as autograd's, has no context
         yield
 
 
@@ -197,7 +195,7 @@ def blame_old_nvrtc(error: Exception) -> None:
 
 
 def is_capturing() -> bool:
-    """Whether CuPy's current stream is. The PyTorch front makes a capturing stream current."""
+    """Whether CuPy's current stream is. The runner makes a capturing stream current."""
     stream = cupy().cuda.get_current_stream()
     return bool(stream.ptr and stream.is_capturing())
 

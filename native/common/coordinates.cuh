@@ -103,8 +103,7 @@ struct Grid {
 //
 // The host folds the coordinate conventions into `ratio`, `centre` and `origin`:
 //   position = (theta * ratio) . (output - centre, 1) + origin
-// OutputPoints and centres are exact and like sizes have ratio 1, so an identity lands on whole
-// pixels.
+// Indices and centres are exact and like sizes have ratio 1, so an identity lands on whole pixels.
 template <int RANK_, class Stored_, class Position_, class Index_, bool PERSPECTIVE> struct Matrix {
   static constexpr int RANK = RANK_, ROWS = RANK + PERSPECTIVE, COLUMNS = RANK + 1;
   static constexpr int ENTRIES = ROWS * COLUMNS;

@@ -9,19 +9,17 @@
 struct Nearest {
   static constexpr int SUPPORT = 1, BEFORE = 0;
   template <class T> __device__ static T whole_part(T position) { return rint(position); }
-  template <class T> __device__ static T weight(int k, T fraction) { return 1; }
-  template <class T> __device__ static T slope(int k, T fraction) { return 0; }
-  template <class T> __device__ static T curvature(int k, T fraction) { return 0; }
+  template <class T> __device__ static T weight(int k, T t) { return 1; }
+  template <class T> __device__ static T slope(int k, T t) { return 0; }
+  template <class T> __device__ static T curvature(int k, T t) { return 0; }
 };
 
 struct Linear {
   static constexpr int SUPPORT = 2, BEFORE = 0;
   template <class T> __device__ static T whole_part(T position) { return floor(position); }
-  template <class T> __device__ static T weight(int k, T fraction) {
-    return k == 0 ? 1 - fraction : fraction;
-  }
-  template <class T> __device__ static T slope(int k, T fraction) { return k == 0 ? -1 : 1; }
-  template <class T> __device__ static T curvature(int k, T fraction) { return 0; }
+  template <class T> __device__ static T weight(int k, T t) { return k == 0 ? 1 - t : t; }
+  template <class T> __device__ static T slope(int k, T t) { return k == 0 ? -1 : 1; }
+  template <class T> __device__ static T curvature(int k, T t) { return 0; }
 };
 
 // Keys's cubic convolution. Taps 2 and 3 mirror taps 1 and 0.

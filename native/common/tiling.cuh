@@ -67,7 +67,7 @@ template <int RANK, class Index> struct Tiling {
   Param<int> flat;
 };
 
-// A block's share of the output: a chunk of the channels at a tile of the outputs.
+// A block's share of the output: a chunk of the channels at a tile of the points.
 //
 // threadIdx.x is a lane among the channels. threadIdx.y and threadIdx.z run along the last two
 // axes, and each thread has POINTS neighbouring outputs along the first. Planes too small or narrow

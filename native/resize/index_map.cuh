@@ -1,5 +1,5 @@
 // Which input index each output index of a nearest resize reads, and the inverse. A map never
-// decreases. _kernels/index_maps.py writes the parameters.
+// decreases. index_maps.py writes the parameters.
 #pragma once
 #include "common/numeric.cuh"
 

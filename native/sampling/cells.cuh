@@ -6,7 +6,7 @@
 #pragma once
 #include "sampling/sampler.cuh"
 
-// Up to this many points in one cell are in the order of their outputs. More are in any order.
+// Up to this many points in one cell are in the order of their indices. More are in any order.
 constexpr int MAX_SORTED = 64;
 
 // For the second derivative: each point has a velocity, and its weights' rates of change take the

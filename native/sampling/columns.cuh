@@ -2,8 +2,8 @@
 // read a point's left and right taps, so that a load covers half as many cache lines. The bits are
 // those of Point::interpolate.
 //
-// An output has one lane. Threads 2j and 2j + 1 of a warp share the outputs of threads j and 16 +
-// j: each reads its column of both, and finishes one. The whole warp makes every call.
+// A point has one lane. Threads 2j and 2j + 1 of a warp share the points of threads j and 16 + j:
+// each reads its column of both, and finishes one. The whole warp makes every call.
 #pragma once
 #include "sampling/forward.cuh"
 

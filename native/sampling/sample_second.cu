@@ -1,6 +1,6 @@
 // The sampler's second derivative: the gradients of <dgrid, direction> by dy, x and the grid.
 //
-// Threads are laid out as Tile describes, over the grid's outputs, with one chunk and one output
+// Threads are laid out as Tile describes, over the grid's points, with one chunk and one output
 // per thread: the lanes of an output (a power of two) share its channels. A grid that serves
 // several images walks them in turn, so that only dx needs atomics. Blocks are whole warps. dx is
 // zeroed beforehand and has the type of the sums. The mode is linear or cubic, and no array is

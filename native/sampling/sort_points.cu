@@ -7,8 +7,8 @@
 enum class Pass {
   count,  // counts each cell's points in `starts`, which is zeroed, and notes their order of
           // arrival
-  list,   // lists each cell's outputs, in that order
-  enter,  // writes the entries, in the order of their outputs
+  list,   // lists each cell's points, in that order
+  enter,  // writes the entries, in the order of their indices
 };
 
 template <class S> struct SortParams {

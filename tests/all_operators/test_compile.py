@@ -1,14 +1,17 @@
 """NVRTC compiles the kernels for every architecture, with no GPU."""
 
 import re
+from contextlib import nullcontext, suppress
+from functools import partial
 from math import prod
 
 import pytest
 from backends import Reference
 from cases import ALL
-from devices import DEVICES, H100
+from devices import DEVICES, H100, T4
 from emulator import launches_of
 
+from cudnn_ops import UnsupportedError
 from cudnn_ops._ops.sampling.kernels import schedules
 from cudnn_ops._runtime import sources, timing
 
@@ -18,8 +21,13 @@ DRIVERS_SHARED_BYTES = 1024  # per block
 
 
 def launches_on(device):
-    native = [case for case in ALL if "native" in case.backends and case.inputs]
-    return launches_of(lambda: [case.run(Reference()) for case in native], device)
+    launches = []
+    for case in ALL:
+        if "native" in case.backends and case.inputs:
+            # A T4 has no tensor-core kernels, and leaves their cases to cuDNN.
+            with suppress(UnsupportedError) if device == T4 else nullcontext():
+                launches += launches_of(partial(case.run, Reference()), device)
+    return launches
 
 
 @pytest.fixture(scope="module")

@@ -40,6 +40,7 @@ class StandIn:
         )
         cuda = SimpleNamespace(
             runtime=runtime,
+            get_current_stream=lambda: SimpleNamespace(ptr=self.cupy_streams[-1]),
             driver=SimpleNamespace(ctxGetCurrent=lambda: self.context),
             Stream=SimpleNamespace(from_external=lambda s: self.using(s.__cuda_stream__()[1])),
         )

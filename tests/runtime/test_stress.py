@@ -94,6 +94,24 @@ def test_a_graph_replays_after_the_plan_cache_has_turned_over(cupy):
         assert all(bool((b == 1).all()) for b in bystanders)
 
 
+@pytest.mark.unsanitized
+def test_a_capture_keeps_a_stream_that_was_made_current_by_its_use_method(cupy):
+    stream, inputs = cupy.cuda.Stream(non_blocking=True), [on_gpu(cupy, call) for call in CALLS]
+    cupy.cuda.Device().synchronize()
+    stream.use()
+    try:
+        for call, arrays in zip(CALLS, inputs, strict=True):
+            call(arrays)
+        stream.begin_capture()
+        results = [call(arrays) for call, arrays in zip(CALLS, inputs, strict=True)]
+        stream.end_capture().launch(stream)
+        assert cupy.cuda.get_current_stream().ptr == stream.ptr
+        for call, own in zip(CALLS, results, strict=True):
+            assert_right(own, call)
+    finally:
+        cupy.cuda.Stream.null.use()
+
+
 @every_call
 @pytest.mark.unsanitized
 def test_batches_past_65535(cupy, call):

@@ -8,7 +8,6 @@ from .. import tasks
 from ..problem import Convolution, Task
 from . import overlap_add, patch_correlate, patch_product, patches
 
-# In brackets are the benchmark's rows that lie nearest to each threshold.
 # More leave the L1 cache, and make arithmetic the limit. [nnU-Net 32^3 below; 16^3 above]
 MAX_FUSED_WEIGHTS = 2**16
 MAX_THIN_CHANNELS = 8  # [to RGB]

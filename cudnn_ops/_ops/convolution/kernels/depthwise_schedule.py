@@ -8,7 +8,6 @@ from ...._planning.launches import ceil_div, widest_pack
 from ..geometry import Axis
 from .depthwise_volume import Volume
 
-# In brackets are the benchmark's rows that lie nearest to each threshold.
 MAX_LIVE_VALUES = 136  # float32 weights, window and sums in a thread's registers [3-D]
 SPARE_REGISTERS = 120  # of 128, after indices and addresses
 MAX_STRIDE = 16  # [k16]

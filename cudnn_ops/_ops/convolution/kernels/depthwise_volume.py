@@ -13,7 +13,6 @@ from ..problem import Convolution, Task
 
 THREADS = 128
 ROW_OVERHANG = 16  # coarse rows past the end whose offsets a thread may compute, though never use
-# In brackets are the benchmark's rows that lie nearest to each threshold.
 MAX_FOLDED_PACK = 4  # [k16, channels-last]
 # A repeated coarse image is at most one in this many of the fine one. [k16, channels-last]
 MAX_COPIED_SHARE = 8

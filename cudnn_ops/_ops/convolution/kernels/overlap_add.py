@@ -25,11 +25,11 @@ from ..geometry import Axis
 from ..problem import Convolution, Task
 
 MAX_TERMS = 64  # that meet at one fine pixel
-MAX_PRODUCT_BYTES = 2**29  # a larger batch goes a few images at a time
+MAX_PRODUCT_BYTES = 2**29  # a larger batch goes a few images at a time [to RGB]
 MAX_IMAGES = 2**15  # at a time, well within cuBLAS's limit
-FEW_CHANNELS = 4
-MAX_CHANNELS = 8  # per thread
-LOADS_IN_FLIGHT = 32
+FEW_CHANNELS = 4  # [to RGB, channels-last]
+MAX_CHANNELS = 8  # per thread [nnU-Net 4^3]
+LOADS_IN_FLIGHT = 32  # [to RGB]
 TRANSPOSED = (0, 2, 1)  # the axes of a batch of matrices
 
 

@@ -13,13 +13,13 @@ from ..problem import Resize
 from ..rules import ExactMap, Float32Map
 from .index_maps import UNMAPPED_PARAMS, IndexMap, MapKind
 
-MAX_LOADS = 32  # in flight per thread
-BYTES_IN_FLIGHT = 32  # per thread
-SUMMED_BYTES = 32  # the same going backward, where a thread has several rounds of loads
-MAX_LAYERS = 8
-MAX_ROUNDS = 4  # of layers per block, forward
-MAX_SUMMED_LOADS = 4
-MAX_FACTOR = 8  # that is unrolled
+MAX_LOADS = 32  # in flight per thread [odd width; misaligned]
+BYTES_IN_FLIGHT = 32  # per thread [2, float32]
+SUMMED_BYTES = 32  # the same going backward, over several rounds of loads [2, float32]
+MAX_LAYERS = 8  # [2, float32]
+MAX_ROUNDS = 4  # of layers per block, forward [odd width; misaligned]
+MAX_SUMMED_LOADS = 4  # [(1.5, 1.3, 1.7)]
+MAX_FACTOR = 8  # that is unrolled [2, float32]
 
 
 class _Walk(NamedTuple):

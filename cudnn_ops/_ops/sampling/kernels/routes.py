@@ -27,7 +27,6 @@ from .work import (
     repacks,
 )
 
-# In brackets are the benchmark's rows that lie nearest to each threshold.
 MAX_SERIAL_POINTS = 512  # per image [RAFT lookup, deterministic]
 MIN_WINDOWED_POINTS = 2**17  # [image, scattered]
 MAX_WINDOWED_AXIS = 2**24  # a precondition of window.cuh

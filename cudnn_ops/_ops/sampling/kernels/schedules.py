@@ -21,7 +21,6 @@ from .work import (
     lanes_for,
 )
 
-# In brackets are the benchmark's rows that lie nearest to each threshold.
 SPARSE_PIXELS = 4  # per point, above which much of a cache line goes unread [RAFT lookup]
 MIN_STAGED_CHANNELS = 8  # [feature warp, bfloat16]
 # In channels. Longer blocks leave the GPU half idle at the end. [feature warp, bfloat16]

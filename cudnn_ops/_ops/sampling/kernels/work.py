@@ -16,7 +16,6 @@ MAX_ATOMIC_PACK = 4  # float32 values in the widest atomic
 LINE_LANES = 8  # 128 bytes of 16-byte packs: one cache line per tap
 LOADS_IN_FLIGHT = 32  # per thread; more cost more in occupancy than they gain
 SMALL_BLOCK = 128  # threads
-# In brackets are the benchmark's rows that lie nearest to each threshold.
 MIN_REPACKED_CHANNELS = 8  # [deformable attention; tri-plane]
 MIN_REPACKED_VALUES = 2**22  # [deformable attention]
 
