@@ -11,11 +11,11 @@ def call(
     operator: Operator, backend: str, arrays: tuple[Any, ...], out: Array, options: tuple[Any, ...]
 ) -> Any:
     """Runs an operator. Gives a tuple if it has several results, else the one."""
-    key = [operator, backend, options]
-    if out is None and (addresses := gpu.signature(key, arrays)):
+    if out is None:
+        key, addresses = gpu.signature((operator, backend, options), arrays)
         try:
-            planned = gpu.calls[tuple(key)]
-        except (KeyError, TypeError):  # a new signature, or an option in a list
+            planned = gpu.calls[key]
+        except (KeyError, TypeError):  # a new signature, another library's array, or a list
             pass
         else:
             return planned.run(addresses)

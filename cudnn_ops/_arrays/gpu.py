@@ -21,17 +21,13 @@ _ndarray: Any = ()  # cupy.ndarray, from the first GPU call on
 
 def front(device: int) -> Front:
     cuda = stack.cupy().cuda
-    current_stream, alloc = cuda.get_current_stream, cuda.alloc
-
-    def allocate(nbytes: int) -> tuple[object, int]:
-        memory = alloc(nbytes)
-        return memory, memory.ptr
-
+    current_stream = cuda.get_current_stream
     return Front(
         device=device,
         select_device=cuda.Device,
-        current_stream=lambda: current_stream().ptr,
-        allocate=allocate,
+        current_stream=lambda: current_stream(device).ptr,
+        allocate=cuda.alloc,
+        scratch_address=attrgetter("ptr"),
         maker=_maker,
         address=attrgetter("data.ptr"),
         graphs_own_scratch=False,
@@ -45,8 +41,8 @@ def _maker(layout: Layout) -> Callable[[], Array]:
     return lambda: _ndarray(shape, layout.dtype).transpose(axes)
 
 
-def signature(key: list[Any], arrays: Sequence[Any]) -> list[int] | None:
-    """Adds the arrays to `key` and gives their addresses; None if one is not CuPy's yet."""
+def signature(key: tuple[Any, ...], arrays: Sequence[Any]) -> tuple[Any, list[int]]:
+    """`key` with the arrays added, and their addresses. It is None if one is not CuPy's yet."""
     addresses = []
     for a in arrays:
         if isinstance(a, _ndarray):
@@ -55,11 +51,11 @@ def signature(key: list[Any], arrays: Sequence[Any]) -> list[int] | None:
             key += (a.shape, a.strides, a.dtype, address & ALIGNMENT_BITS, data.device_id)
         elif a is None or (type(a) is tuple and all(type(n) is int for n in a)):
             address = 0
-            key.append(a)
+            key += (a,)
         else:
-            return None
+            return None, []
         addresses.append(address)
-    return addresses
+    return key, addresses
 
 
 def run(
@@ -95,10 +91,10 @@ def _run(
             with stack.on_device(device):
                 named[name] = stack.cupy().asarray(np.ascontiguousarray(array))
 
-    key = [operator, backend, tuple([tuple(o) if type(o) in (list, set) else o for o in options])]
-    addresses = signature(key, list(named.values())) or []
+    frozen = tuple([tuple(o) if type(o) in (list, set) else o for o in options])
+    key, addresses = signature((operator, backend, frozen), list(named.values()))
     try:
-        call, hashable = calls.get(tuple(key)), True
+        call, hashable = calls.get(key), True
     except TypeError:  # validation names the option, if it is at fault
         call, hashable = None, False
     if call is None:
@@ -106,7 +102,7 @@ def _run(
         problem = operator.problem(backend, layouts, _layout(out), options)
         call = Runner(operator, backend, problem, problem.results, front(device))
         if hashable:
-            calls.add(tuple(key), call)
+            calls.add(key, call)
     for name in operator.names if out is not None else ():
         if (array := named[name]) is not None and not _in_separate_allocations(array, out):
             overlap.check_apart(_layout(out), out.data.ptr, name, _layout(array), array.data.ptr)

@@ -96,8 +96,7 @@ def wanted_gradients(wrt: Any, names: tuple[str, ...]) -> set[str]:
     if wrt is None:
         return set(names)
     is_several = isinstance(wrt, Collection) and not isinstance(wrt, str | np.ndarray)
-    several = wrt if is_several else (wrt,)
-    return {choice("wrt", name, names) for name in several}
+    return {choice("wrt", name, names) for name in (wrt if is_several else (wrt,))}
 
 
 def exact_key(name: str, value: Any) -> int | str:

@@ -18,7 +18,8 @@ class Front(NamedTuple):
     device: int
     select_device: Callable[[int], AbstractContextManager[Any]]
     current_stream: Callable[[], int]
-    allocate: Callable[[int], tuple[object, int]]  # gives the memory's owner, and its address
+    allocate: Callable[[int], Any]  # gives the owner of that many bytes of scratch
+    scratch_address: Callable[[Any], int]
     maker: Callable[[Layout], Callable[[], Array]]  # gives a function that allocates a result
     address: Callable[[Array], int]
     graphs_own_scratch: bool  # whether what it allocates in a capture stays reserved for the graph
@@ -88,9 +89,8 @@ class Runner:
 
     def _run_with_memory(self, addresses: list[int], stream: int, held: list[object]) -> None:
         def allocate(nbytes: int) -> int:
-            owner, address = self._front.allocate(nbytes)
-            held.append(owner)
-            return address
+            held.append(self._front.allocate(nbytes))
+            return self._front.scratch_address(held[-1])
 
         for slot, nbytes in self.program.scratch.items():
             addresses[slot] = allocate(nbytes)

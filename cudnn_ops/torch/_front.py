@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -64,19 +65,19 @@ def front(device: torch.device, maker: Maker) -> Front:
         select_device=torch.cuda.device,
         current_stream=_private.current_stream_getter(device.index),
         allocate=partial(_allocate, device),
+        scratch_address=methodcaller("data_ptr"),
         maker=maker,
         address=Tensor.data_ptr,
         graphs_own_scratch=True,
     )
 
 
-def _allocate(device: torch.device, nbytes: int) -> tuple[object, int]:
+def _allocate(device: torch.device, nbytes: int) -> torch.UntypedStorage:
     """Not a tensor, which PyTorch would first fill with NaN in its deterministic mode."""
     try:
-        storage = torch.UntypedStorage(nbytes, device=device)  # type: ignore[no-untyped-call]
+        return torch.UntypedStorage(nbytes, device=device)  # type: ignore[no-untyped-call]
     except torch.OutOfMemoryError as error:
         raise OutOfMemoryError(*error.args) from None
-    return storage, storage.data_ptr()
 
 
 def _maker(dtypes: dict[Any, Any], device: torch.device, result: Layout) -> Callable[[], Tensor]:

@@ -93,7 +93,7 @@ class Op:
             tensors = _converted(self._autocast, tensors)
         if is_grad_enabled() and any_requires_grad(*tensors):
             return self._eager(*tensors, options)
-        return self._run_eagerly(tensors, options)
+        return (self._run_eagerly if is_profiling() else self._run)(tensors, options)
 
     def _dispatch(self, tensors: Tensors, options: Options) -> Any:
         return self.registered(*tensors, *[text(option) for option in options])
@@ -106,7 +106,8 @@ class Op:
             return self._run(tensors, options)
 
     def _run(self, tensors: Tensors, options: Options) -> Any:
-        key, addresses = [self, options, self._settings()], []
+        key: tuple[Any, ...] = (self, options, self._settings())
+        addresses = []
         for t in tensors:
             if t is None:
                 addresses.append(0)
@@ -116,12 +117,12 @@ class Op:
                 key += (t.shape, t.stride(), t.dtype, address & ALIGNMENT_BITS, t.get_device())
         addresses += self._stand_ins
         try:
-            call = _front.calls[tuple(key)]
+            call = _front.calls[key]
         except (KeyError, TypeError):  # a new signature, or an option that validation will name
             call = None
         if call is None:
             call = _front.plan(self._lower(key[2], *tensors, *options), addresses)
-            _front.calls.add(tuple(key), call)
+            _front.calls.add(key, call)
         return call.run(addresses)
 
     def _register(self, signature: Signature, gradient: Gradient) -> Any:

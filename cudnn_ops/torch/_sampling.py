@@ -46,8 +46,8 @@ def grid_sample(
     """
     require_tensor("input", input)
     require_tensor("grid", grid)
-    conventions = _conventions(mode, padding_mode, align_corners, coords, indexing, fill)
-    options = (None, *conventions, channels_last, deterministic, backend)
+    options = _options(None, mode, padding_mode, align_corners, coords, indexing, fill)
+    options += (channels_last, deterministic, backend)
     x = channels_first("input", input) if channels_last else input
     y: Tensor = BY_GRID.forward((x, grid), options)
     return y.movedim(1, -1) if channels_last else y
@@ -89,17 +89,23 @@ def spatial_transformer(
     if isinstance(theta, (list, tuple, np.ndarray)):
         theta = torch.tensor(as_matrix("theta", theta).copy(), device=x.device)
     require_tensor("theta", theta)
-    conventions = _conventions(mode, padding_mode, align_corners, coords, indexing, fill)
-    size = None if size is None else sizes("size", size)
-    options = (size, *conventions, channels_last, deterministic, backend)
+    options = _options(size, mode, padding_mode, align_corners, coords, indexing, fill)
+    options += (channels_last, deterministic, backend)
     y: Tensor = BY_MATRIX.forward((channels_first("x", x) if channels_last else x, theta), options)
     return y.movedim(1, -1) if channels_last else y
 
 
-def _conventions(
-    mode: Any, padding_mode: Any, align_corners: Any, coords: Any, indexing: Any, fill: Any
+def _options(
+    size: Any,
+    mode: Any,
+    padding_mode: Any,
+    align_corners: Any,
+    coords: Any,
+    indexing: Any,
+    fill: Any,
 ) -> tuple[Any, ...]:
     return (
+        None if size is None else sizes("size", size),
         mode,
         padding_mode if type(padding_mode) is str else _joined(padding_mode),
         False if align_corners is None else align_corners,

@@ -55,13 +55,9 @@ def _centred(axis: Axis, padding: str) -> Axis:
 
 
 def _unpadded(kernel: Shape, stride: Any, dilation: Any) -> list[Axis]:
-    rank = len(kernel)
-    strides, dilations = (
-        per_axis("stride", stride, rank, 1),
-        per_axis("dilation", dilation, rank, 1),
-    )
-    steps = zip(kernel, strides, dilations, strict=True)
-    return [Axis(0, 0, *step) for step in steps]
+    strides = per_axis("stride", stride, len(kernel), 1)
+    dilations = per_axis("dilation", dilation, len(kernel), 1)
+    return [Axis(0, 0, *step) for step in zip(kernel, strides, dilations, strict=True)]
 
 
 def conv_axes(size: Shape, kernel: Shape, stride: Any, padding: Any, dilation: Any) -> list[Axis]:

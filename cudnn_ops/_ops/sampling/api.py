@@ -45,7 +45,7 @@ SECOND = Operator(
 def _options(size: Any, fill: Any, others: tuple[Any, ...]) -> tuple[Any, ...]:
     """The fields of problems.Options, in a form that is safe as a cache key."""
     held = fill if type(fill) is int else exact_key("fill", fill)
-    return (None if size is None else as_shape("size", size), held, *others)
+    return (None if size is None else as_shape("size", size), held) + others  # noqa: RUF005
 
 
 def grid_sample(
