@@ -92,10 +92,10 @@ def _gradient(
 
 
 def _second_gradient(needs: Shape, options: Options, *tensors: Tensor | None) -> Tensors:
-    _, *own = options
+    own = options[1:]  # without `wanted`
     return derivatives.second_gradients(
         TORCH,
-        lambda x, w: TRANSPOSE((x, w, None), (*own,)),
+        lambda x, w: TRANSPOSE((x, w, None), own),
         lambda wanted, dy, x, w: _backward((dy, x, w), (wanted, *own)),
         needs,
         tensors[:3],
