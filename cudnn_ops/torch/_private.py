@@ -1,4 +1,4 @@
-"""Every private name of PyTorch's that this package uses, so that a new release is checked here.
+"""Every private name of PyTorch's that this front uses, so that a new release is checked here.
 
 Some are the only way to do a thing. The others save a microsecond on each call.
 """
