@@ -10,6 +10,7 @@ from ._ops.sampling.api import (
     spatial_transformer,
     spatial_transformer_backward,
 )
+from ._ops.separable.api import resize, resize_backward
 from ._ops.shuffle.api import depth_to_space, space_to_depth
 from .errors import CudnnError, SetupError, UnsupportedError
 
@@ -29,6 +30,8 @@ __all__ = [
     "depth_to_space",
     "grid_sample",
     "grid_sample_backward",
+    "resize",
+    "resize_backward",
     "resize_nearest",
     "resize_nearest_backward",
     "space_to_depth",

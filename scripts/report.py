@@ -21,6 +21,7 @@ TABLES = {
     "dense": r"conv ",
     "shuffles": r"shuffle ",
     "resize": r"resize ",
+    "filtered": r"filtered ",
     "training": r"training step: ",
     "layer": r"torch layer: ",
     "sampling": r"",
@@ -78,7 +79,8 @@ def workload_table(records: dict[str, Record]) -> str:
         shown = targets[:1] if len(set(targets)) == 1 else targets
         cells = [cell(row[part]) if part in row else "" for part in parts]
         lines.append([label, *cells, ", ".join(shown).replace(" speed-up", "")])
-    return markdown(["workload", *parts, "targets"], lines)
+    gpus = sorted({record["gpu"] for record in records.values() if "gpu" in record})
+    return markdown([", on ".join(["workload", *gpus]), *parts, "targets"], lines)
 
 
 def small_call_table(records: list[Record]) -> str:
@@ -147,15 +149,24 @@ def chart(results: Record) -> str:
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *shapes, "</svg>\n"])
 
 
+def merged(stored: Record, run: Record) -> Record:
+    """A partial run replaces only its own workloads, which then name their GPU."""
+    if all(section in run for section in stored):
+        return run
+    records = {record["name"]: record for record in stored["workloads"]}
+    records |= {r["name"]: r | {"gpu": run["machine"]["gpu"]} for r in run["workloads"]}
+    return stored | {"workloads": list(records.values())}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("json", type=Path, nargs="?", default=DOCS / "benchmark.json")
     path = parser.parse_args().json
     try:
-        results = json.loads(path.read_text())
+        results = merged(*(json.loads(own.read_text()) for own in (DOCS / "benchmark.json", path)))
         text, picture = page((DOCS / "performance.md").read_text(), results), chart(results)
     except (OSError, ValueError, KeyError) as error:
-        parser.error(f"{path} must be the JSON of one full run of scripts/benchmark.py ({error!r})")
+        parser.error(f"{path} must be the JSON of a run of scripts/benchmark.py ({error!r})")
     (DOCS / "performance.md").write_text(text)
     (DOCS / "speed.svg").write_text(picture, encoding="utf-8")
     (DOCS / "benchmark.json").write_text(json.dumps(results) + "\n")

@@ -13,6 +13,7 @@ from .layout import DType, Layout, Shape
 
 MAX_STEP = 2**31 - 1
 FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
+INTERPOLATED_TYPES = (*FLOAT_TYPES, "int8", "uint8", "int16", "uint16")
 
 # An array argument, or the shape that stands in for it.
 Operand = Layout | Shape

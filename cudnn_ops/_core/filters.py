@@ -1,13 +1,14 @@
 """Interpolation filters. native/common/filters.cuh has the same ones for the kernels."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .layout import Array
 
-KEYS_A = -0.75
+LANCZOS_LOBES = 3
 
 # For each tap: its weight, and that weight's first and second derivatives by the fraction.
 Weights = list[tuple[Array, Array, Array]]
@@ -19,10 +20,16 @@ class Filter(NamedTuple):
     whole_part: Callable[[Array], Array]
     weights: Callable[[Array], Weights]  # from the fraction that the whole part leaves
 
+    def profile(self, distance: Array) -> Array:
+        """The weight at a distance from the centre, within the support."""
+        whole, fraction = np.divmod(np.abs(distance), 1)
+        outwards = self.weights(fraction)[self.before :: -1]
+        return np.select([whole == k for k in range(len(outwards))], [w[0] for w in outwards])
 
-def _cubic(t: Array) -> Weights:
+
+def _keys(a: float, t: Array) -> Weights:
     """Keys's cubic convolution."""
-    a, u = KEYS_A, 1 - t
+    u = 1 - t
 
     def inner(s: Array, sign: int) -> tuple[Array, Array, Array]:
         slope = (3 * (a + 2) * s - 2 * (a + 3)) * s
@@ -36,5 +43,16 @@ def _cubic(t: Array) -> Weights:
 FILTERS = {
     "nearest": Filter(1, 0, np.rint, lambda t: [(np.ones_like(t), 0.0, 0.0)]),
     "linear": Filter(2, 0, np.floor, lambda t: [(1 - t, -1.0, 0.0), (t, 1.0, 0.0)]),
-    "cubic": Filter(4, 1, np.floor, _cubic),
+    "cubic": Filter(4, 1, np.floor, partial(_keys, -0.75)),
 }
+CATMULL_ROM = FILTERS["cubic"]._replace(weights=partial(_keys, -0.5))
+
+# The names that callers may give the filters.
+MODES = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "trilinear": "linear"}
+MODES |= {"cubic": "cubic", "bicubic": "cubic", "tricubic": "cubic"}
+
+
+def lanczos(distance: Array) -> Array:
+    """Its weight, within its three lobes. NumPy's sinc is not quite zero at whole numbers."""
+    is_root = (distance % 1 == 0) & (distance != 0)
+    return np.where(is_root, 0, np.sinc(distance) * np.sinc(distance / LANCZOS_LOBES))

@@ -113,6 +113,8 @@ def small_calls() -> list[SmallCall]:
         SmallCall(ops.depth_to_space, [x, (1, 3)], {}, NATIVE),
         SmallCall(ops.resize_nearest, [x, (7, 4)], {}, NATIVE),
         SmallCall(ops.resize_nearest_backward, [dy, (2, 3, 4, 4), (5, 6)], {}, NATIVE),
+        SmallCall(ops.resize, [x, (7, 4)], {}, NATIVE),
+        SmallCall(ops.resize_backward, [dy, (2, 3, 4, 4), (5, 6)], {}, NATIVE),
     ]
 
 

@@ -23,6 +23,10 @@ def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
+def round_up(count: int, multiple: int) -> int:
+    return ceil_div(count, multiple) * multiple
+
+
 def even_share(count: int, most: int) -> int:
     """The size of the fewest equal shares of at most `most`."""
     return ceil_div(count, ceil_div(count, most))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
-from .._core.program import Allocate, Kernel, Launch, MatrixProduct, Run, Step, Zero
+from .._core.program import NULL, Allocate, Kernel, Launch, MatrixProduct, Run, Step, Zero
 from . import cublas, lifetimes, sources, stack
 
 
@@ -58,7 +58,8 @@ def _bind_launch(step: Launch, device: int) -> Run:
     launch = functools.partial(driver.launchKernel, function, *step.grid, *step.block, step.shared)
     # The first 8 bytes are the driver's list of parameters. Its one entry points at the rest.
     template = array("Q", bytes(8 * (1 + len(step.slots))) + step.params)
-    write, select = struct.Struct(f"{1 + len(step.slots)}Q").pack_into, itemgetter(*step.slots)
+    write = struct.Struct(f"{1 + len(step.slots)}Q").pack_into
+    select = itemgetter(NULL, *step.slots)  # which then gives a tuple even for one slot
     # In a loop, a pool hands out the same addresses again. Parameters are never rewritten, since
     # another thread may be launching with them.
     latest: tuple[Any, int, Any] = (None, 0, None)
@@ -69,7 +70,7 @@ def _bind_launch(step: Launch, device: int) -> Run:
         if pointers != select(addresses):
             pointers, params = select(addresses), template[:]
             start = params.buffer_info()[0]
-            write(params, 0, start + 8, *pointers)
+            write(params, 0, start + 8, *pointers[1:])
             latest = pointers, start, params
         launch(stream, start, 0)
 

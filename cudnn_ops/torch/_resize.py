@@ -1,48 +1,29 @@
-"""interpolate, in its two nearest modes."""
+"""interpolate, in all its modes."""
 
 import math
 from collections.abc import Sequence
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._core import checks
 from .._core.layout import Shape
-from .._ops.resize.api import operators
 from ..errors import UnsupportedError
-from . import _resize_rules
-from ._arguments import (
-    channels_first,
-    is_sequence,
-    looks_channels_last,
-    per_axis,
-    require_tensor,
-    text,
-)
-from ._autograd import Gradient, Options, Tensors
-from ._op import Op, Signature
-from ._request import Request
+from ._arguments import channels_first, is_sequence, per_axis, require_tensor, text
+from ._resize_ops import filtered, nearest
+from ._resize_rules import kernel_for
 from ._symbolic import constant, truncated
 
-_FORWARD, _BACKWARD = operators("interpolate", _resize_rules.rules)
+_NEAREST_MODES = ("nearest", "nearest-exact")
+_PLAIN_MODES = (*_NEAREST_MODES, "area")  # which take any rank, and no further option
+_FILTER_RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2, "lanczos": 2}
+_MODES = (*_PLAIN_MODES, *_FILTER_RANKS)
 
 
-class _Options(NamedTuple):
-    size: Shape
-    scales: tuple[float, ...] | None
-    exact: bool
-    kernel: str
-    innermost: bool
-    deterministic: bool
-    backend: str
-
-    def lowered(self, tensor: Tensor) -> Options:
-        """A program that was exported on the CPU names a CPU kernel, even once it is on a GPU."""
-        kernel = "cuda" if tensor.is_cuda else self.kernel
-        return False, self.deterministic, self.size, self.scales, self.exact, kernel
+class _BadMode(ValueError, UnsupportedError):
+    """A bad argument, for which PyTorch raises NotImplementedError."""
 
 
 def interpolate(
@@ -58,46 +39,62 @@ def interpolate(
     backend: str = "auto",
     deterministic: bool = False,
 ) -> Tensor:
-    """Nearest-neighbour resize, with the indices that PyTorch reads on the same device.
+    """Resizes an image, with the values that eager PyTorch gives on the same device.
 
     Args:
-        input: ``(N, C, *spatial)`` with one to three spatial axes, of any type.
+        input: ``(N, C, *spatial)`` with one to three spatial axes. The nearest modes take any type,
+            and the others the float types and 8- and 16-bit integers.
         size: The output's spatial sizes: one integer, or one per axis.
         scale_factor: In place of ``size``. It gives ``floor(in * scale_factor)``.
-        mode: ``"nearest"`` or ``"nearest-exact"``. Any other is an `UnsupportedError`.
+        mode: ``"nearest"``, ``"nearest-exact"`` or ``"area"`` for any rank; ``"linear"`` for one
+            axis; ``"bilinear"``, ``"bicubic"`` or ``"lanczos"`` for two; ``"trilinear"`` for three.
+        align_corners: For the linear and cubic modes.
         recompute_scale_factor: Use the scale factor only to find the size.
-        align_corners, antialias: For the other modes; they must keep their defaults.
+        antialias: For ``"bilinear"`` and ``"bicubic"``. ``"lanczos"`` requires it.
 
     Returns:
         ``(N, C, *size)`` in ``input``'s memory format. The gradient is the exact adjoint.
 
-    >>> interpolate(torch.tensor([[[1.0, 2.0, 3.0]]]), scale_factor=1.5).tolist()
-    [[[1.0, 1.0, 2.0, 3.0]]]
+    >>> interpolate(torch.tensor([[[0.0, 8.0]]]), scale_factor=2, mode="linear").tolist()
+    [[[0.0, 2.0, 6.0, 8.0]]]
     """
     require_tensor("input", input)
     mode = text(mode)
-    if mode not in ("nearest", "nearest-exact"):
-        raise UnsupportedError(
-            f"mode must be 'nearest' or 'nearest-exact', got {mode!r}. "
-            "For the other modes, use torch.nn.functional.interpolate"
-        )
-    if align_corners is not None or antialias:
-        name = "antialias" if antialias else "align_corners"
-        raise ValueError(f"{name} cannot be set with mode={mode!r}")
+    _check_mode(mode, input.dim() - 2, align_corners, antialias)
     if (size is None) == (scale_factor is None):
         given = "neither" if size is None else "both"
         raise ValueError(f"exactly one of size and scale_factor must be given, got {given}")
     x = channels_first("input", input) if channels_last else input
     if scale_factor is not None:
-        outputs, scales = _scaled(x.shape, scale_factor, recompute_scale_factor)
+        outputs, scales = _scaled(x.shape, scale_factor, recompute_scale_factor or mode == "area")
     elif recompute_scale_factor:
         raise ValueError("recompute_scale_factor cannot be set when size is given")
     else:
         outputs, scales = per_axis("size", size, x.dim() - 2), None
-    rule = (outputs, scales, mode != "nearest", _resize_rules.kernel_for(x))
-    options = (*rule, channels_last, deterministic, backend)
-    y: Tensor = _forward((x,), options)
+    common = channels_last, deterministic, backend
+    if mode in _NEAREST_MODES:
+        y = nearest((x,), (outputs, scales, mode != "nearest", kernel_for(x), *common))
+    else:
+        aligned = False if align_corners is None else align_corners
+        y = filtered((x,), (outputs, scales, mode, aligned, bool(antialias), *common))
     return y.movedim(1, -1) if channels_last else y
+
+
+def _check_mode(mode: Any, rank: int, align_corners: Any, antialias: Any) -> None:
+    """Allows the combinations that PyTorch allows."""
+    if type(mode) is not str or mode not in _MODES:
+        raise _BadMode(f"mode must be one of {', '.join(map(repr, _MODES))}, got {mode!r}")
+    if mode in _PLAIN_MODES:
+        if align_corners is not None:
+            raise ValueError(f"align_corners cannot be set with mode={mode!r}")
+    elif rank != _FILTER_RANKS[mode]:
+        raise _BadMode(
+            f"mode={mode!r} needs an input with {_FILTER_RANKS[mode] + 2} axes, got {rank + 2}"
+        )
+    if antialias and _FILTER_RANKS.get(mode) != 2:
+        raise ValueError(f"antialias cannot be set with mode={mode!r}")
+    if mode == "lanczos" and (align_corners or not antialias):
+        raise ValueError("mode='lanczos' needs antialias=True, and cannot take align_corners=True")
 
 
 def _scaled(shape: Shape, given: Any, recompute: Any) -> tuple[Shape, tuple[float, ...] | None]:
@@ -139,32 +136,3 @@ def _own_product(size: int, scale: Any) -> Any:
     """In the scale's own type, as PyTorch finds it: 10 * 0.7 reaches 7 only in float32."""
     product = size * scale
     return product.long().item() if isinstance(product, Tensor) else truncated(product)
-
-
-def _lower(strict: bool, x: Tensor, *options: Any) -> Request:
-    named = _Options(*options)
-    innermost = checks.flag("channels_last", named.innermost) or looks_channels_last(x)
-    return Request(_FORWARD, named.backend, (x,), named.lowered(x), innermost)
-
-
-def _lower_backward(strict: bool, dy: Tensor, shape: Shape, *options: Any) -> Request:
-    named = _Options(*options)
-    return Request(_BACKWARD, named.backend, (dy, shape), named.lowered(dy), wanted=(True,))
-
-
-def _shape(x: Tensor, *options: Any) -> Shape:
-    return (*x.shape[:2], *_Options(*options).size)
-
-
-def _gradient(needs: Shape, options: Options, x: Shape, dy: Tensor) -> Tensors:
-    return (_backward((dy,), (x, *options)),)
-
-
-def _second_gradient(needs: Shape, options: Options, dy: Shape, vx: Tensor) -> Tensors:
-    return (_forward((vx,), options[1:]),)
-
-
-_OF_X = Signature("interpolate", ("x",), _Options)
-_OF_DY = Signature("interpolate_backward", ("dy",), _Options, "SymInt[] shape")
-_forward = Op(_OF_X, _lower, _shape, Gradient(_gradient, is_linear=True))
-_backward = Op(_OF_DY, _lower_backward, _BACKWARD, Gradient(_second_gradient, is_linear=True))

@@ -22,10 +22,10 @@ struct Linear {
   template <class T> __device__ static T curvature(int k, T t) { return 0; }
 };
 
-// Keys's cubic convolution. Taps 2 and 3 mirror taps 1 and 0.
-struct Cubic {
+// Keys's cubic convolution, with his `a` in quarters. Taps 2 and 3 mirror taps 1 and 0.
+template <int QUARTERS> struct Keys {
   static constexpr int SUPPORT = 4, BEFORE = 1;
-  static constexpr double KEYS_A = -0.75;
+  static constexpr double KEYS_A = QUARTERS / 4.0;
   template <class T> __device__ static T whole_part(T position) { return floor(position); }
 
   template <class T> __device__ static T weight(int k, T fraction) {
@@ -42,5 +42,21 @@ struct Cubic {
   template <class T> __device__ static T curvature(int k, T fraction) {
     const T a = KEYS_A, t = k < 2 ? fraction : 1 - fraction;
     return k == 1 || k == 2 ? 6 * (a + 2) * t - 2 * (a + 3) : a * (6 * t - 4);
+  }
+};
+
+using Cubic = Keys<-3>;
+using CatmullRom = Keys<-2>;
+
+// Three lobes. Only resizing uses it, which needs no derivatives.
+struct Lanczos {
+  static constexpr int SUPPORT = 6, BEFORE = 2;
+  static constexpr double PI = 3.14159265358979323846;
+
+  template <class T> __device__ static T sinc(T x) { return x == 0 ? 1 : sinpi(x) / (T(PI) * x); }
+
+  template <class T> __device__ static T weight(int k, T fraction) {
+    const T distance = fraction + (BEFORE - k);
+    return sinc(distance) * sinc(distance / (SUPPORT / 2));
   }
 };

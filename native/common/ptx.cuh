@@ -27,6 +27,23 @@ __device__ inline float multiply_add(float a, float b, float c) {
   return sum;
 }
 
+// a * b + c, or c where a is zero, whatever b is. A condition in C++ would become a branch.
+__device__ inline float add_unless_zero(float a, float b, float c) {
+  asm("{ .reg .pred p; setp.neu.f32 p, %1, 0f00000000; @p fma.rn.f32 %0, %1, %2, %0; }"
+      : "+f"(c)
+      : "f"(a), "f"(b));
+  return c;
+}
+
+// Rounds two values to even, saturates them to bytes, and shifts them into the bottom of a word.
+__device__ inline unsigned shift_in_bytes(unsigned word, float high, float low) {
+  asm("{ .reg .s32 a, b; cvt.rni.s32.f32 a, %1; cvt.rni.s32.f32 b, %2;"
+      "cvt.pack.sat.u8.s32.b32 %0, a, b, %0; }"
+      : "+r"(word)
+      : "f"(high), "f"(low));
+  return word;
+}
+
 // A load that brings its aligned BYTES (128, or 256 from sm_80 on) into the L2 cache. Memory serves
 // those faster at once than a sector at a time, so this pays where all of them will be read.
 // `from` keeps its type, since a cast makes NVRTC work out each 16-bit address from scratch.
@@ -50,6 +67,11 @@ template <int BYTES, class Bits, class T> __device__ inline Bits load_ahead(cons
                  : "l"(from), "n"(BYTES));
   }
   return v;
+}
+
+// Starts to bring this address into the L2 cache, and takes no register for it.
+__device__ inline void prefetch(const void* from) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
 }
 
 // The shared memory that the launch asked for.

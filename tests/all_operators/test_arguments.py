@@ -397,6 +397,7 @@ def test_any_kind_of_string_gives_what_the_plain_one_gives(anywhere, kind):
         ("conv", (x, w), {"padding": "same"}),
         ("space_to_depth", (x, 2), {"order": "CRD"}),
         ("resize_nearest", (x, 3), {"rule": "center"}),
+        ("resize", (x, 3), {"mode": "area"}),
     ):
         numbers = {"groups": 4} if name == "conv" else {}
         got = anywhere.call(name, *arguments, **numbers, **{k: kind(v) for k, v in words.items()})

@@ -45,6 +45,10 @@ def large_calls():
                 dy = ops.grid_sample(x, grid)
                 ops.grid_sample_backward(dy, x, grid, deterministic=deterministic)
             ops.resize_nearest_backward(ops.resize_nearest(x, scale=1.5), x, scale=1.5)
+            for scale, mode in ((2, "linear"), (0.3, "lanczos")):
+                ops.resize_backward(
+                    ops.resize(x, scale=scale, mode=mode), x, scale=scale, mode=mode
+                )
             for outputs, kernel, groups in ((32, 2, 1), (1, 4, channels)):
                 w = array((channels, outputs, *[kernel] * rank), dtype)
                 options = {"stride": 2, "groups": groups, "allow_tf32": True}

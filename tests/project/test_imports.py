@@ -20,7 +20,8 @@ LAYERS = [
     ("__main__",),
 ]
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
-BUILT_ON = {"sampling": {"affine_grid"}}  # other operators are independent of each other
+# Other operators are independent of each other.
+BUILT_ON = {"sampling": {"affine_grid"}, "separable": {"resize"}}
 PACKAGE = ROOT / "cudnn_ops"
 every_module = pytest.mark.parametrize(
     "path", sorted(p.relative_to(PACKAGE) for p in PACKAGE.rglob("*.py")), ids=str

@@ -24,7 +24,13 @@ COMPAT = {
     ),
 }
 OPERATORS = {"depth_to_space", "space_to_depth"} | with_gradients(
-    "affine_grid", "conv", "conv_transpose", "grid_sample", "resize_nearest", "spatial_transformer"
+    "affine_grid",
+    "conv",
+    "conv_transpose",
+    "grid_sample",
+    "resize",
+    "resize_nearest",
+    "spatial_transformer",
 )
 
 

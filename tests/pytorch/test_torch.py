@@ -243,7 +243,6 @@ def test_empty_tensors(device):
 
 X, GRID, W = torch.ones(1, 4, 6, 6), torch.ones(1, 2, 2, 2), torch.ones(4, 1, 3, 3)
 BAD_CALLS = [
-    (lambda: ours.interpolate(X, 3, mode="bilinear"), ops.UnsupportedError, "got 'bilinear'"),
     (lambda: ours.interpolate(X), ValueError, "got neither"),
     (lambda: ours.interpolate(X, 3, 2.0), ValueError, "got both"),
     (lambda: ours.interpolate(X, 3, align_corners=False), ValueError, "align_corners"),

@@ -36,6 +36,9 @@ CALLS |= {
     "unshuffle": call("pixel_unshuffle", (2, 1, 2, 2, 4), downscale_factor=2),
     "depth_to_space": call("depth_to_space", (2, 6, 2), block=3),
     "nearest-exact": call("interpolate", VOLUME, size=(2, 5, 4), mode="nearest-exact"),
+    "trilinear": call("interpolate", VOLUME, size=(2, 5, 4), mode="trilinear", align_corners=True),
+    "antialiased": call("interpolate", IMAGE, size=(5, 2), mode="bilinear", antialias=True),
+    "area": call("interpolate", (2, 2, 7), size=3, mode="area"),
 }
 
 

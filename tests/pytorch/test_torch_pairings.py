@@ -44,6 +44,7 @@ FAMILIES = {
     "pixel_shuffle": lambda ops, x: ops.pixel_shuffle(x, 2),
     "interpolate": lambda ops, x: ops.interpolate(x, scale_factor=2),
     "interpolate by a fraction": lambda ops, x: ops.interpolate(x, scale_factor=(1.5, 0.5)),
+    "filter": lambda ops, x: ops.interpolate(x, scale_factor=(1.5, 0.5), mode="bilinear"),
 }
 every_family = pytest.mark.parametrize("family", FAMILIES)
 

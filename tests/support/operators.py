@@ -129,3 +129,4 @@ add(ops.conv, with_(image(4), (4, 1, 3, 3), (4,)), image(4), padding=1, groups=4
 add(ops.space_to_depth, with_(image(3, 4, 2)), block=2, **NATIVE)
 add(ops.depth_to_space, with_(image(8)), block=2, **NATIVE)
 add(ops.resize_nearest, with_(image(3, 2, 2)), image(3, 3, 3), scale=1.5, **NATIVE)
+add(ops.resize, with_(image(3, 2, 2)), image(3, 3, 3), scale=1.5, antialias=True, **NATIVE)

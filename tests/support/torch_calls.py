@@ -47,4 +47,5 @@ BASIC = {
     "conv_transpose": call("conv_transpose2d", (2, 2, 3, 2), (2, 3, 2, 3), (3,), stride=2),
     "shuffle": call("pixel_shuffle", (2, 8, 2, 3), upscale_factor=2),
     "interpolate": call("interpolate", (2, 2, 3, 4), scale_factor=1.7),
+    "resize": call("interpolate", (2, 2, 3, 4), scale_factor=1.7, mode="bicubic"),
 }

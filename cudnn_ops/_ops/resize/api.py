@@ -2,20 +2,18 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from ..._arrays import call
-from ..._core.checks import integers
 from ..._core.images import IMAGE
 from ..._core.layout import Array
 from ..._core.operator import Operator
 from . import kernels as native
 from . import problem as problems
 from . import reference
-from .rules import exact_rules, fractions
+from .rules import AxisRule, exact_rules, size_and_scale
 
 
-def operators(name: str, rules: problems.Rules) -> tuple[Operator, Operator]:
+def operators(name: str, rules: problems.Rules[AxisRule]) -> tuple[Operator, Operator]:
     """A resize and its gradient. Their options are channels_last, deterministic and the rules'."""
     describe, backends = partial(problems.forward, rules), {"native": native.plan}
     forward = Operator(name, (IMAGE,), describe, reference.compute, backends)
@@ -23,13 +21,6 @@ def operators(name: str, rules: problems.Rules) -> tuple[Operator, Operator]:
 
 
 _FORWARD, _BACKWARD = operators("resize_nearest", exact_rules)
-
-
-def _options(
-    channels_last: bool, deterministic: bool, size: Any, scale: Any, rule: str
-) -> tuple[Any, ...]:
-    size = None if size is None else integers("size", size)
-    return channels_last, deterministic, size, None if scale is None else fractions(scale), rule
 
 
 def resize_nearest(
@@ -61,7 +52,7 @@ def resize_nearest(
     >>> resize_nearest(np.array([[[1, 2, 3]]]), scale=1.5).tolist()
     [[[1, 1, 2, 3]]]
     """
-    options = _options(channels_last, deterministic, size, scale, rule)
+    options = (channels_last, deterministic, *size_and_scale(size, scale), rule)
     return call(_FORWARD, backend, (x,), out, options)
 
 
@@ -84,5 +75,5 @@ def resize_nearest_backward(
     >>> resize_nearest_backward(np.ones((1, 1, 4)), (1, 1, 3), scale=1.5).tolist()
     [[[2.0, 1.0, 1.0]]]
     """
-    options = _options(channels_last, deterministic, size, scale, rule)
+    options = (channels_last, deterministic, *size_and_scale(size, scale), rule)
     return call(_BACKWARD, backend, (dy, x), None, options)

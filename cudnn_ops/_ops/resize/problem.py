@@ -1,53 +1,57 @@
-"""Nearest resize and its gradient, for any rule that maps indices axis by axis."""
+"""A resize and its gradient, for any rule that works axis by axis: nearest, or with a filter."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
-from typing import Any
-
-import numpy as np
+from typing import Any, Generic, Protocol, TypeVar
 
 from ..._core import checks
 from ..._core.images import ImageAxes, require_pixels
-from ..._core.layout import Array, Layout, Shape
+from ..._core.layout import Layout, Shape
 from ..._core.program import Buffer, Slots
-from .rules import AxisRule
 
 MAX_ELEMENTS = 2**40  # more than any memory holds
 
+
+class SizedAxis(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def argument(self) -> str:
+        """The one that set the size."""
+
+
+Rule = TypeVar("Rule", bound=SizedAxis)
+
 # Takes the input's spatial sizes, then the options that follow the common ones.
-Rules = Callable[..., list[AxisRule]]
+Rules = Callable[..., list[Rule]]
 
 
 @dataclass(frozen=True)
-class Resize:
+class Resize(Generic[Rule]):
     """Images are (N, C, *spatial). Going backward, `x` and `y` are their gradients."""
 
     x: Buffer
     y: Buffer
-    rules: list[AxisRule]
+    rules: list[Rule]
     channels_last: bool
     backward: bool
     results: tuple[Layout]
 
-    def sources(self, axis: int) -> Array:
-        """The input index of each output index."""
-        rule, last = self.rules[axis], self.x.layout.shape[2 + axis] - 1
-        return np.minimum(rule.sources(np.arange(rule.size)), last).astype(np.int64)
 
-    def bounds(self, axis: int) -> Array:
-        """Input index i is read by the output indices from entry i up to entry i + 1."""
-        return np.searchsorted(self.sources(axis), np.arange(self.x.layout.shape[2 + axis] + 1))
-
-
-def forward(rules: Rules, slots: Slots, x: Layout, out: Layout | None, *options: Any) -> Resize:
+def forward(
+    rules: Rules[Rule], slots: Slots, x: Layout, out: Layout | None, *options: Any
+) -> Resize[Rule]:
     axes, per_axis, fresh = _describe(rules, x, *options)
     y = axes.target(fresh, out)
     buffers = Buffer(slots["x"], axes.inward(x)), Buffer(slots["y"], y)
     return Resize(*buffers, per_axis, axes.channels_last, False, (axes.outward(y),))
 
 
-def backward(rules: Rules, slots: Slots, dy: Layout, x: checks.Operand, *options: Any) -> Resize:
+def backward(
+    rules: Rules[Rule], slots: Slots, dy: Layout, x: checks.Operand, *options: Any
+) -> Resize[Rule]:
     checks.require_float("dy", dy)
     axes, per_axis, y = _describe(rules, checks.stand_in("x", x, dy.dtype), *options)
     upstream, dx = Buffer(slots["dy"], axes.matched("dy", dy, y)), axes.gradient(x, dy)
@@ -56,8 +60,8 @@ def backward(rules: Rules, slots: Slots, dy: Layout, x: checks.Operand, *options
 
 
 def _describe(
-    rules: Rules, x: Layout, channels_last: Any, deterministic: Any, *options: Any
-) -> tuple[ImageAxes, list[AxisRule], Layout]:
+    rules: Rules[Rule], x: Layout, channels_last: Any, deterministic: Any, *options: Any
+) -> tuple[ImageAxes, list[Rule], Layout]:
     """The last is a fresh y, as (N, C, *spatial)."""
     axes = ImageAxes(checks.flag("channels_last", channels_last))
     checks.flag("deterministic", deterministic)
@@ -70,7 +74,7 @@ def _describe(
     return axes, per_axis, y
 
 
-def _output_shape(x: Shape, rules: list[AxisRule]) -> Shape:
+def _output_shape(x: Shape, rules: list[Rule]) -> Shape:
     shape = (*x[:2], *(rule.size for rule in rules))
     largest = max(rules, key=lambda rule: rule.size)
     if largest.size > max(checks.MAX_STEP, *x) or prod(max(n, 1) for n in shape) > MAX_ELEMENTS:

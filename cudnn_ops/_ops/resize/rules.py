@@ -113,22 +113,30 @@ def _simplest_between(low: Fraction, high: Fraction) -> Fraction:
     return whole + 1 / _simplest_between(1 / (high - whole), 1 / (low - whole))
 
 
-def exact_rules(inputs: Shape, size: Any, scale: Any, rule: Any) -> list[AxisRule]:
-    """`size` is from `checks.integers`, and `scale` from `fractions`."""
-    centred = checks.choice("rule", rule, ("floor", "center")) == "center"
+def size_and_scale(size: Any, scale: Any) -> tuple[Any, Any]:
+    """The caller's, in forms that are safe as a cache key."""
+    size = None if size is None else checks.integers("size", size)
+    return size, None if scale is None else fractions(scale)
+
+
+def scaled_axes(inputs: Shape, size: Any, scale: Any) -> list[tuple[str, int, Fraction]]:
+    """From `size_and_scale`. For each axis: the argument that was given, its size and its scale."""
     if (size is None) == (scale is None):
         given = "neither" if size is None else "both"
         raise ValueError(f"exactly one of size and scale must be given, got {given}")
     if scale is None:
         sizes = checks.per_axis("size", size, len(inputs), 0)
-        scales = tuple(Fraction(out, n or 1) for out, n in zip(sizes, inputs, strict=True))
-    else:
-        ratios = (scale,) * len(inputs) if isinstance(scale, Ratio) else scale
-        scales = tuple(Fraction(*ratio) for ratio in ratios)
-        if len(scales) != len(inputs):
-            raise ValueError(
-                f"scale must be one number or {len(inputs)}, one per axis; got {len(scales)}"
-            )
-        sizes = tuple(math.floor(n * s) for n, s in zip(inputs, scales, strict=True))
-    name = "size" if scale is None else "scale"
-    return [AxisRule(name, out, ExactMap(s, centred)) for out, s in zip(sizes, scales, strict=True)]
+        return [("size", out, Fraction(out, n or 1)) for out, n in zip(sizes, inputs, strict=True)]
+    ratios = (scale,) * len(inputs) if isinstance(scale, Ratio) else scale
+    scales = [Fraction(*ratio) for ratio in ratios]
+    if len(scales) != len(inputs):
+        raise ValueError(
+            f"scale must be one number or {len(inputs)}, one per axis; got {len(scales)}"
+        )
+    return [("scale", math.floor(n * s), s) for n, s in zip(inputs, scales, strict=True)]
+
+
+def exact_rules(inputs: Shape, size: Any, scale: Any, rule: Any) -> list[AxisRule]:
+    centred = checks.choice("rule", rule, ("floor", "center")) == "center"
+    axes = scaled_axes(inputs, size, scale)
+    return [AxisRule(name, out, ExactMap(own, centred)) for name, out, own in axes]

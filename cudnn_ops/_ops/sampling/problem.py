@@ -7,15 +7,12 @@ import numpy as np
 
 from ..._core import checks
 from ..._core.coordinates import centre, half_extent, position_type
-from ..._core.filters import FILTERS
+from ..._core.filters import FILTERS, MODES
 from ..._core.images import ImageAxes, require_pixels
 from ..._core.layout import DType, Layout, Shape, channels_first_order
 from ..._core.program import NULL, Buffer, Slots
 
-MODES = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "trilinear": "linear"}
-MODES |= {"cubic": "cubic", "bicubic": "cubic", "tricubic": "cubic"}
 PADDINGS = ("zeros", "border", "reflection", "wrap")
-INTERPOLATED_INTEGERS = ("int8", "uint8", "int16", "uint16")
 
 
 class Options(NamedTuple):
@@ -217,11 +214,11 @@ def _describe(
 
 
 def _check_image_type(dtype: DType, mode: str) -> None:
-    if checks.is_float(dtype) or dtype.name in INTERPOLATED_INTEGERS:
+    if dtype.name in checks.INTERPOLATED_TYPES:
         return
     if mode != "nearest" or dtype.kind not in "biu":
         raise TypeError(
-            f"x must be one of {', '.join(checks.FLOAT_TYPES + INTERPOLATED_INTEGERS)}, or with "
+            f"x must be one of {', '.join(checks.INTERPOLATED_TYPES)}, or with "
             f"mode='nearest' any integer type or bool; got {dtype} with mode={mode!r}"
         )
 

@@ -4,11 +4,13 @@ from .convolution import CASES as CONVOLUTION
 from .rearranging import CASES as REARRANGING
 from .sampling import CASES as SAMPLING
 from .sampling_second import CASES as SAMPLING_SECOND
+from .separable import CASES as SEPARABLE
 
 FAMILIES = {
     "sampling": SAMPLING,
     "second": SAMPLING_SECOND,
     "convolution": CONVOLUTION,
     "rearranging": REARRANGING,
+    "separable": SEPARABLE,
 }
 ALL = [case for cases in FAMILIES.values() for case in cases]

@@ -38,6 +38,8 @@ WITHOUT_BARRIERS = (
     "contract<",
     "add_bias<",
     "resize_",
+    "filter_direct<",
+    "tabulate_weights<",
     "sum_folds<",
     "sort_points<",
     "overlap_add<",

@@ -16,7 +16,7 @@
 #define __shared__ static
 #define __launch_bounds__(...)
 
-using std::fabs, std::floor, std::fma, std::fmax, std::fmin, std::fmod, std::rint;
+using std::ceil, std::fabs, std::floor, std::fma, std::fmax, std::fmin, std::fmod, std::rint;
 using std::isfinite, std::isinf, std::isnan;
 
 struct Dim3 {
@@ -56,9 +56,15 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return ((unsigned long long)high << 32 | low) >> shift % 32;
 }
+template <class T> T sinpi(T x) { return x == rint(x) ? 0 : std::sin(M_PI * x); }
 inline double __dmul_rn(double a, double b) { return a * b; }
 inline float multiply(float a, float b) { return a * b; }
 inline float multiply_add(float a, float b, float c) { return std::fma(a, b, c); }
+inline float add_unless_zero(float a, float b, float c) { return a == 0 ? c : std::fma(a, b, c); }
+inline unsigned shift_in_bytes(unsigned word, float high, float low) {
+  const auto byte = [](float value) { return std::lrint(fmin(fmax(value, 0), 255)); };
+  return word << 16 | byte(high) << 8 | byte(low);
+}
 inline float half_bits_to_float(unsigned short bits) { return bit_cast<_Float16>(bits); }
 inline unsigned short float_to_half_bits(float value) {
   return bit_cast<unsigned short>(_Float16(value));
@@ -208,6 +214,7 @@ template <int GROUPS> void await_copies() {
   for (; !own.empty() && own[0].age > GROUPS; own.erase(own.begin())) *own[0].to = own[0].value;
 }
 
+inline void prefetch(const void* from) { *static_cast<const volatile char*>(from); }
 template <class T> T load_once(const T* from) { return *from; }
 template <int BYTES, class Bits, class T> Bits load_ahead(const T* from) {
   return __ldg(reinterpret_cast<const Bits*>(from));

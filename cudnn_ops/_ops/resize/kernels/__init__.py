@@ -10,7 +10,7 @@ from ...._planning.copy import aligned
 from ...._planning.launches import MAX_THREADS, ceil_div, divisor, index_type, kernel, launch, span
 from ...._planning.walk import Axis, in_words, merged
 from ..problem import Resize
-from ..rules import ExactMap, Float32Map
+from ..rules import AxisRule, ExactMap, Float32Map
 from .index_maps import UNMAPPED_PARAMS, IndexMap, MapKind
 
 MAX_LOADS = 32  # in flight per thread [odd width; misaligned]
@@ -37,7 +37,7 @@ class _Share(NamedTuple):
     layers: int  # per block
 
 
-def plan(problem: Resize, device: Device) -> Program | str:
+def plan(problem: Resize[AxisRule], device: Device) -> Program | str:
     program = Program(device)
     if problem.y.layout.size == 0:
         return program.zero([problem.x] if problem.backward else [])
@@ -63,7 +63,7 @@ def _walk(axes: list[Axis], word: int, alignment: int) -> _Walk:
     return _Walk(word, alignment // word, layers, axes)
 
 
-def _add_forward(program: Program, problem: Resize, maps: list[IndexMap | None]) -> None:
+def _add_forward(program: Program, problem: Resize[AxisRule], maps: list[IndexMap | None]) -> None:
     x, y = problem.x.layout, problem.y.layout
     axes = _axes(x, y, maps)
     # Bytes that stay together, such as a pixel's channels, move as the widest words that fit.
@@ -98,7 +98,7 @@ def _repeat(walk: _Walk, pack: int, alignment: int) -> int:
     return factor if common % (pack // factor) == 0 else 0
 
 
-def _add_backward(program: Program, problem: Resize, maps: list[IndexMap | None]) -> None:
+def _add_backward(program: Program, problem: Resize[AxisRule], maps: list[IndexMap | None]) -> None:
     dy, dx = aligned(program, problem.y), problem.x
     itemsize = dx.layout.dtype.itemsize
     axes = _axes(dy.layout, dx.layout, maps)

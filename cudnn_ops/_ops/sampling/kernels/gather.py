@@ -7,7 +7,16 @@ import numpy as np
 
 from ...._core.layout import MAX_ALIGNMENT, Layout
 from ...._core.program import NULL, Buffer, Program
-from ...._planning.launches import MAX_THREADS, WARP, ceil_div, divisor, kernel, launch, template
+from ...._planning.launches import (
+    MAX_THREADS,
+    WARP,
+    ceil_div,
+    divisor,
+    kernel,
+    launch,
+    round_up,
+    template,
+)
 from ...._planning.tiling import tile
 from ..problem import Sampling
 from . import routes
@@ -71,7 +80,7 @@ def _sort(
     index, pack = cells.dtype, MAX_ALIGNMENT // cells.dtype.itemsize
     outputs = Layout.dense((problem.batch, 1, *problem.points), index)
     # The cells' starts and the last one's end, in whole packs, then two counts of hot pixels.
-    starts = program.allocate(Layout.dense((ceil_div(cells.size + 1, pack) * pack + 2,), index))
+    starts = program.allocate(Layout.dense((round_up(cells.size + 1, pack) + 2,), index))
     arrivals, listed = program.allocate(outputs), program.allocate(outputs)
     size = routes.entry_bytes(problem, moving=direction is not None)
     entries = program.allocate(Layout.dense((outputs.size, size), np.dtype(np.uint8)))

@@ -9,7 +9,14 @@ import numpy as np
 
 from ...._core.device import Device
 from ...._core.layout import MAX_ALIGNMENT, Shape, has_channels_innermost
-from ...._planning.launches import MAX_THREADS, WARP, ceil_div, even_share, next_power_of_two
+from ...._planning.launches import (
+    MAX_THREADS,
+    WARP,
+    ceil_div,
+    even_share,
+    next_power_of_two,
+    round_up,
+)
 from ..problem import Sampling
 from .sampler import sampler_index
 from .work import (
@@ -94,7 +101,7 @@ def entry_bytes(problem: Sampling, moving: bool = False) -> int:
     """The size of an Entry."""
     positions = (1 + moving) * problem.rank * problem.position_type.itemsize
     used = positions + np.dtype(sampler_index(problem)).itemsize
-    return ceil_div(used, MAX_ALIGNMENT) * MAX_ALIGNMENT
+    return round_up(used, MAX_ALIGNMENT)
 
 
 def _sort_fits(problem: Sampling) -> bool:

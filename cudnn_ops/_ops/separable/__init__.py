@@ -1,0 +1,1 @@
+"""Resize with a separable filter: linear, cubic, Lanczos or area."""

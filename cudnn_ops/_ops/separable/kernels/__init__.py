@@ -1,0 +1,55 @@
+"""Plans a filtered resize or its gradient, as one pass where it can and else axis by axis."""
+
+from ...._core.device import Device
+from ...._core.layout import Layout
+from ...._core.program import Program
+from ...._planning.copy import aligned, copy, written_aligned
+from ...._planning.launches import WARP
+from ..problem import Problem
+from .bands import add_bands
+from .elements import add_elements
+from .passes import Direction, Pass
+
+SMALL_CALL_TAPS = 2**20  # in all, up to which tables cost more than they save
+MAX_THREAD_TAPS = 64  # that one thread finds and sums by itself
+
+
+def plan(problem: Problem, device: Device) -> Program:
+    program, backward = Program(device), problem.backward
+    source, target = (problem.y, problem.x) if backward else (problem.x, problem.y)
+    if problem.y.layout.size == 0:
+        return program.zero([target] if backward else [])
+    rules = enumerate(problem.rules, start=2)
+    filtered = {axis: Direction(own, backward) for axis, own in rules if not own.is_identity}
+    if not filtered:
+        copy(program, source, target)
+        return program
+    source = aligned(program, source)
+    with written_aligned(program, target) as written:
+        _add_pass(program, Pass(source, written, problem.rules[0].weighting, filtered))
+    return program
+
+
+def _add_pass(program: Program, work: Pass) -> None:
+    has_few_taps = work.taps <= MAX_THREAD_TAPS
+    is_small = has_few_taps and work.taps * work.target.layout.size <= SMALL_CALL_TAPS
+    if not is_small and add_bands(program, work):
+        return
+    if has_few_taps or len(work.filtered) == 1:
+        add_elements(program, work, lanes=1 if has_few_taps else WARP)
+    else:
+        for part in _split(program, work):
+            _add_pass(program, part)
+
+
+def _split(program: Program, work: Pass) -> tuple[Pass, Pass]:
+    """The axis that shrinks most goes first, into scratch that holds unrounded sums."""
+    source, others = work.source.layout, dict(work.filtered)
+    axis = min(others, key=lambda axis: others[axis].targets / others[axis].sources)
+    first = others.pop(axis)
+    shape = (*source.shape[:axis], first.targets, *source.shape[axis + 1 :])
+    sums = program.allocate(Layout.dense(shape, work.sum_type, source.order))
+    return (
+        work._replace(target=sums, filtered={axis: first}),
+        work._replace(source=sums, filtered=others),
+    )

@@ -1,0 +1,62 @@
+"""One launch's part of a filtered resize, axis by axis."""
+
+from math import ceil, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._core.layout import DType
+from ...._core.program import Buffer
+from ..weights import AxisFilter, Weighting
+
+
+class Direction(NamedTuple):
+    """An axis's weights, from the launch's source to its target."""
+
+    filter: AxisFilter
+    transposed: bool
+
+    @property
+    def opposite(self) -> "Direction":
+        return Direction(self.filter, not self.transposed)
+
+    @property
+    def sources(self) -> int:
+        return self.filter.size if self.transposed else self.filter.inputs
+
+    @property
+    def targets(self) -> int:
+        return self.filter.inputs if self.transposed else self.filter.size
+
+    @property
+    def taps(self) -> int:
+        """The most that one target sums."""
+        return self.filter.most_readers if self.transposed else self.filter.most_taps
+
+    def sources_of(self, targets: int) -> int:
+        """The most sources from the first tap of that many neighbouring targets to their last."""
+        own = self.filter
+        width = 2 * (own.radius + own.position_error)
+        if not self.transposed:
+            return min(ceil((targets - 1) * own.step + width), self.sources)
+        width += targets - 1
+        return self.sources if width >= self.sources * own.step else ceil(width / own.step)
+
+
+class Pass(NamedTuple):
+    source: Buffer
+    target: Buffer
+    weighting: Weighting
+    filtered: dict[int, Direction]  # by axis of (N, C, *spatial), in order; the others are copied
+
+    @property
+    def types(self) -> tuple[str, str]:
+        return self.source.layout.dtype.name, self.target.layout.dtype.name
+
+    @property
+    def sum_type(self) -> DType:
+        return np.dtype(np.float64 if "float64" in self.types else np.float32)
+
+    @property
+    def taps(self) -> int:
+        return prod(direction.taps for direction in self.filtered.values())

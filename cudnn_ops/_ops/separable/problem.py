@@ -1,0 +1,59 @@
+"""The options of a filtered resize. Its shapes and layouts are those of any resize."""
+
+from typing import Any
+
+from ..._core import checks
+from ..._core.filters import MODES
+from ..._core.layout import Layout, Shape
+from ..._core.program import Slots
+from ..resize import problem as resizes
+from ..resize.rules import scaled_axes
+from . import weights
+from .weights import AxisFilter, Family, Weighting
+
+Problem = resizes.Resize[AxisFilter]
+Rules = resizes.Rules[AxisFilter]
+
+_FILTERS = {  # without and with antialias
+    "linear": (weights.LINEAR, weights.ANTIALIASED_LINEAR),
+    "cubic": (weights.CUBIC, weights.ANTIALIASED_CUBIC),
+    "lanczos": (weights.LANCZOS, weights.LANCZOS),
+    "area": (weights.AREA, weights.AREA),
+}
+_SPELLINGS = {name: mode for name, mode in MODES.items() if mode in _FILTERS}
+_SPELLINGS |= {mode: mode for mode in _FILTERS}
+
+
+def forward(rules: Rules, slots: Slots, x: Layout, *others: Any) -> Problem:
+    if x.dtype.name not in checks.INTERPOLATED_TYPES:
+        raise TypeError(f"x must be one of {', '.join(checks.INTERPOLATED_TYPES)}, got {x.dtype}")
+    return resizes.forward(rules, slots, x, *others)
+
+
+def weighting_of(mode: Any, antialias: Any) -> Weighting:
+    if isinstance(mode, str) and mode == "nearest":
+        raise ValueError("mode='nearest' has a function of its own, resize_nearest")
+    own = _FILTERS[_SPELLINGS[checks.choice("mode", mode, _SPELLINGS)]]
+    return own[checks.flag("antialias", antialias)]
+
+
+def corner_step(inputs: int, outputs: int) -> float:
+    return (inputs - 1) / (outputs - 1) if outputs > 1 else 0.0
+
+
+def exact_filters(
+    inputs: Shape, size: Any, scale: Any, mode: Any, align_corners: Any, antialias: Any
+) -> list[AxisFilter]:
+    weighting = weighting_of(mode, antialias)
+    aligned = checks.flag("align_corners", align_corners)
+    if aligned and weighting.family is not Family.INTERPOLATING:
+        raise ValueError(
+            "align_corners goes only with a linear or cubic mode without antialias; "
+            f"got mode={mode!r} and antialias={antialias!r}"
+        )
+    filters = []
+    for n, (argument, outputs, own) in zip(inputs, scaled_axes(inputs, size, scale), strict=True):
+        # An empty axis may have a scale whose inverse no float can hold.
+        step = corner_step(n, outputs) if aligned or not outputs else float(1 / own)
+        filters.append(AxisFilter(argument, outputs, n, weighting, step, 0 if aligned else 0.5))
+    return filters
