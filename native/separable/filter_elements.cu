@@ -1,29 +1,6 @@
 // Filters any view with no tables: each element of the target finds its own weights. It serves
 // small calls, axes that are nearly the whole array, and extreme ratios.
-#include "common/reduce.cuh"
-#include "separable/weights.cuh"
-
-constexpr int ARRAY_AXES = 5;
-
-template <class Index> struct ArrayAxis {
-  Divisor<Index> size;  // in the target
-  Param<Index> source_step, target_step;
-  Param<int> filter;  // its place among the filtered axes, or -1. Then source_step is 0.
-};
-
-template <class Index> struct FilteredAxis {
-  Param<Index> source_step;
-  AxisMap<Index> map;
-};
-
-template <class Source, class Target, class Real, class Index, int RANK> struct ElementsParams {
-  const Source* source;
-  Target* target;
-  const Real* totals;
-  Param<Index> blocks, elements;
-  ArrayAxis<Index> axes[ARRAY_AXES];  // the fastest first
-  FilteredAxis<Index> filtered[RANK];
-};
+#include "separable/elements.cuh"
 
 // This lane's share of the sum over RANK axes. The lanes take turns along the last one.
 template <int RANK, int LANES, class Source, class Taps, class Index>
@@ -52,21 +29,11 @@ template <class Weighting, class Source, class Target, class Index, int RANK, bo
 __global__ void __launch_bounds__(MAX_THREADS)
     filter_elements(const ElementsParams<Source, Target, Sum<Source>, Index, RANK> p) {
   if (is_spare_block<Index>(p.blocks)) return;
-  Index rest = block_index<Index>() * (MAX_THREADS / LANES) + threadIdx.x / LANES;
-  if (rest >= p.elements) return;
-  Index from = 0, to = 0, targets[RANK] = {};
-#pragma unroll
-  for (const ArrayAxis<Index>& axis : p.axes) {
-    const Index at = axis.size.split(rest);
-    from += at * axis.source_step, to += at * axis.target_step;
-#pragma unroll
-    for (int a = 0; a < RANK; ++a)
-      if (axis.filter == a) targets[a] = at;
-  }
-
-  ComputedTaps<Weighting, Sum<Source>, Index> taps[RANK];
-#pragma unroll
-  for (int a = 0; a < RANK; ++a) taps[a] = {p.filtered[a].map, p.totals, targets[a], TRANSPOSED};
-  const auto sum = sum_over_lanes(sum_taps<RANK, LANES>(p.source + from, taps, p.filtered), LANES);
-  if (threadIdx.x % LANES == 0) store(p.target + to, convert<Target>(sum));
+  const Index index = block_index<Index>() * (MAX_THREADS / LANES) + threadIdx.x / LANES;
+  if (index >= p.elements) return;
+  const Element<Weighting, Sum<Source>, Index, RANK> element(p, index, TRANSPOSED);
+  const auto own =
+      sum_taps<RANK, LANES>(p.source + element.source_offset, element.taps, p.filtered);
+  const auto sum = sum_over_lanes(own, LANES);
+  if (threadIdx.x % LANES == 0) store(p.target + element.target_offset, convert<Target>(sum));
 }

@@ -14,7 +14,7 @@ class Target(NamedTuple):
     peer: float | None = None
 
     def __str__(self) -> str:
-        return f"{self.floor:g}x floor" if self.floor else f"{self.peer:.3g}x speed-up"
+        return f"{self.floor:.3g}x floor" if self.floor else f"{self.peer:.3g}x speed-up"
 
     def is_met(self, ours: float, floor: float | None, peer: float) -> bool:
         return ours <= self.floor * floor if self.floor else ours * self.peer <= peer

@@ -70,7 +70,7 @@ def distances(inputs, outputs, pixel, options):
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize("size", [(60, 96), (9, 14), (24, 41), (50, 13)])
 def test_a_non_finite_value_stays_within_the_filter(place, options, bad, size):
-    shape = (1, 16, 24, 32)
+    shape = (1, 64, 24, 32)
     for layout, pixel in ((np.copy, (11, 14)), (np.copy, (23, 30)), (innermost, (0, 31))):
         x = np.ones(shape, np.float32)
         x[0, 0, *pixel] = bad

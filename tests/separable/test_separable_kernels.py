@@ -2,6 +2,7 @@
 
 import time
 from contextlib import nullcontext
+from math import prod
 
 import numpy as np
 import pytest
@@ -30,7 +31,8 @@ def test_random_calls_agree_with_the_reference(seed):
     for _ in range(CALLS_PER_SEED):
         rank, options = one_of(1, 2, 2, 2, 3), one_of(*FILTERS.values())
         before, after = random_sizes(random, rank, (3000, 130, 18)[rank - 1])
-        leading, dtype = (one_of(1, 3), one_of(1, 3, 4, 21, 32)), one_of(*FLOATS, np.uint8)
+        deep = 136 if max(prod(before), prod(after)) < 2000 else 32
+        leading, dtype = (one_of(1, 3), one_of(1, 3, 4, 21, 32, deep)), one_of(*FLOATS, np.uint8)
         view = one_of(*[np.copy, innermost] * 4, *VIEWS)
         x, dy = (view(values(random, (*leading, *size), dtype)) for size in (before, after))
         with one_of(nullcontext(), limited(IN_BANDS)):

@@ -11,6 +11,7 @@ CASES = Table()
 PLANNER = "cudnn_ops._ops.separable.kernels"
 IN_BANDS = {
     f"{PLANNER}.SMALL_CALL_TAPS": 0,
+    f"{PLANNER}.add_pixels": lambda *_: False,
     f"{PLANNER}.bands.TABLE_SHARE": 0,
     f"{PLANNER}.bands._band_rows": lambda *_: 9,
     f"{PLANNER}.schedules.MIN_SPREAD_WIDTH": 40,
@@ -66,4 +67,6 @@ resize("small", (2, 3, 5, 7), (8, 11), limits={})
 resize("small volume", (1, 2, 5, 4, 6), (4, 6, 5), np.float64, limits={}, **CUBIC)
 resize("small signal", (1, 2, 50), 21, np.float16, limits={}, mode="lanczos")
 resize("small and wide", (2, 3, 9, 17), (8, 11), limits=WIDE, **AREA)
+resize("small and deep", (2, 392, 3, 4), (5, 7), x_view=innermost, limits={}, **CUBIC, **SMOOTH)
+resize("small and deep, shrinking", (1, 128, 9, 2, 7), (2, 3, 2), bfloat16, innermost, limits={})
 resize("axis by axis", (1, 1, 300, 700), (1, 2), np.float16, limits={}, **SMOOTH)

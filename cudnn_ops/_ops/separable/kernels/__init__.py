@@ -7,7 +7,7 @@ from ...._planning.copy import aligned, copy, written_aligned
 from ...._planning.launches import WARP
 from ..problem import Problem
 from .bands import add_bands
-from .elements import add_elements
+from .elements import add_elements, add_pixels
 from .passes import Direction, Pass
 
 SMALL_CALL_TAPS = 2**20  # in all, up to which tables cost more than they save
@@ -32,6 +32,8 @@ def plan(problem: Problem, device: Device) -> Program:
 
 def _add_pass(program: Program, work: Pass) -> None:
     has_few_taps = work.taps <= MAX_THREAD_TAPS
+    if has_few_taps and add_pixels(program, work):
+        return
     is_small = has_few_taps and work.taps * work.target.layout.size <= SMALL_CALL_TAPS
     if not is_small and add_bands(program, work):
         return

@@ -9,6 +9,13 @@ from ...._core.layout import DType
 from ...._core.program import Buffer
 from ..weights import AxisFilter, Weighting
 
+PACK_BYTES = 16
+MAX_VALUES = 8  # of a row, per thread
+
+
+def values_per_pack(dtype: DType) -> int:
+    return min(PACK_BYTES // dtype.itemsize, MAX_VALUES)
+
 
 class Direction(NamedTuple):
     """An axis's weights, from the launch's source to its target."""
@@ -56,6 +63,11 @@ class Pass(NamedTuple):
     @property
     def sum_type(self) -> DType:
         return np.dtype(np.float64 if "float64" in self.types else np.float32)
+
+    @property
+    def widest_pack(self) -> int:
+        """That suits the types of both arrays."""
+        return min(map(values_per_pack, (self.source.layout.dtype, self.target.layout.dtype)))
 
     @property
     def taps(self) -> int:

@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 
 from ...._planning.launches import MAX_THREADS, ceil_div, even_share, template
 from .geometry import Geometry
-from .passes import Pass
+from .passes import Pass, values_per_pack
 from .tables import Table
 
-PACK_BYTES = 16
-MAX_VALUES = 8  # of a row, per thread
-SINGLE_STORES = 4  # the same, where the direct kernel cannot store them as a pack [257x257]
+SINGLE_STORES = 4  # of a row, per thread, where the direct kernel cannot store a pack [257x257]
 # Values that make no pack go one to a thread in narrower rows, unless they are loads of a larger
 # array [27x27].
 MIN_SPREAD_WIDTH, MIN_SPREAD_SIZE = 128, 2**22
@@ -47,8 +45,7 @@ class Schedule(NamedTuple):
 def choose(work: Pass, geometry: Geometry) -> Schedule | None:
     """None if a pixel has too many taps for either kernel."""
     source, target, support = geometry.source, geometry.target, work.weighting.support
-    itemsize = max(source.itemsize, target.itemsize)
-    values = min(PACK_BYTES // itemsize, MAX_VALUES)
+    itemsize, values = max(source.itemsize, target.itemsize), work.widest_pack
     run = gcd(source.channel_pack, target.channel_pack, values)
     is_deep = run == values and source.channels * itemsize >= MIN_PIXEL_BYTES
     for taps in (support, DEEP_PIXEL_TAPS * is_deep):
@@ -103,7 +100,7 @@ def _direct(
 def _staged(work: Pass, geometry: Geometry) -> Schedule | None:
     """None if a block's row is too short for the taps of a few pixels."""
     source, pixels, support = geometry.source, geometry.pixels.direction, work.weighting.support
-    width, values = source.pixels * source.channels, min(PACK_BYTES // source.itemsize, MAX_VALUES)
+    width, values = source.pixels * source.channels, values_per_pack(source.layout.dtype)
     is_spread = width >= MIN_SPREAD_WIDTH or source.layout.size >= MIN_SPREAD_SIZE
     pack, items = _share(values, source.row_pack, singles=values if is_spread else 1)
 
