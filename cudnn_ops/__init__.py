@@ -2,6 +2,7 @@
 
 from . import compat
 from ._ops.affine_grid.api import affine_grid, affine_grid_backward
+from ._ops.attention.api import deformable_attention, deformable_attention_backward
 from ._ops.convolution.api import conv, conv_backward, conv_transpose, conv_transpose_backward
 from ._ops.resize.api import resize_nearest, resize_nearest_backward
 from ._ops.sampling.api import (
@@ -27,6 +28,8 @@ __all__ = [
     "conv_backward",
     "conv_transpose",
     "conv_transpose_backward",
+    "deformable_attention",
+    "deformable_attention_backward",
     "depth_to_space",
     "grid_sample",
     "grid_sample_backward",

@@ -20,7 +20,16 @@ try:
 except ImportError as error:
     sys.exit(f"The benchmark needs CuPy and PyTorch ({error}). Run: pip install '.[cu13]' torch")
 
-from benchmarking import convolution, overheads, rearranging, resize, sampler, timing, training
+from benchmarking import (
+    attention,
+    convolution,
+    overheads,
+    rearranging,
+    resize,
+    sampler,
+    timing,
+    training,
+)
 from benchmarking.rows import Row
 
 Record = dict[str, Any]
@@ -102,7 +111,7 @@ def main() -> None:
     options = parser.parse_args()
     rows = [
         row
-        for family in (sampler, convolution, rearranging, resize, training)
+        for family in (sampler, convolution, rearranging, resize, attention, training)
         for row in family.rows()
         if options.only.search(row.name)
     ]

@@ -69,7 +69,7 @@ prepare() {
   PYTHON=${PYTHON:-python3} VENV_PYTHON=$ROOT/.venv/bin/python DRIVER=$(driver_cuda) GPU_EXTRA=
   case $purpose in
     demo) modules+=(PIL ${DRIVER:+cupy}) ;;
-    test) modules+=(PIL cv2 pytest xdist hypothesis scipy torch cupy nvidia.cudnn) ;;
+    test) modules+=(PIL cv2 pytest xdist hypothesis scipy torch transformers cupy nvidia.cudnn) ;;
     lint) modules+=(ruff mypy) ;;
   esac
   has_modules "$PYTHON" "${modules[@]}" && return

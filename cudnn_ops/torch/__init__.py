@@ -2,7 +2,9 @@
 
 from . import _version  # noqa: F401 (first, since it checks that PyTorch is there)
 from ._affine_grid import affine_grid
+from ._attention import deformable_attention
 from ._convolution import conv_transpose1d, conv_transpose2d, conv_transpose3d
+from ._fuse import fuse_attention
 from ._resize import interpolate
 from ._sampling import grid_sample, spatial_transformer
 from ._shuffle import depth_to_space, pixel_shuffle, pixel_unshuffle, space_to_depth
@@ -12,7 +14,9 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "deformable_attention",
     "depth_to_space",
+    "fuse_attention",
     "grid_sample",
     "interpolate",
     "pixel_shuffle",

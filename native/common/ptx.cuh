@@ -74,6 +74,12 @@ __device__ inline void prefetch(const void* from) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
 }
 
+// Moves a pointer by count * step bytes in one instruction, where the compiler would take five.
+template <class T> __device__ inline T* advance(T* pointer, int count, int step) {
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(pointer) : "r"(count), "r"(step));
+  return pointer;
+}
+
 // The shared memory that the launch asked for.
 template <class T> __device__ inline T& dynamic_shared() {
   extern __shared__ uint4 shared_words[];

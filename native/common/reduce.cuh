@@ -42,3 +42,25 @@ template <class T, int COUNT> __device__ inline T sum_over_block(const T (&value
     for (int warp = 0; warp < warps; ++warp) sum += of_warp[warp][thread];
   return sum;
 }
+
+// The sum of the lower threads' values, in a row of MAX_THREADS. Each gets the block's in `total`.
+template <class T> __device__ inline T sum_before(T value, T& total) {
+  __shared__ T of_warp[MAX_THREADS / WARP];
+  const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+  T sum = value;
+#pragma unroll
+  for (int distance = 1; distance < WARP; distance *= 2) {
+    const T lower = __shfl_sync(WHOLE_WARP, sum, lane - distance);
+    if (lane >= distance) sum += lower;
+  }
+  if (lane == WARP - 1) of_warp[warp] = sum;
+  __syncthreads();
+  total = 0;
+#pragma unroll
+  for (int other = 0; other < MAX_THREADS / WARP; ++other) {
+    if (other == warp) sum += total;
+    total += of_warp[other];
+  }
+  __syncthreads();
+  return sum - value;
+}

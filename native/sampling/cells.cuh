@@ -4,10 +4,8 @@
 // other taps are then among the next TAPS - 1 pixels. Cells are numbered as a dense array's pixels,
 // and the points of cell i are entries starts[i] to starts[i + 1].
 #pragma once
+#include "common/sorting.cuh"
 #include "sampling/sampler.cuh"
-
-// Up to this many points in one cell are in the order of their indices. More are in any order.
-constexpr int MAX_SORTED = 64;
 
 // For the second derivative: each point has a velocity, and its weights' rates of change take the
 // place of its weights.
@@ -23,24 +21,6 @@ template <class S> struct Motion<S, true> {
 template <class S> struct alignas(16) Entry : Motion<S> {
   typename S::Position position[S::RANK];
   typename S::Index offset;  // in dy
-
-  // The compiler would move the members one by one.
-  __device__ static Entry load(const Entry* from) {
-    uint4 words[sizeof(Entry) / 16];
-#pragma unroll
-    for (int i = 0; i < sizeof(Entry) / 16; ++i)
-      words[i] = __ldg(reinterpret_cast<const uint4*>(from) + i);
-    Entry entry;
-    memcpy(&entry, words, sizeof(Entry));
-    return entry;
-  }
-
-  __device__ void store(Entry* to) const {
-    uint4 words[sizeof(Entry) / 16];
-    memcpy(words, this, sizeof(Entry));
-#pragma unroll
-    for (int i = 0; i < sizeof(Entry) / 16; ++i) reinterpret_cast<uint4*>(to)[i] = words[i];
-  }
 };
 
 template <class S, class W, class Index = typename S::Index>

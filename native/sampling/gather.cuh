@@ -2,11 +2,8 @@
 //
 // Here PACK > 1 promises adjacent, aligned channels in dy, and PACKED_Y promises them in dx.
 #pragma once
+#include "common/gathering.cuh"
 #include "sampling/cells.cuh"
-
-// A pixel with a longer run than MAX_SORTED is hot, and is left for a warp or a block to sum.
-enum Team { FOR_A_WARP, FOR_A_BLOCK };
-constexpr int MAX_WARP_ENTRIES = 2048;
 
 template <class S> struct GatherParams {
   using Index = typename S::Index;
@@ -22,35 +19,29 @@ template <class S> struct GatherParams {
   Param<Index> dy_channel_stride;
   Param<Index> counters;  // where `starts` has two zeroed counts of `hot`, past the cells
   Param<Index> most_hot;
-
-  __device__ Index* hot_count(Team team) const { return starts + counters + team; }
-
-  // The teams' lists grow from opposite ends.
-  __device__ Index& hot_pixel(Team team, Index i) const {
-    return hot[team == FOR_A_WARP ? i : most_hot - 1 - i];
-  }
 };
 
 // A thread's channels of one pixel: UNROLL packs, `step` channels apart.
 template <class S, class W> struct Share {
   using Index = typename S::Index;
   using Real = typename S::Real;
-  static constexpr int COUNT = W::UNROLL * W::PACK;
+  static constexpr int COUNT = W::UNROLL * W::PACK, RUNS = Run<S>::COUNT;
   const GatherParams<S>& p;
   OutputPoint<S::RANK, Index> pixel;
   Index first, step;
 
+  __device__ static Share of_hot_pixel(const GatherParams<S>& p, Index cell, Index first) {
+    OutputPoint<S::RANK, Index> pixel = {cell};
+#pragma unroll
+    for (int a = S::RANK - 1; a >= 0; --a) pixel.at[a] = p.tiling.extent[a].split(pixel.image);
+    return {p, pixel, first, W::PACK};
+  }
+
+  __device__ Index cell() const { return p.cells.offset(pixel); }
+
   __device__ bool has(int u) const { return W::ONE_ROUND || first + u * step < p.image.channels; }
 
   __device__ Run<S> run(int number) const { return {number, pixel, p.image, p.cells, p.starts}; }
-
-  __device__ Index entries() const {
-    Index count = 0;
-#pragma unroll 1
-    for (int number = 0; number < Run<S>::COUNT; ++number)
-      count += run(number).end - run(number).begin;
-    return count;
-  }
 
   // Whether the entry touches the pixel. If so, it gives the weight and dy.
   __device__ bool read(const Entry<S>& entry, Real& weight, Real (&dy)[COUNT]) const {

@@ -1,7 +1,7 @@
 // The sampler core: one point's taps, and the sums over them that every sampler kernel is made of.
 #pragma once
 #include "common/coordinates.cuh"
-#include "sampling/taps.cuh"
+#include "common/taps.cuh"
 
 // What is computed. Source is a Grid or a Matrix, and there is a padding for each axis.
 template <class Value_, class Source_, class Filter_, Padding... PADDINGS> struct Sampler {

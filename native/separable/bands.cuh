@@ -9,7 +9,7 @@
 #pragma once
 #include "common/tiling.cuh"
 #include "separable/table.cuh"
-#include "separable/values.cuh"
+#include "common/values.cuh"
 
 template <class Index> struct Steps {
   Param<Index> image, plane, slice, row, pixel, channel;

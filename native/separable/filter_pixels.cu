@@ -5,7 +5,7 @@
 // axis, so that a block has neighbouring pixels, which share their taps. Channels are dense in both
 // arrays, and make whole, aligned packs.
 #include "separable/elements.cuh"
-#include "separable/values.cuh"
+#include "common/values.cuh"
 
 constexpr int TAPS_AT_ONCE = 4;
 constexpr int RESIDENT_BLOCKS = 3;  // which leaves registers for all those loads

@@ -27,6 +27,7 @@ OPERATORS = {"depth_to_space", "space_to_depth"} | with_gradients(
     "affine_grid",
     "conv",
     "conv_transpose",
+    "deformable_attention",
     "grid_sample",
     "resize",
     "resize_nearest",

@@ -280,7 +280,9 @@ def test_deterministic_gradients_repeat_across_runs_and_processes(cupy):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("word", ["windowed 2-D", "windowed 3-D", "repacked", "bfloat16", "TF32"])
+@pytest.mark.parametrize(
+    "word", ["windowed 2-D", "windowed 3-D", "repacked", "bfloat16", "TF32", "attention"]
+)
 def test_the_paths_for_older_gpus(word):
     cases = [case for case in ALL if word in case.name and "native" in case.backends]
     assert cases

@@ -1,5 +1,6 @@
 """The one table of cases that every backend runs, forward and backward."""
 
+from .attention import CASES as ATTENTION
 from .convolution import CASES as CONVOLUTION
 from .rearranging import CASES as REARRANGING
 from .sampling import CASES as SAMPLING
@@ -12,5 +13,6 @@ FAMILIES = {
     "convolution": CONVOLUTION,
     "rearranging": REARRANGING,
     "separable": SEPARABLE,
+    "attention": ATTENTION,
 }
 ALL = [case for cases in FAMILIES.values() for case in cases]

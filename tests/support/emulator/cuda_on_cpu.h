@@ -214,6 +214,9 @@ template <int GROUPS> void await_copies() {
   for (; !own.empty() && own[0].age > GROUPS; own.erase(own.begin())) *own[0].to = own[0].value;
 }
 
+template <class T> T* advance(T* pointer, int count, int step) {
+  return pointer + (long long)count * step / int(sizeof(T));
+}
 inline void prefetch(const void* from) { *static_cast<const volatile char*>(from); }
 template <class T> T load_once(const T* from) { return *from; }
 template <int BYTES, class Bits, class T> Bits load_ahead(const T* from) {

@@ -1,4 +1,4 @@
-// A thread's values of one row: how they are read, summed and written.
+// A thread's run of values: how they are read, summed and written.
 #pragma once
 #include "common/numeric.cuh"
 

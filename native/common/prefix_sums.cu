@@ -11,28 +11,6 @@ template <class Index> struct PrefixParams {
   Param<int> totals_only;
 };
 
-// The sum of the lower threads' values. Every thread gets the block's in `total`.
-template <class T> __device__ inline T sum_before(T value, T& total) {
-  __shared__ T of_warp[MAX_THREADS / WARP];
-  const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
-  T sum = value;
-#pragma unroll
-  for (int distance = 1; distance < WARP; distance *= 2) {
-    const T lower = __shfl_sync(WHOLE_WARP, sum, lane - distance);
-    if (lane >= distance) sum += lower;
-  }
-  if (lane == WARP - 1) of_warp[warp] = sum;
-  __syncthreads();
-  total = 0;
-#pragma unroll
-  for (int other = 0; other < MAX_THREADS / WARP; ++other) {
-    if (other == warp) sum += total;
-    total += of_warp[other];
-  }
-  __syncthreads();
-  return sum - value;
-}
-
 template <class Index>
 __global__ void __launch_bounds__(MAX_THREADS) prefix_sums(const PrefixParams<Index> p) {
   constexpr int PACK = 16 / sizeof(Index);

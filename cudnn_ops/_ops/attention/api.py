@@ -1,0 +1,96 @@
+"""deformable_attention and its gradients."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import call
+from ..._core import checks
+from ..._core.layout import Array
+from ..._core.operator import Argument, Operator
+from . import kernels as native
+from . import problem as problems
+from . import reference
+
+_VALUE, _LOCATIONS, _WEIGHTS = map(Argument, problems.DIFFERENTIABLE)
+_ARGUMENTS = _VALUE, Argument("shapes", may_be_none=True), _LOCATIONS, _WEIGHTS
+FORWARD = Operator(
+    "deformable_attention", _ARGUMENTS, problems.forward, reference.forward, {"native": native.plan}
+)
+BACKWARD = replace(
+    FORWARD.backward(problems.backward, reference.backward),
+    gradients=(_VALUE, _LOCATIONS, _WEIGHTS),
+)
+
+
+def deformable_attention(
+    value: Array,
+    shapes: Sequence[Sequence[int]] | Array,
+    locations: Array,
+    weights: Array,
+    *,
+    points: Sequence[int] | None = None,
+    backend: str = "auto",
+    deterministic: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """Multi-scale deformable attention: a weighted sum of linear samples, with zeros outside.
+
+    Args:
+        value: ``(N, S, heads, D)``: the levels' pixels, row by row, one level after another.
+        shapes: ``(H, W)`` for each of the ``L`` levels. Their pixels add up to ``S``. An integer
+            array on the GPU is read there, with no synchronisation.
+        locations: ``(N, Q, heads, L, P, 2)``, x first. 0 and 1 are a level's outer edges.
+        weights: ``(N, Q, heads, L, P)``, used as given.
+        points: A count for each level. The axes ``L, P`` are then one axis of ``sum(points)``.
+        backend, deterministic, out: As for `grid_sample`.
+
+    Returns:
+        ``(N, Q, heads * D)`` in ``value``'s type. The three arrays may each have any float type.
+
+    >>> import numpy as np
+    >>> value, centre = np.arange(4.0).reshape(1, 4, 1, 1), np.full((1, 1, 1, 1, 1, 2), 0.5)
+    >>> deformable_attention(value, [(2, 2)], centre, np.ones((1, 1, 1, 1, 1))).tolist()
+    [[[1.5]]]
+    """
+    on_gpu, options = _options(shapes, points, deterministic, None)
+    return call(FORWARD, backend, (value, on_gpu, locations, weights), out, options)
+
+
+def deformable_attention_backward(
+    dy: Array,
+    value: Array,
+    shapes: Sequence[Sequence[int]] | Array,
+    locations: Array,
+    weights: Array,
+    *,
+    points: Sequence[int] | None = None,
+    wrt: str | Collection[str] | None = None,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> tuple[Array | None, Array | None, Array | None]:
+    """The gradients ``(dvalue, dlocations, dweights)`` of `deformable_attention`.
+
+    ``wrt`` takes ``"value"``, ``"locations"`` and ``"weights"``; the other gradients are None. The
+    shape of ``value`` or of ``weights`` may stand in for it where only its own gradient is wanted.
+
+    >>> import numpy as np
+    >>> centre, one = np.full((1, 1, 1, 1, 1, 2), 0.5), np.ones((1, 1, 1, 1, 1))
+    >>> arguments = np.ones((1, 1, 1)), (1, 4, 1, 1), [(2, 2)], centre, one
+    >>> deformable_attention_backward(*arguments, wrt="value")[0].ravel().tolist()
+    [0.25, 0.25, 0.25, 0.25]
+    """
+    on_gpu, options = _options(shapes, points, deterministic, wrt)
+    arrays = dy, value, on_gpu, locations, weights
+    gradients: tuple[Array, Array, Array] = call(BACKWARD, backend, arrays, None, options)
+    return gradients
+
+
+def _options(shapes: Any, points: Any, deterministic: Any, wrt: Any) -> tuple[Array, Any]:
+    """Shapes on the host are an option, and those on a GPU an array."""
+    counts = None if points is None else checks.integers("points", points)
+    if shapes is None or isinstance(shapes, list | tuple | np.ndarray):
+        return None, (checks.integers("shapes", shapes), counts, deterministic, wrt)
+    return shapes, (None, counts, deterministic, wrt)

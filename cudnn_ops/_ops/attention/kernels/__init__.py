@@ -1,0 +1,34 @@
+"""Plans deformable attention and its gradients."""
+
+from ...._core.device import Device
+from ...._core.program import Buffer, Program
+from ...._planning.copy import written_as
+from ..problem import Attention
+from .attend import add_attend
+from .call import Call, dense
+from .dvalue import add_dvalue
+
+
+def plan(problem: Attention, device: Device) -> Program:
+    program, y = Program(device), problem.y
+    if not (problem.value.layout.size and problem.weights.layout.size):
+        return program.zero(problem.gradients) if problem.gradients else _clear(program, y)
+    if not problem.gradients:
+        call = Call.prepared(program, problem)
+        with written_as(program, y, y.layout.packed()) as written:
+            add_attend(program, call, "attend", written)
+    elif any(problem.gradients):
+        call, (dvalue, *of_points) = Call.prepared(program, problem), problem.gradients
+        dy = dense(program, y)
+        if any(of_points):
+            add_attend(program, call, "point_gradients", dy, *of_points)
+        if dvalue:
+            add_dvalue(program, call, dy, dvalue)
+    return program
+
+
+def _clear(program: Program, y: Buffer) -> Program:
+    if y.layout.size:
+        with written_as(program, y, y.layout.packed()) as written:
+            program.zero([written])
+    return program

@@ -1,0 +1,87 @@
+"""Plans dvalue, by atomics or by a sort. The names in brackets are rows of the benchmark."""
+
+from math import gcd, prod
+
+import numpy as np
+
+from ...._core.layout import MAX_ALIGNMENT, Layout
+from ...._core.program import Buffer, Launch, Program
+from ...._planning.copy import written_as
+from ...._planning.launches import (
+    MAX_THREADS,
+    ceil_div,
+    divisor,
+    kernel,
+    launch,
+    next_power_of_two,
+    round_up,
+)
+from ...._planning.sorting import HOT_BLOCK, HOT_CHANNELS, Sizes, Sorted, add_sort
+from .call import BLOCK, TAPS, Call
+
+GATHER = "attention/gather_value.cu"
+SCATTER_LANES = 8
+AT_ONCE = 2
+SCATTER_BLOCKS = 4
+SORT_BIAS = 1
+
+
+def add_dvalue(program: Program, call: Call, dy: Buffer, dvalue: Buffer) -> None:
+    """With few points for its pixels, a sort is faster than clearing and adding, and takes no more
+    memory than float32 sums [decoder]. Its many launches do not pay on a small value."""
+    is_double = dvalue.layout.dtype == np.float64
+    sums = Layout.dense(dvalue.layout.shape, np.dtype(np.float64 if is_double else np.float32))
+    sizes = _sort_sizes(call, sums.dtype.itemsize)
+    is_sparse = (
+        sizes.nbytes <= sums.nbytes * SORT_BIAS and sums.size >= program.device.cached_values
+    )
+    if call.problem.deterministic or is_sparse:
+        _add_gather(program, call, _add_sort(program, call, sizes), dy, dvalue)
+        return
+    with written_as(program, dvalue, sums) as written:
+        _add_scatter(program.zero([written]), call, dy, written)
+
+
+def _add_scatter(program: Program, call: Call, dy: Buffer, sums: Buffer) -> None:
+    channels = sums.layout.shape[3]
+    pack = gcd(channels, MAX_ALIGNMENT // sums.layout.dtype.itemsize)
+    lanes = min(next_power_of_two(channels // pack), SCATTER_LANES)
+    resident = 2 if "64" in call.types else SCATTER_BLOCKS
+    own = kernel("attention/scatter_tiles.cu", call.types, lanes, pack, AT_ONCE, resident)
+    blocks, params = call.query_blocks(MAX_THREADS, heads=1)
+    program.steps.append(launch(own, blocks, BLOCK, (*call.inputs, dy, sums), params))
+
+
+def _sort_sizes(call: Call, real: int) -> Sizes:
+    problem, index = call.problem, call.index_type
+    position = max(real, problem.locations.layout.dtype.itemsize)
+    entry_bytes = round_up(2 * position + real + index.itemsize, MAX_ALIGNMENT)
+    cells = prod(problem.value.layout.shape[:3])
+    return Sizes(cells, problem.weights.layout.size, TAPS, entry_bytes, index)
+
+
+def _add_sort(program: Program, call: Call, sizes: Sizes) -> Sorted:
+    own, blocks = (
+        kernel(GATHER, call.types, name="sort_samples"),
+        ceil_div(sizes.points, MAX_THREADS),
+    )
+    params = call.sizes(blocks), divisor(call.problem.y.layout.shape[1]), sizes.points
+
+    def launch_pass(scratch: tuple[Buffer, ...], number: int) -> Launch:
+        return launch(own, blocks, BLOCK, (*call.inputs, *scratch), params, number)
+
+    return add_sort(program, sizes, launch_pass)
+
+
+def _add_gather(program: Program, call: Call, points: Sorted, dy: Buffer, dvalue: Buffer) -> None:
+    channels, buffers = dvalue.layout.shape[3], (call.inputs[-1], dy, *points, dvalue)
+    pack = gcd(channels, MAX_ALIGNMENT // dvalue.layout.dtype.itemsize)
+    hot_pack, shares = gcd(pack, HOT_CHANNELS), dvalue.layout.size // pack
+    hot_blocks = points.hot_blocks(program.device, channels // hot_pack)
+    for name, own_pack, blocks, block in (
+        ("gather_value", pack, ceil_div(shares, MAX_THREADS), BLOCK),
+        ("gather_hot_value", hot_pack, hot_blocks, HOT_BLOCK),
+    ):
+        own = kernel(GATHER, call.types, own_pack, name=name)
+        params = call.sizes(blocks), divisor(channels // own_pack), shares, points.hot_params
+        program.steps.append(launch(own, blocks, block, buffers, params))
