@@ -21,6 +21,7 @@ TABLES = {
     "dense": r"conv ",
     "shuffles": r"shuffle ",
     "resize": r"resize ",
+    "attention": r"attention ",
     "filtered": r"filtered ",
     "training": r"training step: ",
     "layer": r"torch layer: ",

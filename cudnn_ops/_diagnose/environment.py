@@ -95,6 +95,10 @@ def small_calls() -> list[SmallCall]:
     # The kernel is the stride. Natively, float32 goes through cuBLAS and float16 to tensor cores.
     dense, strided = values((2, 16, 4, 8), (16, 8, 2, 2), (8,)), {"stride": 2}
     halves = [array.astype(np.float16) for array in dense]
+    value, attended, *of_points = values(
+        (2, 10, 2, 4), (2, 5, 8), (2, 5, 2, 2, 3, 2), (2, 5, 2, 2, 3)
+    )
+    attention = [value, ((2, 3), (2, 2)), *of_points]
     return [
         SmallCall(ops.grid_sample, [x, grid], aligned, BOTH),
         SmallCall(ops.grid_sample_backward, [dy, x, grid], aligned, BOTH),
@@ -109,6 +113,8 @@ def small_calls() -> list[SmallCall]:
         SmallCall(ops.conv_transpose_backward, [dy, x, w], depthwise, BOTH),
         SmallCall(ops.conv, [x, w], depthwise, BOTH),
         SmallCall(ops.conv_backward, [dy, x, w], depthwise, BOTH),
+        SmallCall(ops.deformable_attention, attention, {}, NATIVE),
+        SmallCall(ops.deformable_attention_backward, [attended, *attention], {}, NATIVE),
         SmallCall(ops.space_to_depth, [x, (1, 2)], {}, NATIVE),
         SmallCall(ops.depth_to_space, [x, (1, 3)], {}, NATIVE),
         SmallCall(ops.resize_nearest, [x, (7, 4)], {}, NATIVE),

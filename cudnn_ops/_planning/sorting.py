@@ -1,6 +1,7 @@
 """Plans what sorting.cuh, gathering.cuh and hot_pixels.cuh need, whatever the points are."""
 
 from collections.abc import Callable
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,15 @@ from .._core.program import Buffer, Launch, Program
 from .launches import MAX_THREADS, WARP, ceil_div, kernel, launch, round_up
 
 MAX_SORTED = 64  # as in sorting.cuh
-PASSES = ("count", "list", "enter")  # the same
 MAX_PREFIX_BLOCKS = 1024  # each adds up the totals of those before it
 HOT_CHANNELS = 4  # that a warp sums at a time
 HOT_BLOCK = (WARP, MAX_THREADS // WARP, 1)
+
+
+class _Pass(IntEnum):
+    """As in sorting.cuh."""
+
+    COUNT, LIST, ENTER, ENTER_UNORDERED = range(4)
 
 
 class Sizes(NamedTuple):
@@ -47,9 +53,15 @@ class Sorted(NamedTuple):
 
 
 def add_sort(
-    program: Program, sizes: Sizes, launch_pass: Callable[[tuple[Buffer, ...], int], Launch]
+    program: Program,
+    sizes: Sizes,
+    launch_pass: Callable[[tuple[Buffer, ...], int], Launch],
+    in_order: bool = True,
 ) -> Sorted:
-    """`launch_pass` takes starts, arrivals, listed and entries, and the pass's number."""
+    """`launch_pass` takes starts, arrivals, listed and entries, and the pass's number.
+
+    Without `in_order`, it saves a pass, and the gathered bits may differ from run to run.
+    """
     cells, points, taps, entry_bytes, index = sizes
     # The cells' starts and the last one's end, in whole packs, then two counts of hot pixels.
     length = round_up(cells + 1, MAX_ALIGNMENT // index.itemsize) + 2
@@ -58,10 +70,11 @@ def add_sort(
     )
     entries = program.allocate(Layout.dense((points, entry_bytes), np.dtype(np.uint8)))
     program.zero([starts])
-    for number, name in enumerate(PASSES):
-        program.steps.append(launch_pass((starts, arrivals, listed, entries), number))
-        if name == "count":
-            _add_prefix_sums(program, starts, cells + 1)
+    scratch = starts, arrivals, listed, entries
+    program.steps.append(launch_pass(scratch, _Pass.COUNT))
+    _add_prefix_sums(program, starts, cells + 1)
+    passes = (_Pass.LIST, _Pass.ENTER) if in_order else (_Pass.ENTER_UNORDERED,)
+    program.steps += [launch_pass(scratch, number) for number in passes]
     most_hot = min(ceil_div(points * taps, MAX_SORTED), cells)
     return Sorted(starts, entries, program.reuse(listed, Layout.dense((most_hot,), index)))
 

@@ -44,6 +44,9 @@ def fuse_attention(model: nn.Module) -> int:
 
     Returns:
         How many layers it changed.
+
+    >>> fuse_attention(nn.Linear(2, 2))
+    0
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")

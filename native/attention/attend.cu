@@ -7,12 +7,14 @@
 
 // A lane has ITEMS packs of each chunk of the channels. With ONE_CHUNK, that is exactly all of
 // them. A block of THREADS has HEADS heads, whose count is a multiple of that.
-template <int LANES_, int PACK_, int ITEMS_, bool ONE_CHUNK_, int HEADS_, int THREADS_, int BLOCKS_>
+template <int LANES_, int PACK_, int ITEMS_, bool ONE_CHUNK_, int HEADS_, int THREADS_, int BLOCKS_,
+          int X_>
 struct Team {
   static constexpr int LANES = LANES_, PACK = PACK_, ITEMS = ITEMS_, HEADS = HEADS_;
   static constexpr int THREADS = THREADS_,
                        BLOCKS = lesser(BLOCKS_, MAX_RESIDENT_BLOCKS* MAX_THREADS / THREADS);
   static constexpr int CHUNK = LANES * PACK * ITEMS, COUNT = PACK * ITEMS;
+  static constexpr int X = X_;
   static constexpr bool ONE_CHUNK = ONE_CHUNK_;
 
   __device__ static int lane() { return threadIdx.x % LANES; }
@@ -20,7 +22,7 @@ struct Team {
 
   // Neighbouring teams start with different packs, and so with different banks of the L1 cache.
   __device__ static int channel(int item) {
-    return ((item + threadIdx.x / LANES) % ITEMS * LANES + lane()) * PACK;
+    return ((item + (X & 1 ? 0 : threadIdx.x / LANES)) % ITEMS * LANES + lane()) * PACK;
   }
 };
 
@@ -90,6 +92,7 @@ template <class A, class T> struct Lane {
     for (Index first = 0; first < p.sizes.points.value; first += T::LANES) {
       const StoredPoint<A> stored = next;
       next = {p.in, p.sizes, query.row, first + T::LANES + T::lane()};
+      if (T::X & 2) __syncthreads();
       visit(Point<A>(p.in, p.sizes, stored), stored);
     }
   }

@@ -54,11 +54,12 @@ template <class A> struct GatherParams {
   Param<Index> count, counters, most_hot;
 };
 
-// One pack of one head of one pixel. A pixel that belongs to no level has no entries.
-template <class A, int PACK> struct Share {
+// ITEMS packs of one head of one pixel, evenly spread over its channels. A pixel that belongs to no
+// level has no entries.
+template <class A, int PACK, int ITEMS> struct Share {
   using Index = typename A::Index;
   using Real = typename A::Real;
-  static constexpr int COUNT = PACK, RUNS = 2;
+  static constexpr int COUNT = PACK * ITEMS, RUNS = 2;
   struct Run {
     Index begin, end;
   };
@@ -84,6 +85,7 @@ template <class A, int PACK> struct Share {
   }
 
   __device__ Index cell() const { return own_cell; }
+  __device__ Index channel(int item) const { return first + item * p.chunks.value * PACK; }
 
   // This cell and the one to its left, in this row and then in the one above.
   __device__ Run run(int number) const {
@@ -93,7 +95,9 @@ template <class A, int PACK> struct Share {
   }
 
   __device__ bool read(const Entry<A>& entry, Real& weight, Real (&dy)[COUNT]) const {
-    load_or_zero<PACK>(dy, p.dy + (entry.dy_offset + first), true);
+#pragma unroll
+    for (int i = 0; i < ITEMS; ++i)
+      load_or_zero<PACK>(dy + i * PACK, p.dy + (entry.dy_offset + channel(i)), true);
     const auto across = interior_taps<Linear, Index, Real>(entry.x);
     const auto down = interior_taps<Linear, Index, Real>(entry.y);
     const Index column = x - across.index[0], row = y - down.index[0];
@@ -102,20 +106,22 @@ template <class A, int PACK> struct Share {
   }
 
   __device__ void write(const Real (&sums)[COUNT]) const {
-    store_sums<PACK>(p.dvalue + (offset + first), sums);
+#pragma unroll
+    for (int i = 0; i < ITEMS; ++i)
+      store_sums<PACK>(p.dvalue + (offset + channel(i)), sums + i * PACK);
   }
 };
 
 // A thread takes one Share, and neighbouring threads the same pixel's.
-template <class A, int PACK>
+template <class A, int PACK, int ITEMS>
 __global__ void __launch_bounds__(MAX_THREADS) gather_value(const GatherParams<A> p) {
   auto cell = block_index<typename A::Index>() * MAX_THREADS + int32(threadIdx.x);
   if (cell >= p.count) return;
   const auto first = p.chunks.split(cell) * PACK;
-  gather_pixel(Share<A, PACK>(p, cell, first));
+  gather_pixel(Share<A, PACK, ITEMS>(p, cell, first));
 }
 
-template <class A, int PACK>
+template <class A, int PACK, int ITEMS>
 __global__ void __launch_bounds__(MAX_THREADS, 1) gather_hot_value(const GatherParams<A> p) {
-  sum_hot_pixels<Share<A, PACK>>(p);
+  sum_hot_pixels<Share<A, PACK, ITEMS>>(p);
 }

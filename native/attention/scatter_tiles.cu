@@ -9,6 +9,7 @@
 
 constexpr int BIN_ROW = 32, BINS = BIN_ROW * BIN_ROW;  // a level wraps round a square of bins
 constexpr int BINS_PER_THREAD = BINS / MAX_THREADS;
+constexpr int AT_ONCE = 2;  // samples whose dy a thread loads
 
 template <class A> struct ScatterParams {
   using Index = typename A::Index;
@@ -112,7 +113,7 @@ template <class Real, class Index, int PACK> struct HeldSums {
   }
 };
 
-template <int PACK, int AT_ONCE, class A, class Index>
+template <int PACK, class A, class Index>
 __device__ inline void walk(const ScatterParams<A>& p, const SortedSamples<A>& list, int begin,
                             int end, Index head_start, Index channel) {
   using Real = typename A::Real;
@@ -141,7 +142,7 @@ __device__ inline void walk(const ScatterParams<A>& p, const SortedSamples<A>& l
   latest.flush_column(0), latest.flush_column(1);
 }
 
-template <class A, int LANES, int PACK, int AT_ONCE, int BLOCKS>
+template <class A, int LANES, int PACK, int BLOCKS>
 __global__ void __launch_bounds__(MAX_THREADS, BLOCKS) scatter_tiles(const ScatterParams<A> p) {
   using Index = typename A::Index;
   constexpr int TEAMS = MAX_THREADS / LANES;
@@ -157,6 +158,6 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS) scatter_tiles(const Scatt
     const int begin = threadIdx.x / LANES * share, end = lesser(begin + share, count);
 #pragma unroll 1
     for (Index c = threadIdx.x % LANES * PACK; c < p.sizes.channels; c += LANES * PACK)
-      walk<PACK, AT_ONCE>(p, list, begin, end, query.head_start, c);
+      walk<PACK>(p, list, begin, end, query.head_start, c);
   }
 }

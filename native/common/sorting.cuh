@@ -1,4 +1,4 @@
-// A counting sort of points by cell, in three passes. prefix_sums comes after the first.
+// A counting sort of points by cell, in two or three passes. prefix_sums comes after the first.
 //
 // The points of cell i are then entries starts[i] to starts[i + 1]. A kernel's parameters have
 // `pass`, and the arrays `starts`, `arrivals`, `listed` and `entries`.
@@ -9,10 +9,10 @@
 constexpr int MAX_SORTED = 64;
 
 enum class Pass {
-  count,  // counts each cell's points in `starts`, which is zeroed, and notes their order of
-          // arrival
-  list,   // lists each cell's points, in that order
-  enter,  // writes the entries, in the order of their indices
+  count,            // counts each cell's points in `starts`, which is zeroed, and notes arrivals
+  list,             // lists each cell's points, in the order of their arrival
+  enter,            // writes the entries, in the order of their indices
+  enter_unordered,  // the same in the order of their arrival, which needs no list
 };
 
 // An entry is a whole number of aligned 16-byte words. The compiler would move its members one by
@@ -62,7 +62,7 @@ template <class Index> struct SortedPoint {
   template <class Params, class MakeEntry>
   __device__ void record(const Params& p, MakeEntry make_entry) const {
     if (count == 0) return;
-    const bool sorted = count > 1 && count <= MAX_SORTED;
+    const bool sorted = p.pass == Pass::enter && count > 1 && count <= MAX_SORTED;
     if (p.pass == Pass::count) {
       p.arrivals[number] = arrival;
     } else if (p.pass == Pass::list) {

@@ -37,6 +37,11 @@ def array(shape, dtype, last=False):
 
 
 def large_calls():
+    for queries in (500, 21504):
+        axes, shapes = (16, queries, 8, 3, 4), ((128, 128), (64, 64), (32, 32))
+        value, weights = array((16, 21504, 8, 32), bfloat16), array(axes, bfloat16)
+        arguments = value, shapes, array((*axes, 2), np.float32), weights
+        ops.deformable_attention_backward(ops.deformable_attention(*arguments), *arguments)
     for dtype, last in ((np.float32, False), (np.float16, True), (bfloat16, False)):
         for shape in ((16, 3, 1024, 1024), (16, 64, 256, 256), (2, 4, 160, 192, 224)):
             x, rank, channels = array(shape, dtype, last), len(shape) - 2, shape[1]

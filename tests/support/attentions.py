@@ -21,7 +21,9 @@ def random_call(seed, types=(np.float64,) * 3):
         "channels": one_of(1, 6, 16, 32, 32, 40),
         "spread": one_of(0.05, 0.4),
     }
-    given = arguments(random, shapes, points=points, types=types, **sizes)
+    value, _, locations, weights = arguments(random, shapes, points=points, types=types, **sizes)
+    # Slopes jump at the pixels' centres, so float32 must not round a position across one.
+    given = value, shapes, np.round(locations * 2**14) / 2**14, weights
     return given, {"points": points} if points is counts else {}
 
 

@@ -1,5 +1,7 @@
 """One small call for every operator, backend and route, at any batch and width."""
 
+import functools
+import inspect
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -39,10 +41,12 @@ CALLS = []
 def add(
     function,
     shapes,
+    /,
     result=None,
     label="",
     backends=("native", "cudnn"),
     dtype=np.float32,
+    backward=None,
     **keywords,
 ):
     """With the `result`'s shape, it adds the gradient too."""
@@ -51,7 +55,7 @@ def add(
         name = " ".join(filter(None, (function.__name__, label, backend)))
         CALLS.append(Call(name, function, shapes, own, dtype))
         if result:
-            backward = getattr(ops, f"{function.__name__}_backward")
+            backward = backward or getattr(ops, f"{function.__name__}_backward")
             both = lambda n, w: [result(n, w), *shapes(n, w)]  # noqa: E731
             CALLS.append(Call(f"{name} backward", backward, both, own, dtype))
 
@@ -130,3 +134,29 @@ add(ops.space_to_depth, with_(image(3, 4, 2)), block=2, **NATIVE)
 add(ops.depth_to_space, with_(image(8)), block=2, **NATIVE)
 add(ops.resize_nearest, with_(image(3, 2, 2)), image(3, 3, 3), scale=1.5, **NATIVE)
 add(ops.resize, with_(image(3, 2, 2)), image(3, 3, 3), scale=1.5, antialias=True, **NATIVE)
+
+
+def with_shapes_last(function):
+    """As a keyword, so that the arrays come first as in every other operator."""
+    parameters = dict(inspect.signature(function).parameters)
+    shapes = parameters.pop("shapes").replace(kind=inspect.Parameter.KEYWORD_ONLY)
+
+    @functools.wraps(function)
+    def reordered(*arrays, **keywords):
+        return function(**dict(zip(parameters, arrays, strict=False)), **keywords)
+
+    reordered.__signature__ = inspect.Signature([*parameters.values(), shapes])
+    return reordered
+
+
+for deterministic in (False, True):
+    add(
+        with_shapes_last(ops.deformable_attention),
+        lambda n, w: [(n, 10, 2, 4), (n, w, 2, 2, 3, 2), (n, w, 2, 2, 3)],
+        lambda n, w: (n, w, 8),
+        "sorted" * deterministic,
+        backward=with_shapes_last(ops.deformable_attention_backward),
+        shapes=((2, 3), (2, 2)),
+        deterministic=deterministic,
+        **NATIVE,
+    )

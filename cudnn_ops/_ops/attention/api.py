@@ -73,8 +73,9 @@ def deformable_attention_backward(
 ) -> tuple[Array | None, Array | None, Array | None]:
     """The gradients ``(dvalue, dlocations, dweights)`` of `deformable_attention`.
 
-    ``wrt`` takes ``"value"``, ``"locations"`` and ``"weights"``; the other gradients are None. The
-    shape of ``value`` or of ``weights`` may stand in for it where only its own gradient is wanted.
+    ``dy`` is ``(N, Q, heads * D)``, and each gradient has its argument's shape and type. ``wrt``
+    takes ``"value"``, ``"locations"`` and ``"weights"``; the other gradients are None. The shape of
+    ``value`` or of ``weights`` may stand in for it where only its own gradient is wanted.
 
     >>> import numpy as np
     >>> centre, one = np.full((1, 1, 1, 1, 1, 2), 0.5), np.ones((1, 1, 1, 1, 1))

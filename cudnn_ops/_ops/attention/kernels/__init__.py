@@ -4,7 +4,7 @@ from ...._core.device import Device
 from ...._core.program import Buffer, Program
 from ...._planning.copy import written_as
 from ..problem import Attention
-from .attend import add_attend
+from .attend import add_attend, add_point_gradients
 from .call import Call, dense
 from .dvalue import add_dvalue
 
@@ -16,12 +16,12 @@ def plan(problem: Attention, device: Device) -> Program:
     if not problem.gradients:
         call = Call.prepared(program, problem)
         with written_as(program, y, y.layout.packed()) as written:
-            add_attend(program, call, "attend", written)
+            add_attend(program, call, written)
     elif any(problem.gradients):
         call, (dvalue, *of_points) = Call.prepared(program, problem), problem.gradients
         dy = dense(program, y)
         if any(of_points):
-            add_attend(program, call, "point_gradients", dy, *of_points)
+            add_point_gradients(program, call, dy, *of_points)
         if dvalue:
             add_dvalue(program, call, dy, dvalue)
     return program

@@ -1,43 +1,55 @@
 """Plans attend.cu. The names in brackets are rows of the benchmark."""
 
 from math import gcd
+from typing import NamedTuple
 
-import numpy as np
-
-from ...._core.layout import MAX_ALIGNMENT
 from ...._core.program import Buffer, Program
-from ...._planning.launches import kernel, launch, next_power_of_two, template
-from .call import Call, dense
+from ...._planning.launches import MAX_THREADS, kernel, launch, next_power_of_two, template
+from .call import Call, dense, pack_of
 
 LANES = 4
-MAX_ITEMS = 2
-THREADS = 512
-RESIDENT_THREADS = 1024
-HEADS = 1
+LINE_BYTES = 128  # of the L1 cache, which a block's heads should fill [encoder, bfloat16]
+MAX_BLOCK_HEADS = 2
+X = 0
+T2 = 512
 
 
-def add_attend(
-    program: Program,
-    call: Call,
-    name: str,
-    y: Buffer,
-    dlocations: Buffer | None = None,
-    dweights: Buffer | None = None,
+class _Block(NamedTuple):
+    threads: int
+    resident: int
+
+
+def add_attend(program: Program, call: Call, y: Buffer) -> None:
+    """With two packs to a lane, the L1 cache bounds the time, and a larger tile misses it less
+    [encoder, float32]."""
+    _add(program, call, "attend", _Block(T2, 1024 // T2), (y, None, None))
+
+
+def add_point_gradients(
+    program: Program, call: Call, dy: Buffer, *gradients: Buffer | None
+) -> None:
+    """With two packs to a lane, it needs more registers."""
+    _add(program, call, "point_gradients", _Block(MAX_THREADS, 3), (dy, *gradients))
+
+
+def _add(
+    program: Program, call: Call, name: str, of_two_packs: _Block, others: tuple[Buffer | None, ...]
 ) -> None:
     value = call.problem.value
     heads, channels = value.layout.shape[2:]
-    pack = gcd(channels, MAX_ALIGNMENT // value.layout.dtype.itemsize)
-    packs = channels // pack
-    lanes = min(next_power_of_two(packs), LANES)
-    items = MAX_ITEMS if packs == MAX_ITEMS * lanes and pack <= 4 else 1
-    block_heads = gcd(heads, HEADS)
-    is_wide = "float64" in call.types or call.index_type == np.int64
-    threads = THREADS // 2 if is_wide else THREADS
-    resident = RESIDENT_THREADS // THREADS
-    team = template(
-        "Team", lanes, pack, items, packs == lanes * items, block_heads, threads, resident
-    )
-    blocks, params = call.query_blocks(threads // lanes // block_heads, block_heads)
+    pack, items = pack_of(value.layout)
+    lanes = min(next_power_of_two(channels // pack), LANES)
+    if channels != lanes * pack * items:
+        items = 1
+    is_one_chunk = channels == lanes * pack * items
+    if call.is_wide or not is_one_chunk:
+        block = _Block(MAX_THREADS, 2)
+    else:
+        block = of_two_packs if items > 1 else _Block(MAX_THREADS, 4)
+    is_narrow = channels * value.layout.dtype.itemsize < LINE_BYTES
+    block_heads = gcd(heads, MAX_BLOCK_HEADS) if is_narrow else 1
+    team = template("Team", lanes, pack, items, is_one_chunk, block_heads, *block, X)
+    blocks, params = call.query_blocks(block.threads // lanes // block_heads, block_heads)
     own = kernel("attention/attend.cu", call.types, team, name=name)
-    buffers = *call.inputs, dense(program, value), y, dlocations, dweights
-    program.steps.append(launch(own, blocks, (threads, 1, 1), buffers, params))
+    buffers = *call.inputs, dense(program, value), *others
+    program.steps.append(launch(own, blocks, (block.threads, 1, 1), buffers, params))

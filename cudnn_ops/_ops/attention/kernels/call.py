@@ -17,6 +17,7 @@ from ...._planning.launches import (
     kernel,
     launch,
     template,
+    widest_pack,
 )
 from ..problem import Attention
 
@@ -28,6 +29,13 @@ TAPS = 4
 
 def dense(program: Program, array: Buffer) -> Buffer:
     return read_as(program, array, array.layout.packed())
+
+
+def pack_of(value: Layout) -> tuple[int, int]:
+    """A thread's pack of a head's channels, and how many of those it should take."""
+    channels = value.shape[3]
+    pack = widest_pack(value.packed(), channels)
+    return pack, 2 if value.dtype == np.float32 and channels % (2 * pack) == 0 else 1
 
 
 class Call(NamedTuple):
@@ -53,6 +61,12 @@ class Call(NamedTuple):
     def types(self) -> str:
         arrays = self.problem.value, self.problem.locations, self.problem.weights
         return template("Attention", *(a.layout.dtype.name for a in arrays), self.index_type.name)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether its sums, positions or indices take two registers each."""
+        types = self.problem.value.layout.dtype, self.problem.locations.layout.dtype
+        return np.dtype(np.float64) in types or self.index_type == np.int64
 
     def sizes(self, blocks: int) -> tuple[Any, ...]:
         """The params of a Sizes."""

@@ -15,15 +15,13 @@ from ...._planning.launches import (
     launch,
     next_power_of_two,
     round_up,
+    widest_pack,
 )
 from ...._planning.sorting import HOT_BLOCK, HOT_CHANNELS, Sizes, Sorted, add_sort
-from .call import BLOCK, TAPS, Call
+from .call import BLOCK, TAPS, Call, pack_of
 
 GATHER = "attention/gather_value.cu"
 SCATTER_LANES = 8
-AT_ONCE = 2
-SCATTER_BLOCKS = 4
-SORT_BIAS = 1
 
 
 def add_dvalue(program: Program, call: Call, dy: Buffer, dvalue: Buffer) -> None:
@@ -32,9 +30,7 @@ def add_dvalue(program: Program, call: Call, dy: Buffer, dvalue: Buffer) -> None
     is_double = dvalue.layout.dtype == np.float64
     sums = Layout.dense(dvalue.layout.shape, np.dtype(np.float64 if is_double else np.float32))
     sizes = _sort_sizes(call, sums.dtype.itemsize)
-    is_sparse = (
-        sizes.nbytes <= sums.nbytes * SORT_BIAS and sums.size >= program.device.cached_values
-    )
+    is_sparse = sizes.nbytes <= sums.nbytes and sums.size >= program.device.cached_values
     if call.problem.deterministic or is_sparse:
         _add_gather(program, call, _add_sort(program, call, sizes), dy, dvalue)
         return
@@ -44,10 +40,10 @@ def add_dvalue(program: Program, call: Call, dy: Buffer, dvalue: Buffer) -> None
 
 def _add_scatter(program: Program, call: Call, dy: Buffer, sums: Buffer) -> None:
     channels = sums.layout.shape[3]
-    pack = gcd(channels, MAX_ALIGNMENT // sums.layout.dtype.itemsize)
+    pack = widest_pack(sums.layout, channels)
     lanes = min(next_power_of_two(channels // pack), SCATTER_LANES)
-    resident = 2 if "64" in call.types else SCATTER_BLOCKS
-    own = kernel("attention/scatter_tiles.cu", call.types, lanes, pack, AT_ONCE, resident)
+    resident = 2 if call.is_wide else 3
+    own = kernel("attention/scatter_tiles.cu", call.types, lanes, pack, resident)
     blocks, params = call.query_blocks(MAX_THREADS, heads=1)
     program.steps.append(launch(own, blocks, BLOCK, (*call.inputs, dy, sums), params))
 
@@ -70,18 +66,19 @@ def _add_sort(program: Program, call: Call, sizes: Sizes) -> Sorted:
     def launch_pass(scratch: tuple[Buffer, ...], number: int) -> Launch:
         return launch(own, blocks, BLOCK, (*call.inputs, *scratch), params, number)
 
-    return add_sort(program, sizes, launch_pass)
+    return add_sort(program, sizes, launch_pass, in_order=call.problem.deterministic)
 
 
 def _add_gather(program: Program, call: Call, points: Sorted, dy: Buffer, dvalue: Buffer) -> None:
     channels, buffers = dvalue.layout.shape[3], (call.inputs[-1], dy, *points, dvalue)
-    pack = gcd(channels, MAX_ALIGNMENT // dvalue.layout.dtype.itemsize)
-    hot_pack, shares = gcd(pack, HOT_CHANNELS), dvalue.layout.size // pack
+    (pack, items), cells = pack_of(dvalue.layout), prod(dvalue.layout.shape[:3])
+    hot_pack = gcd(pack, HOT_CHANNELS)
+    shares = cells * channels // (pack * items)
     hot_blocks = points.hot_blocks(program.device, channels // hot_pack)
-    for name, own_pack, blocks, block in (
-        ("gather_value", pack, ceil_div(shares, MAX_THREADS), BLOCK),
-        ("gather_hot_value", hot_pack, hot_blocks, HOT_BLOCK),
+    for name, share, blocks, block in (
+        ("gather_value", (pack, items), ceil_div(shares, MAX_THREADS), BLOCK),
+        ("gather_hot_value", (hot_pack, 1), hot_blocks, HOT_BLOCK),
     ):
-        own = kernel(GATHER, call.types, own_pack, name=name)
-        params = call.sizes(blocks), divisor(channels // own_pack), shares, points.hot_params
+        own = kernel(GATHER, call.types, *share, name=name)
+        params = call.sizes(blocks), divisor(channels // prod(share)), shares, points.hot_params
         program.steps.append(launch(own, blocks, block, buffers, params))
