@@ -6,15 +6,13 @@
 #include "common/values.cuh"
 
 // A lane has ITEMS packs of each chunk of the channels. With ONE_CHUNK, that is exactly all of
-// them. A block of THREADS has HEADS heads, whose count is a multiple of that.
-template <int LANES_, int PACK_, int ITEMS_, bool ONE_CHUNK_, int HEADS_, int THREADS_, int BLOCKS_,
-          int X_>
+// them. A block has THREADS threads and HEADS heads, which must divide the count of all heads.
+// BLOCKS of them are to fit a multiprocessor.
+template <int LANES_, int PACK_, int ITEMS_, bool ONE_CHUNK_, int HEADS_, int THREADS_, int BLOCKS_>
 struct Team {
   static constexpr int LANES = LANES_, PACK = PACK_, ITEMS = ITEMS_, HEADS = HEADS_;
-  static constexpr int THREADS = THREADS_,
-                       BLOCKS = lesser(BLOCKS_, MAX_RESIDENT_BLOCKS* MAX_THREADS / THREADS);
+  static constexpr int THREADS = THREADS_, BLOCKS = BLOCKS_;
   static constexpr int CHUNK = LANES * PACK * ITEMS, COUNT = PACK * ITEMS;
-  static constexpr int X = X_;
   static constexpr bool ONE_CHUNK = ONE_CHUNK_;
 
   __device__ static int lane() { return threadIdx.x % LANES; }
@@ -22,7 +20,7 @@ struct Team {
 
   // Neighbouring teams start with different packs, and so with different banks of the L1 cache.
   __device__ static int channel(int item) {
-    return ((item + (X & 1 ? 0 : threadIdx.x / LANES)) % ITEMS * LANES + lane()) * PACK;
+    return ((item + threadIdx.x / LANES) % ITEMS * LANES + lane()) * PACK;
   }
 };
 
@@ -85,14 +83,14 @@ template <class A, class T> struct Lane {
       load_or_zero<T::PACK>(to + i * T::PACK, own_y(chunk) + T::channel(i), has(chunk, i));
   }
 
-  // Calls visit(point, its index) for each of this lane's points, as the next one loads.
+  // Calls visit(point, as it is stored) for each of this lane's points, as the next one loads.
   template <class Visit> __device__ void for_own_points(Visit visit) const {
     StoredPoint<A> next(p.in, p.sizes, query.row, T::lane());
 #pragma unroll 1
     for (Index first = 0; first < p.sizes.points.value; first += T::LANES) {
       const StoredPoint<A> stored = next;
-      next = {p.in, p.sizes, query.row, first + T::LANES + T::lane()};
-      if (T::X & 2) __syncthreads();
+      if (first + T::LANES < p.sizes.points.value)
+        next = {p.in, p.sizes, query.row, first + T::LANES + T::lane()};
       visit(Point<A>(p.in, p.sizes, stored), stored);
     }
   }
@@ -130,7 +128,7 @@ __global__ void __launch_bounds__(T::THREADS, T::BLOCKS) attend(const AttendPara
   }
 }
 
-// The dot product of dy with each of a point's taps. `dy` is this lane's of the first chunk.
+// The dot product of dy with each of a point's taps. With ONE_CHUNK, `dy` is loaded already.
 template <class A, class T, class Real, class Index>
 __device__ inline void dot_taps(Real (&dots)[4], const Lane<A, T>& lane, Corners<Index> corners,
                                 Real (&dy)[T::COUNT]) {

@@ -8,8 +8,8 @@
 // once.
 #pragma once
 #include "common/tiling.cuh"
-#include "separable/table.cuh"
 #include "common/values.cuh"
+#include "separable/table.cuh"
 
 template <class Index> struct Steps {
   Param<Index> image, plane, slice, row, pixel, channel;

@@ -4,11 +4,14 @@
 // apart. Each lane finds one tap, and the lanes then pass these round. The chunks are the slowest
 // axis, so that a block has neighbouring pixels, which share their taps. Channels are dense in both
 // arrays, and make whole, aligned packs.
-#include "separable/elements.cuh"
 #include "common/values.cuh"
+#include "separable/elements.cuh"
 
 constexpr int TAPS_AT_ONCE = 4;
-constexpr int RESIDENT_BLOCKS = 3;  // which leaves registers for all those loads
+
+// These leave registers for all those loads. Going backward, each weight may need a total too.
+template <class Weighting, bool TRANSPOSED>
+constexpr int RESIDENT_BLOCKS = Weighting::HAS_TOTALS && TRANSPOSED ? 2 : 3;
 
 template <class Real, class Index> struct Tap {
   Real weight;
@@ -37,7 +40,7 @@ __device__ Tap<Real, Index> find_tap(const Element<Weighting, Real, Index, RANK>
 
 template <class Weighting, class Source, class Target, class Index, int RANK, bool TRANSPOSED,
           int PACK, int ITEMS>
-__global__ void __launch_bounds__(MAX_THREADS, RESIDENT_BLOCKS)
+__global__ void __launch_bounds__(MAX_THREADS, (RESIDENT_BLOCKS<Weighting, TRANSPOSED>))
     filter_pixels(const ElementsParams<Source, Target, Sum<Source>, Index, RANK> p) {
   using Real = Sum<Source>;
   constexpr int STEP = WARP * PACK;

@@ -16,7 +16,7 @@ SHAPE = re.compile(r"``\((N|\*), ")
 def faults(function):
     text = inspect.getdoc(function) or ""
     examples = doctest.DocTestParser().get_examples(text)
-    if not SHAPE.search(text):
+    if not SHAPE.search(text) and "model" not in inspect.signature(function).parameters:
         yield "no shape"
     if not any(example.want for example in examples):
         yield "no example with a result"

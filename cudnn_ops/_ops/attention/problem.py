@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..._core import checks
 from ..._core.layout import Layout, Shape
-from ..._core.program import Buffer, Slots
+from ..._core.program import NULL, Buffer, Slots
 
 DIFFERENTIABLE = ("value", "locations", "weights")
 
@@ -106,7 +106,7 @@ def _describe(
     weights: Layout,
     options: Options,
 ) -> Attention:
-    """With a fresh y."""
+    """With a fresh y, which has no slot yet."""
     for name, array in zip(DIFFERENTIABLE, (value, locations, weights), strict=True):
         checks.require_float(name, array)
     if value.ndim != 4:
@@ -124,7 +124,7 @@ def _describe(
         shapes=shapes and Buffer(slots["shapes"], shapes),
         locations=Buffer(slots["locations"], locations),
         weights=Buffer(slots["weights"], weights),
-        y=Buffer(0, Layout.dense(shape, value.dtype)),
+        y=Buffer(NULL, Layout.dense(shape, value.dtype)),
         sizes=options.sizes,
         points=points,
         deterministic=checks.flag("deterministic", options.deterministic),

@@ -10,8 +10,6 @@ from .call import Call, dense, pack_of
 LANES = 4
 LINE_BYTES = 128  # of the L1 cache, which a block's heads should fill [encoder, bfloat16]
 MAX_BLOCK_HEADS = 2
-X = 0
-T2 = 512
 
 
 class _Block(NamedTuple):
@@ -22,14 +20,14 @@ class _Block(NamedTuple):
 def add_attend(program: Program, call: Call, y: Buffer) -> None:
     """With two packs to a lane, the L1 cache bounds the time, and a larger tile misses it less
     [encoder, float32]."""
-    _add(program, call, "attend", _Block(T2, 1024 // T2), (y, None, None))
+    _add(program, call, "attend", _Block(threads=2 * MAX_THREADS, resident=2), (y, None, None))
 
 
 def add_point_gradients(
     program: Program, call: Call, dy: Buffer, *gradients: Buffer | None
 ) -> None:
     """With two packs to a lane, it needs more registers."""
-    _add(program, call, "point_gradients", _Block(MAX_THREADS, 3), (dy, *gradients))
+    _add(program, call, "point_gradients", _Block(MAX_THREADS, resident=3), (dy, *gradients))
 
 
 def _add(
@@ -43,12 +41,12 @@ def _add(
         items = 1
     is_one_chunk = channels == lanes * pack * items
     if call.is_wide or not is_one_chunk:
-        block = _Block(MAX_THREADS, 2)
+        block = _Block(MAX_THREADS, resident=2)
     else:
-        block = of_two_packs if items > 1 else _Block(MAX_THREADS, 4)
+        block = of_two_packs if items > 1 else _Block(MAX_THREADS, resident=4)
     is_narrow = channels * value.layout.dtype.itemsize < LINE_BYTES
     block_heads = gcd(heads, MAX_BLOCK_HEADS) if is_narrow else 1
-    team = template("Team", lanes, pack, items, is_one_chunk, block_heads, *block, X)
+    team = template("Team", lanes, pack, items, is_one_chunk, block_heads, *block)
     blocks, params = call.query_blocks(block.threads // lanes // block_heads, block_heads)
     own = kernel("attention/attend.cu", call.types, team, name=name)
     buffers = *call.inputs, dense(program, value), *others

@@ -22,6 +22,7 @@ from .call import BLOCK, TAPS, Call, pack_of
 
 GATHER = "attention/gather_value.cu"
 SCATTER_LANES = 8
+SCATTER_BLOCKS = 3  # resident ones; with more, it spills registers [encoder: backward]
 
 
 def add_dvalue(program: Program, call: Call, dy: Buffer, dvalue: Buffer) -> None:
@@ -42,7 +43,7 @@ def _add_scatter(program: Program, call: Call, dy: Buffer, sums: Buffer) -> None
     channels = sums.layout.shape[3]
     pack = widest_pack(sums.layout, channels)
     lanes = min(next_power_of_two(channels // pack), SCATTER_LANES)
-    resident = 2 if call.is_wide else 3
+    resident = SCATTER_BLOCKS - call.is_wide
     own = kernel("attention/scatter_tiles.cu", call.types, lanes, pack, resident)
     blocks, params = call.query_blocks(MAX_THREADS, heads=1)
     program.steps.append(launch(own, blocks, BLOCK, (*call.inputs, dy, sums), params))
@@ -57,10 +58,8 @@ def _sort_sizes(call: Call, real: int) -> Sizes:
 
 
 def _add_sort(program: Program, call: Call, sizes: Sizes) -> Sorted:
-    own, blocks = (
-        kernel(GATHER, call.types, name="sort_samples"),
-        ceil_div(sizes.points, MAX_THREADS),
-    )
+    own = kernel(GATHER, call.types, name="sort_samples")
+    blocks = ceil_div(sizes.points, MAX_THREADS)
     params = call.sizes(blocks), divisor(call.problem.y.layout.shape[1]), sizes.points
 
     def launch_pass(scratch: tuple[Buffer, ...], number: int) -> Launch:
