@@ -50,6 +50,8 @@ def deformable_attention(
     require_tensor("locations", locations)
     require_tensor("weights", weights)
     stays = isinstance(shapes, Tensor) and (value.is_cpu or not shapes.is_cpu)
+    if isinstance(points, Tensor):  # with one element, it would pass for a number
+        points = points.tolist()
     counts = None if points is None else integers("points", points)
     options = None if stays else _flat_sizes(shapes), counts, deterministic, backend
     y: Tensor = _forward((value, shapes if stays else None, locations, weights), options)  # type: ignore[arg-type]

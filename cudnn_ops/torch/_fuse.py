@@ -33,6 +33,7 @@ _PLAIN = ("value", "value_spatial_shapes", "sampling_locations", "attention_weig
 _WITH_POINTS = (*_PLAIN, "num_points_list", "method")
 _FUNCTIONS = ("multi_scale_deformable_attention", "multi_scale_deformable_attention_v2")
 _ATTRIBUTE = "ms_deformable_attn_core"
+_EXTENSION = "MultiScaleDeformableAttentionFunction"
 
 
 def fuse_attention(model: nn.Module) -> int:
@@ -128,8 +129,10 @@ def _attend(
 class _FusedModule:
     """A base of the classes that `_fused_class` makes, which no module has a name for."""
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return _new_module, (type(self).__bases__[-1],), super().__getstate__()
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if stock := vars(type(self)).get("_stock"):  # which a further subclass does not have
+            return _new_module, (stock,), self.__getstate__()
+        return super().__reduce_ex__(protocol)
 
 
 def _new_module(stock: Any) -> Any:
@@ -140,7 +143,7 @@ def _new_module(stock: Any) -> Any:
 @functools.cache
 def _fused_class(stock: Any) -> type[nn.Module] | None:
     forward = _forward_of_submodule(stock) or _forward_of_layer(stock)
-    members = {"forward": forward, "__module__": stock.__module__}
+    members = {"forward": forward, "_stock": stock, "__module__": stock.__module__}
     return type(stock.__name__, (_FusedModule, stock), members) if forward else None
 
 
@@ -170,6 +173,8 @@ def _forward_of_layer(stock: type[nn.Module]) -> Core | None:
     cores = {
         name: own.__globals__.get(name) for name in _FUNCTIONS if name in own.__code__.co_names
     }
+    if _EXTENSION in own.__code__.co_names:  # older releases, which may never call the core
+        return None
     if not cores or not all(core and _is_known(core) for core in cores.values()):
         return None
     # With a `__name__`, torch.compile would look the core up in the original module.

@@ -31,6 +31,9 @@ class _NearestOptions(NamedTuple):
         """A program that was exported on the CPU names a CPU kernel, even once it is on a GPU."""
         return self.size, self.scales, self.exact, "cuda" if tensor.is_cuda else self.kernel
 
+    def keeps_channels_innermost(self, x: Tensor) -> bool:
+        return looks_channels_last(x)
+
 
 class _FilterOptions(NamedTuple):
     size: Shape
@@ -46,6 +49,12 @@ class _FilterOptions(NamedTuple):
         own = self.size, self.scales, self.mode, self.align_corners, self.antialias
         return *own, tensor.is_cuda, numpy_type(tensor.dtype).name
 
+    def keeps_channels_innermost(self, x: Tensor) -> bool:
+        """PyTorch pools a signal as an image of one row, and a volume into contiguous memory."""
+        if self.mode == "area" and x.dim() != 4:
+            return x.dim() == 3 and looks_channels_last(x.unsqueeze(2))
+        return looks_channels_last(x)
+
 
 def _register(
     name: str,
@@ -57,7 +66,7 @@ def _register(
 
     def lower(strict: bool, x: Tensor, *options: Any) -> Request:
         own = named(*options)
-        innermost = checks.flag("channels_last", own.innermost) or looks_channels_last(x)
+        innermost = checks.flag("channels_last", own.innermost) or own.keeps_channels_innermost(x)
         lowered = False, own.deterministic, *own.rules(x)
         return Request(forward_operator, own.backend, (x,), lowered, innermost)
 

@@ -71,7 +71,8 @@ template <class Filter> struct Interpolating {
   __device__ static Real weight(const AxisMap<Index>& map, double position, Index input) {
     const Real distance = input - position;
     const bool is_first = input == 0, is_last = input == map.inputs - 1;
-    if (is_first && is_last) return 1;
+    // A position that rounds in float32 may be far past the end of a long axis.
+    if (is_last && (is_first || distance < -Filter::BEFORE)) return 1;
     Real sum = profile<Filter>(distance);
     if (is_first || is_last) {
 #pragma unroll 1

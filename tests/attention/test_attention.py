@@ -96,11 +96,17 @@ def test_a_shape_stands_in_for_an_array_that_is_not_read(anywhere):
         backward(dy, value.shape, shapes, locations, weights)
 
 
-def test_shapes_and_counts_as_people_pass_them(xp):
+def test_shapes_and_counts_as_people_pass_them(xp, torch):
     value, shapes, *of_points = arguments(np.random.default_rng(0), points=(1, 2, 3))
     value, *of_points = map(xp.asarray, (value, *of_points))
     want = ops.deformable_attention(value, shapes, *of_points, points=(1, 2, 3))
-    for kind in (list, np.array, xp.array, lambda s: xp.array(s, np.uint8)[::-1].copy()[::-1]):
+    for kind in (
+        list,
+        torch.tensor,
+        np.array,
+        xp.array,
+        lambda s: xp.array(s, np.uint8)[::-1].copy()[::-1],
+    ):
         got = ops.deformable_attention(value, kind(shapes), *of_points, points=np.arange(1, 4))
         assert_array_equal(got.tolist(), want.tolist())
 
@@ -111,6 +117,7 @@ BAD_CALLS = [
     ({"shapes": [(-7, -7)]}, ValueError, "^shapes must have a height and a width"),
     ({"shapes": [7, 7]}, ValueError, "^shapes must have a height and a width"),
     ({"shapes": [(7.0, 7)]}, TypeError, "^shapes must consist of integers"),
+    ({"shapes": zip([7], [7], strict=True)}, TypeError, "^shapes must consist of integers"),
     ({"shapes": None}, TypeError, "^shapes "),
     ({"shapes": [(7, 7)]}, ValueError, r"^locations must .* which is \(2, 9, 2, 1, 4, 2\)"),
     ({"value": (2, 49, 64)}, ValueError, "^value must have shape"),

@@ -81,6 +81,13 @@ def test_a_copy_and_a_saved_model_stay_fused(device, calls, name):
         assert calls.call_count == DETECTORS[name].layers
 
 
+def test_a_fused_layer_can_be_subclassed_as_sharding_does():
+    _, fused, _ = pair("Mask2Former", "cpu")
+    layer = next(module for module in fused.modules() if hasattr(module, "sampling_offsets"))
+    layer.__class__ = type("Sharded", (type("Mixin", (), {}), type(layer)), {})
+    assert type(copy.deepcopy(layer)) is type(layer)
+
+
 @pytest.mark.parametrize("name", KINDS_OF_CORE)
 def test_cpu_tensors_keep_the_models_own_code(name):
     stock, fused, inputs = pair(name, "cpu", torch.float32)

@@ -61,7 +61,7 @@ def assert_values_agree(device, rank, mode, antialias, stock_device):
             differing.append(f"{shape} {dtype} {keywords}: {error}")
         products = (got * dy).double().sum().item(), (x * dx).double().sum().item()
         assert math.isclose(*products, abs_tol=tolerance * got.numel() ** 0.5)
-        if min(*shape, *got.shape) > 1 and (mode != "area" or rank == 2):
+        if min(*shape, *got.shape) > 1:
             assert layout(got) == layout(want), (shape, x.stride(), keywords)
     assert not differing, "\n".join(differing)
 

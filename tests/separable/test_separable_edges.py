@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from resizes import FILTERS, every_filter, place  # noqa: F401
 
 import cudnn_ops as ops
+from cudnn_ops._arrays import call
+from cudnn_ops._ops.separable import api, weights
 
 
 def row(numbers, dtype=np.float32):
@@ -52,6 +54,25 @@ def test_integers_round_once_to_even_and_saturate(place, dtype):
     step = np.tile(np.repeat(np.array([low, high], dtype), 8), (1, 2, 4, 1))
     y = place.resize(step, (8, 32), mode="cubic")
     assert (y[..., :15] == low).all() and (y[..., 17:] == high).all()
+
+
+def test_a_tie_survives_inexact_weights_on_the_cpu():
+    x = np.repeat(np.arange(12, dtype=np.uint8), 6)[None, None, 3:-3]
+    assert ops.resize(x, 11, mode="area").ravel().tolist() == [round(n + 0.5) for n in range(11)]
+
+
+@pytest.mark.parametrize("weighting", [weights.LINEAR, weights.CUBIC])
+def test_a_float32_position_past_the_end_reads_the_edge(anywhere, weighting):
+    """PyTorch's positions round so on a signal of some minutes."""
+    inputs, step = 40_000_003, float(np.float32(40_000_002 / 99))
+    own = weights.AxisFilter("size", 100, inputs, weighting, step, 0, in_float32=True)
+    assert own.positions()[-1] >= inputs + 1
+    forward, _ = api.operators("rounded", lambda sizes: [own])
+
+    def resize(x, backend="auto"):
+        return call(forward, backend, (x,), None, (False, False))
+
+    assert_allclose(anywhere.call(resize, np.broadcast_to(row([1]), (1, 1, inputs))), 1, rtol=1e-6)
 
 
 def distances(inputs, outputs, pixel, options):

@@ -91,7 +91,14 @@ def deformable_attention_backward(
 
 def _options(shapes: Any, points: Any, deterministic: Any, wrt: Any) -> tuple[Array, Any]:
     """Shapes on the host are an option, and those on a GPU an array."""
-    counts = None if points is None else checks.integers("points", points)
-    if shapes is None or isinstance(shapes, list | tuple | np.ndarray):
-        return None, (checks.integers("shapes", shapes), counts, deterministic, wrt)
-    return shapes, (None, counts, deterministic, wrt)
+    counts = None if points is None else checks.integers("points", _as_list(points))
+    shapes = _as_list(shapes)
+    if hasattr(shapes, "shape") or hasattr(shapes, "__cuda_array_interface__"):
+        return shapes, (None, counts, deterministic, wrt)
+    return None, (checks.integers("shapes", shapes), counts, deterministic, wrt)
+
+
+def _as_list(given: Any) -> Any:
+    """A NumPy array or a CPU tensor. Anything else stays as it is."""
+    is_on_host = isinstance(given, np.ndarray | np.generic) or getattr(given, "is_cpu", False)
+    return given.tolist() if is_on_host else given

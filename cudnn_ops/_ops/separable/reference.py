@@ -9,6 +9,8 @@ from ..resize.reference import AxisResize, axis_by_axis, sum_ranges
 from .problem import Problem
 from .weights import AxisFilter
 
+TIE_DECIMALS = 9  # weights such as 1/6 are inexact, and must not move a sum off a tie
+
 
 def compute(problem: Problem, source: Array, *others: Array) -> None:
     target = others[-1]
@@ -38,4 +40,4 @@ def rounded(dtype: DType, sums: Array) -> Array:
     """For an integer type: to even, and saturated."""
     if dtype.kind not in "iu":
         return sums
-    return np.clip(np.rint(sums), np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.clip(np.rint(sums.round(TIE_DECIMALS)), np.iinfo(dtype).min, np.iinfo(dtype).max)
