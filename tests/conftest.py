@@ -1,6 +1,7 @@
 import functools
 import importlib.util
 import shutil
+from collections import defaultdict
 
 import pytest
 from backends import Emulated, Gpu, Reference
@@ -19,6 +20,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+THINNING = 3  # a `thinned` test runs one in this many of its combinations
+
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail GPU tests without a GPU")
@@ -30,6 +33,9 @@ def pytest_addoption(parser):
     parser.addoption(
         "--shard", default="1/1", metavar="I/N", help="run every Nth test, from the Ith"
     )
+    parser.addoption(
+        "--exhaustive", action="store_true", help="run every combination of the thinned tests"
+    )
     parser.addoption("--no-pool", action="store_true", help="turn CuPy's memory pool off")
     parser.addoption(
         "--no-engines",
@@ -38,8 +44,33 @@ def pytest_addoption(parser):
     )
 
 
-@pytest.hookimpl(trylast=True)
+def thin(items):
+    """Keeps the combinations whose values' positions add up to a multiple of THINNING.
+
+    So if a parameter has THINNING values or more, every combination of the others still runs.
+    """
+    seen = defaultdict(list)
+
+    def position(item, name, value):
+        values = seen[item.function, name]
+        if value not in values:
+            values.append(value)
+        return values.index(value)
+
+    def is_kept(item):
+        if not item.get_closest_marker("thinned") or item.get_closest_marker("gpu"):
+            return True
+        return sum(position(item, *pair) for pair in item.callspec.params.items()) % THINNING == 0
+
+    return list(filter(is_kept, items))
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
+    # Thinning comes before -k and -m, so that they select from the same combinations.
+    if not config.getoption("--exhaustive"):
+        items[:] = thin(items)
+    yield
     index, count = map(int, config.getoption("--shard").split("/"))
     items[:] = items[index - 1 :: count]
 

@@ -1,4 +1,4 @@
-"""Every pairing of compilation or export with torch.func, autocast, shapes and arguments.
+"""Pairings of compilation or export with torch.func, autocast, shapes and arguments.
 
 The oracle is stock PyTorch, run eagerly. Wherever stock works in the same pairing, ours must agree
 with it, or refuse forward mode by name. Wherever stock fails, ours may fail too, but not be wrong.
@@ -195,6 +195,7 @@ def assert_as_stock(staged, plain, name=""):
 @every_stage
 @pytest.mark.parametrize("name", TRANSFORMS)
 @pytest.mark.parametrize("order", ["transform inside", "transform outside"])
+@pytest.mark.thinned
 def test_transforms(device, stage, family, name, order):
     x, transform, prepare = image(device), TRANSFORMS[name], STAGES[stage]
 
@@ -212,6 +213,7 @@ def test_transforms(device, stage, family, name, order):
 @every_family
 @pytest.mark.parametrize("name", REVERSE)
 @pytest.mark.parametrize("sizes", ["dynamic", "chosen by a mask"])
+@pytest.mark.thinned
 def test_transforms_compile_with_symbolic_shapes(device, family, name, sizes):
     inputs = image(device, 3, 8, 6), image(device, 5, 6, 10)
     wrap = masked if sizes == "chosen by a mask" else lambda f: f
@@ -244,6 +246,7 @@ def with_gradient(function, x):
 @every_stage
 @pytest.mark.parametrize("sizes", ["dynamic", "chosen by a mask"])
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.thinned
 def test_symbolic_shapes(device, stage, family, sizes, memory_format):
     if sizes == "dynamic":
         inputs, wrap, axes = (
@@ -362,6 +365,7 @@ ARGUMENTS = [
 @every_stage
 @pytest.mark.parametrize(("use", "kind"), ARGUMENTS)
 @pytest.mark.parametrize("axes", [None, (0, 2, 3)], ids=["static", "dynamic"])
+@pytest.mark.thinned
 def test_arguments(device, stage, use, kind, axes):
     x = image(device, 3, 5, 10)
 

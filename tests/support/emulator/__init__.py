@@ -26,6 +26,8 @@ HERE = Path(__file__).parent
 COMPILE = [
     *("g++", "-std=c++17", "-O0", "-ffp-contract=off", "-Wno-unknown-pragmas"),
     *("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
+    # These two shorten the build. ASan makes the same checks, by calls instead of inline code.
+    *("-fno-exceptions", "--param=asan-instrumentation-with-call-threshold=0"),
 ]
 KERNELS_PER_PROGRAM = 24
 WITHOUT_BARRIERS = (
