@@ -55,6 +55,12 @@ def turned(shape: Shape) -> torch.Tensor:
     return (0.92 * theta).repeat(shape[0], 1, 1).cuda()
 
 
+def oblique(shape: Shape) -> torch.Tensor:
+    """A volume turned by 10 to 20 degrees about each axis."""
+    turn = torch.tensor([[0, -0.3, 0.2], [0.3, 0, -0.25], [-0.2, 0.25, 0]]).matrix_exp()
+    return F.pad(turn, (0, 1)).repeat(shape[0], 1, 1).cuda()
+
+
 def everywhere(shape: Shape) -> torch.Tensor:
     return scattered(shape[2:], shape)
 
@@ -159,6 +165,13 @@ OTHERS = [
     for name, grid in GRIDS.items()
 ]
 DETERMINISTIC = Target(peer=1 / 1.5)
+DETERMINISTIC_FLOORS = {
+    "image warp": 3.8,
+    "deformable attention": 12,
+    "tri-plane": 14,
+    "volume registration": 5.5,
+    "spatial transformer": 4,
+}
 
 
 def rows() -> Iterator[Row]:
@@ -169,9 +182,12 @@ def rows() -> Iterator[Row]:
     for workload in WORKLOADS:
         if workload.backward:
             prepare = partial(backward, workload, deterministic=True)
-            yield Row(f"{workload.name}: deterministic backward", DETERMINISTIC, prepare)
+            floors = DETERMINISTIC_FLOORS.get(workload.name)
+            target = Target(floor=floors) if floors else DETERMINISTIC
+            yield Row(f"{workload.name}: deterministic backward", target, prepare)
     yield Row("volume registration, as a flow: forward", Target(peer=3), flow_warp)
-    yield Row("perspective warp, uint8 channels-last: forward", Target(peer=4), perspective_warp)
+    yield Row("perspective warp, uint8 channels-last: forward", Target(floor=3.5), perspective_warp)
+    yield Row("cubic volume rotation, oblique: forward", Target(floor=7), cubic_rotation)
 
 
 def _is_matrix(coordinates: torch.Tensor) -> bool:
@@ -192,12 +208,12 @@ def _with_cudnn(x: torch.Tensor, coordinates: torch.Tensor) -> torch.Tensor:
     return torch.cudnn_grid_sampler(x, coordinates)
 
 
-def _with_cupy(x: torch.Tensor, theta: torch.Tensor, mode: str) -> Callable[[], object]:
+def _with_cupy(x: torch.Tensor, theta: torch.Tensor, **options: object) -> Callable[[], object]:
     """For one cubic volume, whose matrix in pixels is theta's, about the centre."""
     volume, matrix = cupy.from_dlpack(x[0, 0]), theta[0, :, :3].flip(0, 1)
     centre = torch.full((3,), (x.shape[-1] - 1) / 2, device="cuda")
     affine = cupy.from_dlpack(torch.column_stack([matrix, centre - matrix @ centre]))
-    return lambda: cupyx.scipy.ndimage.affine_transform(volume, affine, order=1, mode=mode)
+    return lambda: cupyx.scipy.ndimage.affine_transform(volume, affine, **options)
 
 
 def _peers(workload: Workload) -> dict[str, Callable[..., torch.Tensor]]:
@@ -248,7 +264,7 @@ def forward(workload: Workload, compiled: bool) -> Calls:
     peers = {name: partial(f, x, coordinates.to(x.dtype)) for name, f in functions.items()}
     if _is_matrix(coordinates) and x.shape[:2] == (1, 1):
         for mode in ("grid-constant", "constant"):  # the second differs within a pixel of the edge
-            peers[f"CuPy {mode}"] = _with_cupy(x, coordinates, mode)
+            peers[f"CuPy {mode}"] = _with_cupy(x, coordinates, order=1, mode=mode)
     nbytes = x.nbytes + coordinates.nbytes + math.prod(y_shape) * x.itemsize
     return Calls(ours, check, nbytes if workload.reads_all_of_x else None, peers)
 
@@ -318,3 +334,21 @@ def perspective_warp(compiled: bool) -> Calls:
         return relative_error(ours(), peer(grid).double(), 2e-3)
 
     return Calls(ours, check, 2 * x.nbytes, {"eager": partial(peer, grid.float())})
+
+
+def cubic_rotation(compiled: bool) -> Calls:
+    """PyTorch has no cubic sampler for volumes. The peer is CuPy's spline, unfiltered."""
+    torch.manual_seed(0)
+    x = torch.randn(1, 1, 512, 512, 512, device="cuda")
+    theta = oblique(x.shape)
+    ours = partial(ops.spatial_transformer, *map(cupy.from_dlpack, (x, theta)), mode="cubic")
+
+    def check() -> float:  # at some of the points, against the NumPy reference
+        some = (slice(None), *[slice(3, None, 17)] * 3)
+        grid = F.affine_grid(theta.double(), x.shape, False)[some].cpu().numpy()
+        want = ops.grid_sample(x.cpu().numpy(), grid, mode="cubic")
+        got = torch.from_dlpack(ours())[:, 0][some]
+        return relative_error(got, torch.from_numpy(want)[:, 0].cuda(), TOLERANCE[x.dtype])
+
+    peer = _with_cupy(x, theta, order=3, mode="grid-constant", prefilter=False)
+    return Calls(ours, check, 2 * x.nbytes, {"CuPy": peer})

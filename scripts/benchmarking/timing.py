@@ -13,15 +13,15 @@ HOST_GROUPS = 31
 HOST_CALLS = 200
 
 
-def gpu_microseconds(call: Callable[[], object]) -> float:
+def gpu_microseconds(call: Callable[[], object], groups: int = GROUPS) -> float:
     """The median over groups of back-to-back calls, queued behind a spin that hides host time."""
     for _ in range(2):
         call()
     torch.cuda.synchronize()
     start = time.perf_counter()
     call()
-    queueing = (time.perf_counter() - start) * GROUPS * CALLS_PER_GROUP
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(GROUPS + 1)]
+    queueing = (time.perf_counter() - start) * groups * CALLS_PER_GROUP
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(groups + 1)]
     torch.cuda._sleep(int((queueing + 1e-3) * SPIN_CYCLES_PER_SECOND))
     events[0].record()
     for event in events[1:]:
@@ -51,3 +51,16 @@ def host_microseconds(*calls: Callable[[], object]) -> list[float]:
                 call()
             times.append((time.perf_counter() - start) / HOST_CALLS)
     return [1e6 * statistics.median(times[2:]) for times in samples]
+
+
+def clock_microseconds(call: Callable[[], object], groups: int = GROUPS) -> float:
+    """The median over groups of back-to-back calls, each timed until the GPU has finished."""
+    times = []
+    for _ in range(groups):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(CALLS_PER_GROUP):
+            call()
+        torch.cuda.synchronize()
+        times.append((time.perf_counter() - start) / CALLS_PER_GROUP)
+    return 1e6 * statistics.median(times)
