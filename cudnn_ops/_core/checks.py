@@ -1,5 +1,6 @@
 """Checks that the operators share. An error names the argument, its value and what was due."""
 
+import functools
 import math
 import numbers
 import operator
@@ -9,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .layout import DType, Layout, Shape
+from .layout import DType, Layout, Shape, type_name
 
 MAX_STEP = 2**31 - 1
 FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
@@ -20,6 +21,8 @@ Operand = Layout | Shape
 
 
 def flag(name: str, value: object) -> bool:
+    if type(value) is bool:
+        return value
     if not isinstance(value, numbers.Real | np.bool_) or value not in (True, False):
         raise TypeError(f"{name} must be True or False, got {value!r}")
     return bool(value)
@@ -61,13 +64,13 @@ def stand_in(name: str, operand: Operand, dtype: DType) -> Layout:
 
 
 def addressable(name: str, shape: Shape, dtype: DType) -> Shape:
-    if math.prod(max(size, 1) for size in shape) * dtype.itemsize > sys.maxsize:
+    if math.prod([max(size, 1) for size in shape]) * dtype.itemsize > sys.maxsize:
         raise ValueError(f"{name} asks for an array of shape {shape}, which no memory can hold")
     return shape
 
 
 def is_float(dtype: DType) -> bool:
-    return dtype.name in FLOAT_TYPES
+    return type_name(dtype) in FLOAT_TYPES
 
 
 def require_float(name: str, array: Layout) -> None:
@@ -109,6 +112,7 @@ def exact_key(name: str, value: Any) -> int | str:
     raise TypeError(f"{name} must be a real number, got {value!r}")
 
 
+@functools.lru_cache
 def scalar(name: str, key: int | str, dtype: DType) -> np.generic:
     """The number from `exact_key` in the given type. Floats may round, but not overflow."""
     value = float.fromhex(key) if isinstance(key, str) else key

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .layout import DType, Shape
+from .layout import DType, Shape, type_name
 
 # float32 holds every half-pixel position of an axis up to this size, with room outside it.
 MAX_FLOAT32_AXIS = 2**22
@@ -20,7 +20,7 @@ def centre(size: int) -> float:
 
 def position_type(dtypes: tuple[DType, ...], sizes: Shape) -> DType:
     """The type that positions are computed in, given the arrays' types and the axes' sizes."""
-    wide = any(dtype.name == "float64" for dtype in dtypes) or max(sizes) > MAX_FLOAT32_AXIS
+    wide = "float64" in map(type_name, dtypes) or max(sizes) > MAX_FLOAT32_AXIS
     return np.dtype(np.float64 if wide else np.float32)
 
 

@@ -1,7 +1,9 @@
 """An array's description without its data: all that validation and planning may look at."""
 
+import functools
 from collections.abc import Sequence
 from math import prod
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,12 @@ Shape = tuple[int, ...]
 DType = np.dtype[Any]
 
 MAX_ALIGNMENT = 16  # bytes: the widest access of any kernel
+
+
+@functools.lru_cache
+def type_name(dtype: DType) -> str:
+    """NumPy takes microseconds to find `dtype.name`, which a plan asks for dozens of times."""
+    return dtype.name
 
 
 class Layout(NamedTuple):
@@ -30,12 +38,16 @@ class Layout(NamedTuple):
         strides, stride = [0] * len(shape), dtype.itemsize
         for axis in reversed(range(len(shape)) if order is None else order):
             strides[axis] = stride
-            stride *= max(shape[axis], 1)
+            stride *= shape[axis] or 1
         return cls(shape, tuple(strides), dtype)
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def type_name(self) -> str:
+        return type_name(self.dtype)
 
     @property
     def size(self) -> int:
@@ -48,22 +60,22 @@ class Layout(NamedTuple):
     @property
     def steps(self) -> Shape:
         """Strides in elements. An axis of size 1 has step 0, so that it broadcasts."""
-        axes = zip(self.shape, self.strides, strict=True)
-        return tuple(0 if size == 1 else stride // self.dtype.itemsize for size, stride in axes)
+        return _steps(self.shape, self.strides, self.dtype.itemsize)
 
     @property
     def order(self) -> Shape:
         """The axes from the slowest in memory to the fastest."""
-        return tuple(sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis])))
+        keys = [-abs(stride) for stride in self.strides]
+        return tuple(sorted(range(len(keys)), key=keys.__getitem__))
 
     @property
     def bounds(self) -> tuple[int, int]:
         """The half-open range of bytes that the elements lie in, counted from the first element."""
         if self.size == 0:
             return 0, 0
-        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
-        low, high = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
-        return low, high + self.dtype.itemsize
+        reaches = list(map(mul, [size - 1 for size in self.shape], self.strides))
+        low = sum([reach for reach in reaches if reach < 0])
+        return low, sum(reaches) - low + self.dtype.itemsize
 
     @property
     def is_aligned(self) -> bool:
@@ -71,10 +83,10 @@ class Layout(NamedTuple):
         return self.is_aligned_to(self.dtype.itemsize)
 
     def is_aligned_to(self, nbytes: int, except_axis: int | None = None) -> bool:
-        return self.alignment % nbytes == 0 and all(
-            size == 1 or stride % nbytes == 0 or axis == except_axis
-            for axis, (size, stride) in enumerate(zip(self.shape, self.strides, strict=True))
-        )
+        for axis, stride in enumerate(self.strides):
+            if stride % nbytes and self.shape[axis] != 1 and axis != except_axis:
+                return False
+        return self.alignment % nbytes == 0
 
     def is_dense(self, order: Sequence[int] | None = None) -> bool:
         return self.is_aligned and self.steps == Layout.dense(self.shape, self.dtype, order).steps
@@ -84,8 +96,8 @@ class Layout(NamedTuple):
         return Layout.dense(self.shape, self.dtype, order)
 
     def transpose(self, axes: Sequence[int]) -> "Layout":
-        shape, strides = (tuple(own[axis] for axis in axes) for own in (self.shape, self.strides))
-        return self._replace(shape=shape, strides=strides)
+        shape, strides = [self.shape[a] for a in axes], [self.strides[a] for a in axes]
+        return Layout(tuple(shape), tuple(strides), self.dtype, self.alignment)
 
     def insert_axis(self, at: int) -> "Layout":
         return self._with_axis(at, at, size=1, stride=0)
@@ -104,7 +116,12 @@ class Layout(NamedTuple):
     def _with_axis(self, start: int, stop: int, size: int, stride: int) -> "Layout":
         shape = (*self.shape[:start], size, *self.shape[stop:])
         strides = (*self.strides[:start], stride, *self.strides[stop:])
-        return self._replace(shape=shape, strides=strides)
+        return Layout(shape, strides, self.dtype, self.alignment)
+
+
+@functools.lru_cache
+def _steps(shape: Shape, strides: Shape, itemsize: int) -> Shape:
+    return tuple([0 if shape[a] == 1 else stride // itemsize for a, stride in enumerate(strides)])
 
 
 def channels_last_order(ndim: int) -> Shape:
@@ -119,7 +136,6 @@ def channels_first_order(ndim: int) -> Shape:
 
 def has_channels_innermost(image: Layout) -> bool:
     """For an (N, C, *spatial) image. Axes of size 1 and broadcast axes have no place in memory."""
-    axes = zip(image.shape[1:], image.strides[1:], strict=True)
-    channel, *spatial = (abs(stride) if size > 1 else 0 for size, stride in axes)
-    placed = [stride for stride in spatial if stride]
-    return channel > 0 and bool(placed) and channel < min(placed)
+    shape, strides = image.shape, image.strides
+    placed = [abs(strides[a]) for a in range(2, len(shape)) if shape[a] > 1 and strides[a]]
+    return shape[1] > 1 and bool(placed) and 0 < abs(strides[1]) < min(placed)

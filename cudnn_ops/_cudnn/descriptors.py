@@ -1,7 +1,8 @@
 """cuDNN's objects, each freed once: on leaving its `with` block, on `close`, or when lost."""
 
 import os
-import weakref
+import sys
+from collections.abc import Callable
 from ctypes import Array, byref, c_int, c_void_p
 from typing import Any, Self
 
@@ -16,20 +17,28 @@ DATA_TYPES = {dtype: CONSTANTS[f"CUDNN_DATA_{name}"] for dtype, name in _TYPE_NA
 class Resource:
     def __init__(self, create: tuple[Any, ...], destroy: str) -> None:
         """`create` is a function's name, and its arguments before the place for the result."""
-        pointer = c_void_p()
-        library().call(*create, byref(pointer))
-        self._pointer = pointer
-        self._free = weakref.finalize(self, _destroy, destroy, pointer, os.getpid())
-        self._free.atexit = False  # the driver may be gone by then
+        self._pointer, self._destroy = c_void_p(), destroy
+        self._owners: list[int] = []  # the process that made it, until one thread pops that
+        library().call(*create, byref(self._pointer))
+        self._owners.append(os.getpid())
 
     @property
     def pointer(self) -> c_void_p:
-        if not self._free.alive:
+        if not self._owners:
             raise ValueError(f"this {type(self).__name__} is closed")
         return self._pointer
 
     def close(self) -> None:
-        self._free()
+        try:
+            owner = self._owners.pop()
+        except IndexError:
+            return
+        if owner == os.getpid():  # a forked child must not call CUDA
+            library().call(self._destroy, self._pointer)
+
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():  # the driver, and this module's names, may be gone by then
+            self.close()
 
     def __enter__(self) -> Self:
         return self
@@ -43,11 +52,6 @@ class Resource:
         except BaseException:
             self.close()
             raise
-
-
-def _destroy(function: str, pointer: c_void_p, maker: int) -> None:
-    if os.getpid() == maker:  # a forked child must not call CUDA
-        library().call(function, pointer)
 
 
 def _ints(values: Shape) -> "Array[c_int]":

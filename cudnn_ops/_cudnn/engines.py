@@ -83,7 +83,7 @@ class Execution:
         # The best first. None is dropped: a graph may have captured it.
         self._engines: list[Engine] = []
         self._configs_tried = 0
-        self._bound: tuple[object, Descriptor | None] = (None, None)
+        self._bound: tuple[object, graph.VariantPack | None] = (None, None)
         self._lock = threading.Lock()  # an execution plan serves one thread at a time
         faults: list[SetupError] = []
         self.has_engine = next(self._further_engines(faults, may_compile=True), None) is not None
@@ -164,7 +164,7 @@ class Execution:
         # A pool tends to hand out the same addresses again, and a variant pack is costly to make.
         bound_to, pack = self._bound
         if pack is None or bound_to != (tensors, workspace):
-            pack = graph.variant_pack(tensors, workspace)
+            pack = graph.VariantPack(tensors, workspace)
             self._bound = (tensors, workspace), pack
         plan = engine.plan.pointer
         library().call("cudnnBackendExecute", handle().on(stream), plan, pack.pointer)

@@ -1,6 +1,8 @@
 """cuDNN's graph API: backend descriptors, heuristics and execution plans."""
 
-from collections.abc import Sequence
+import functools
+import struct
+from collections.abc import Iterator, Sequence
 from ctypes import byref, c_double, c_float, c_int, c_int64, c_void_p
 from typing import Any
 
@@ -10,11 +12,22 @@ from .descriptors import DATA_TYPES, Resource
 from .library import library
 
 HEURISTICS = ("CUDNN_HEUR_MODE_A", "CUDNN_HEUR_MODE_FALLBACK")
-MAX_CONFIGS = 32  # to read from each of them
+# To read from each of them. Every one takes time, and as a rule one of the first few will do.
+FIRST_CONFIGS, MAX_CONFIGS = 2, 32
+MAX_NOTES = 32
+NOTE_NAMES = {
+    kind: {
+        code: name.removeprefix(f"CUDNN_{kind}_")
+        for name, code in CONSTANTS.items()
+        if name.startswith(f"CUDNN_{kind}_")
+    }
+    for kind in ("NUMERICAL_NOTE", "BEHAVIOR_NOTE")
+}
 
 # How to pass each type of attribute. The rest are enumerations.
 _C_TYPES: dict[str, Any] = {"INT64": c_int64, "FLOAT": c_float, "DOUBLE": c_double}
-_C_TYPES |= dict.fromkeys(("HANDLE", "VOID_PTR", "BACKEND_DESCRIPTOR"), c_void_p)
+_RESOURCE_TYPES = ("HANDLE", "BACKEND_DESCRIPTOR")
+_C_TYPES |= dict.fromkeys(_RESOURCE_TYPES, c_void_p)
 
 
 class Descriptor(Resource):
@@ -32,8 +45,9 @@ class Descriptor(Resource):
         """Each attribute is its type's name, and a value or a sequence of them."""
         descriptor = cls(kind)
         for name, (type_name, given) in attributes.items():
-            values = given if isinstance(given, Sequence) else [given]
-            descriptor._parts += [value for value in values if isinstance(value, Resource)]
+            values = given if isinstance(given, list | tuple) else [given]
+            if type_name in _RESOURCE_TYPES:
+                descriptor._parts += values
             array = _array(type_name, values)
             codes = _codes(f"{prefix or kind}_{name}", type_name)
             descriptor._set("cudnnBackendSetAttribute", *codes, len(array), array)
@@ -47,15 +61,16 @@ class Descriptor(Resource):
         into_array = len(array), byref(count), array
         library().call("cudnnBackendGetAttribute", self.pointer, *codes, *into_array)
         values = into if type_name == "BACKEND_DESCRIPTOR" else array
-        return list(values)[: count.value]
+        return list(values[: count.value])
 
 
+@functools.cache
 def _codes(attribute: str, type_name: str) -> tuple[int, int]:
     return CONSTANTS[f"CUDNN_ATTR_{attribute}"], CONSTANTS[f"CUDNN_TYPE_{type_name}"]
 
 
 def _array(type_name: str, values: Sequence[Any]) -> Any:
-    raw = [value.pointer if isinstance(value, Resource) else value for value in values]
+    raw = [value.pointer for value in values] if type_name in _RESOURCE_TYPES else values
     return (_C_TYPES.get(type_name, c_int) * len(raw))(*raw)
 
 
@@ -63,7 +78,7 @@ def tensor(layout: Layout, unique_id: int) -> Descriptor:
     """`unique_id` counts from 1, in the order in which a variant pack gets the addresses."""
     return Descriptor.finalized(
         "TENSOR",
-        DATA_TYPE=("DATA_TYPE", DATA_TYPES[layout.dtype.name]),
+        DATA_TYPE=("DATA_TYPE", DATA_TYPES[layout.type_name]),
         DIMENSIONS=("INT64", layout.shape),
         STRIDES=("INT64", [stride // layout.dtype.itemsize for stride in layout.strides]),
         UNIQUE_ID=("INT64", unique_id),
@@ -71,7 +86,7 @@ def tensor(layout: Layout, unique_id: int) -> Descriptor:
     )
 
 
-def suggested_configs(graph: Descriptor, mode: str) -> list[Descriptor]:
+def suggested_configs(graph: Descriptor, mode: str) -> Iterator[Descriptor]:
     """Engine configurations from one of the HEURISTICS, the likely fastest first."""
     heuristics = Descriptor.finalized(
         "ENGINEHEUR",
@@ -79,8 +94,9 @@ def suggested_configs(graph: Descriptor, mode: str) -> list[Descriptor]:
         MODE=("HEUR_MODE", CONSTANTS[mode]),
     )
     with heuristics:
-        configs = [Descriptor("ENGINECFG") for _ in range(MAX_CONFIGS)]
-        return heuristics.get("ENGINEHEUR_RESULTS", "BACKEND_DESCRIPTOR", configs)
+        for seen, count in ((0, FIRST_CONFIGS), (FIRST_CONFIGS, MAX_CONFIGS)):
+            configs = [Descriptor("ENGINECFG") for _ in range(count)]
+            yield from heuristics.get("ENGINEHEUR_RESULTS", "BACKEND_DESCRIPTOR", configs)[seen:]
 
 
 def engine_of(config: Descriptor) -> tuple[int, set[str]]:
@@ -89,10 +105,9 @@ def engine_of(config: Descriptor) -> tuple[int, set[str]]:
     with Descriptor("ENGINE") as engine:
         config.get("ENGINECFG_ENGINE", "BACKEND_DESCRIPTOR", [engine])
         (index,) = engine.get("ENGINE_GLOBAL_INDEX", "INT64", [0])
-        for kind in ("NUMERICAL_NOTE", "BEHAVIOR_NOTE"):
-            codes, prefix = engine.get(f"ENGINE_{kind}", kind, [0] * 32), f"CUDNN_{kind}_"
-            names = (name for name, code in CONSTANTS.items() if code in codes)
-            found |= {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
+        for kind, names in NOTE_NAMES.items():
+            codes = engine.get(f"ENGINE_{kind}", kind, [0] * MAX_NOTES)
+            found |= {names[code] for code in codes if code in names}
     return index, found
 
 
@@ -106,10 +121,24 @@ def execution_plan(config: Descriptor, handle: Resource) -> tuple[Descriptor, in
     return plan, plan.get("EXECUTION_PLAN_WORKSPACE_SIZE", "INT64", [0])[0]
 
 
-def variant_pack(tensors: Sequence[int], workspace: int) -> Descriptor:
-    return Descriptor.finalized(
-        "VARIANT_PACK",
-        UNIQUE_IDS=("INT64", range(1, len(tensors) + 1)),
-        DATA_POINTERS=("VOID_PTR", tensors),
-        WORKSPACE=("VOID_PTR", workspace),
-    )
+class VariantPack(Resource):
+    """The addresses for one run of a plan. Most calls make one, so it takes the shortest way."""
+
+    _CREATE = ("cudnnBackendCreateDescriptor", CONSTANTS["CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR"])
+    _IDS = _codes("VARIANT_PACK_UNIQUE_IDS", "INT64")
+    _TENSORS = _codes("VARIANT_PACK_DATA_POINTERS", "VOID_PTR")
+    _WORKSPACE = _codes("VARIANT_PACK_WORKSPACE", "VOID_PTR")
+
+    def __init__(self, tensors: Sequence[int], workspace: int) -> None:
+        super().__init__(self._CREATE, "cudnnBackendDestroyDescriptor")
+        call, own, count = library().call, self._pointer, len(tensors)
+        ids, addresses = _unique_ids(count), struct.pack(f"{count}P", *tensors)
+        call("cudnnBackendSetAttribute", own, *self._IDS, count, ids)
+        call("cudnnBackendSetAttribute", own, *self._TENSORS, count, addresses)
+        call("cudnnBackendSetAttribute", own, *self._WORKSPACE, 1, struct.pack("P", workspace))
+        call("cudnnBackendFinalize", own)
+
+
+@functools.cache
+def _unique_ids(count: int) -> bytes:
+    return struct.pack(f"{count}q", *range(1, count + 1))

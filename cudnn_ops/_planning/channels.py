@@ -38,7 +38,7 @@ def add_bias(program: Program, image: Buffer, bias: Buffer) -> None:
     elif plane == 1 and widest_pack(bias.layout, channels) >= pack:
         run = "consecutive_channels"
     blocks = ceil_div(layout.size // pack, MAX_THREADS * BIAS_PACKS)
-    name = template("add_bias", layout.dtype.name, index_type([layout]), pack, f"Run::{run}")
+    name = template("add_bias", layout.dtype, index_type([layout]), pack, f"Run::{run}")
     params = (blocks, layout.size // pack, divisor(plane), divisor(channels))
     kernel = Kernel("common/bias.cu", name)
     program.steps.append(launch(kernel, blocks, (MAX_THREADS, 1, 1), (image, bias), params))
@@ -69,7 +69,7 @@ def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
     rows = parts * width // channels
     partial = Layout.dense((rows, channels), np.promote_types(layout.dtype, np.float32))
     sums = target if rows == 1 else program.allocate(partial)
-    name = template(kernel, layout.dtype.name, sums.layout.dtype.name, index_type([layout]), pack)
+    name = template(kernel, layout.dtype, sums.layout.dtype, index_type([layout]), pack)
     params = (parts * across, parts, count, width, divisor(across), divisor(ceil_div(plane, pack)))
     own = Kernel("common/sums.cu", name)
     program.steps.append(launch(own, parts * across, block, (image, sums), params))
@@ -79,7 +79,7 @@ def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
 
 def sum_folds(program: Program, sums: Buffer, target: Buffer, fold: int) -> None:
     """Adds up every `fold` consecutive rows of (rows, channels), into a dense `target`."""
-    types = (sums.layout.dtype.name, target.layout.dtype.name, index_type([sums.layout]))
+    types = (sums.layout.dtype, target.layout.dtype, index_type([sums.layout]))
     kernel = Kernel("common/sums.cu", template("sum_folds", *types, fold))
     count = target.layout.size
     params = (count, divisor(sums.layout.shape[1]))

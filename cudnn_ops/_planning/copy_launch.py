@@ -31,7 +31,7 @@ def copy_launch(source: Buffer, target: Buffer, starts: Shape = (0, 0)) -> Launc
         word, axes = in_words(axes, a.dtype.itemsize, alignment)
         types, sizes = [f"uint{8 * word}"] * 2, (word, word)
     else:
-        types, sizes = [a.dtype.name, b.dtype.name], (a.dtype.itemsize, b.dtype.itemsize)
+        types, sizes = [a.type_name, b.type_name], (a.dtype.itemsize, b.dtype.itemsize)
         axes = [Axis(size, step // sizes[0], to // sizes[1]) for size, step, to, _ in axes]
     axes = merged(axes)
     reach = max(span(a, sizes[0]), span(b, sizes[1]))

@@ -1,22 +1,29 @@
 """Builds launch records: template names, parameters, and the width of an index."""
 
+import functools
+import struct
 from collections.abc import Iterable
 from math import gcd
+from operator import mul
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
-from .._core.layout import Layout
+from .._core.layout import Layout, type_name
 from .._core.program import NULL, Buffer, Dim3, Kernel, Launch
 
 WARP = 32
 MAX_THREADS = 256
 MAX_GRID_WIDTH = 2**31 - 1
+MAX_KEPT_NAMES = 1024  # of kernels and their types, which a new size seldom changes
 
 # Offsets below this are computed in 32 bits. The rest of the range is room for a block's overhang.
 MAX_INT32_OFFSET = 2**31 - 2**16
 TAP_OVERHANG = 8  # steps past an axis at which a tap's offset may be computed, though never used
+
+_NUMPY_VALUES = (np.generic, np.ndarray)
+_BITS = {1: np.dtype("u1"), 2: np.dtype("u2"), 4: np.dtype("u4"), 8: np.dtype("i8")}  # by itemsize
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -41,11 +48,19 @@ def widest_pack(array: Layout, run: int) -> int:
     return gcd(max(array.alignment // array.dtype.itemsize, 1), run)
 
 
+@functools.lru_cache(MAX_KEPT_NAMES, typed=True)
 def template(name: str, *arguments: object) -> str:
-    spelled = (str(a).lower() if isinstance(a, bool) else str(a) for a in arguments)
-    return f"{name}<{', '.join(spelled)}>"
+    """An argument may be a NumPy type."""
+    return f"{name}<{', '.join(map(_spelled, arguments))}>"
 
 
+def _spelled(argument: object) -> str:
+    if isinstance(argument, np.dtype):
+        return type_name(argument)
+    return str(argument).lower() if isinstance(argument, bool) else str(argument)
+
+
+@functools.lru_cache(MAX_KEPT_NAMES, typed=True)
 def kernel(file: str, *arguments: object, name: str = "") -> Kernel:
     """With these template arguments. By default it has the name of its file."""
     return Kernel(file, template(name or PurePath(file).stem, *arguments))
@@ -58,8 +73,9 @@ def index_type(arrays: Iterable[Layout], sampled: Iterable[Layout] = (), largest
 
 
 def _reach(array: Layout, overhang: int) -> int:
-    sizes = [size - 1 + (overhang if axis > 1 else 0) for axis, size in enumerate(array.shape)]
-    return max(array.size, sum(n * abs(step) for n, step in zip(sizes, array.steps, strict=True)))
+    steps = list(map(abs, array.steps))
+    last = sum(map(mul, array.shape, steps)) - sum(steps)
+    return max(array.size, last + overhang * sum(steps[2:]))
 
 
 def span(array: Layout, word: int) -> int:
@@ -76,20 +92,24 @@ def divisor(value: int) -> tuple[int, int, int]:
 
 def params(items: Iterable[Any]) -> bytes:
     """Packs integers and NumPy values, nested at will, as one little-endian Param each."""
-    packed = []
+    words: list[int] = []
+    _add_words(items, words)
+    return struct.pack(f"<{len(words)}q", *words)
+
+
+def _add_words(items: Iterable[Any], words: list[int]) -> None:
     for item in items:
         if isinstance(item, int):
-            packed.append(item.to_bytes(8, "little", signed=True))
-        elif isinstance(item, np.generic):
-            packed.append(np.asarray(item).tobytes().ljust(8, b"\0"))
+            words.append(item)
+        elif type(item) is tuple or not isinstance(item, _NUMPY_VALUES):
+            _add_words(item, words)
         else:
-            packed.append(params(item))
-    return b"".join(packed)
+            words += np.asarray(item).view(_BITS[item.itemsize]).ravel().tolist()
 
 
 def launch(
     kernel: Kernel, blocks: int, block: Dim3, buffers: Iterable[Buffer | None], *parameters: Any
 ) -> Launch:
     rows = ceil_div(blocks, MAX_GRID_WIDTH)
-    slots = tuple(NULL if buffer is None else buffer.slot for buffer in buffers)
+    slots = tuple([NULL if buffer is None else buffer.slot for buffer in buffers])
     return Launch(kernel, (ceil_div(blocks, rows), rows, 1), block, slots, params(parameters))

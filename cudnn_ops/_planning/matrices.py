@@ -35,7 +35,7 @@ def partial_sums(
     entries, parts = rows * columns, blocks // matrices
     sums = program.allocate(Layout.dense((entries, blocks), position))
     yield sums
-    name = template("sum_matrix_gradient", position.name, dtheta.layout.dtype.name, entries)
+    name = template("sum_matrix_gradient", position, dtheta.layout.dtype, entries)
     threads = min(max(next_power_of_two(parts), WARP), MAX_THREADS)
     params = (matrices, parts, dtheta.layout.steps[0]), _entry_offsets(dtheta.layout, components)
     kernel, block = Kernel("common/matrix_gradient.cu", name), (threads, 1, 1)

@@ -85,7 +85,7 @@ def _add_prefix_sums(program: Program, counts: Buffer, length: int) -> None:
     span = ceil_div(packs, MAX_THREADS * MAX_PREFIX_BLOCKS) * MAX_THREADS
     blocks = ceil_div(packs, span)
     totals = program.allocate(Layout.dense((blocks,), index))
-    own = kernel("common/prefix_sums.cu", index.name)
+    own = kernel("common/prefix_sums.cu", index)
     for totals_only in (True, False) if blocks > 1 else (False,):
         params = (packs, span, totals_only)
         program.steps.append(launch(own, blocks, (MAX_THREADS, 1, 1), (counts, totals), params))

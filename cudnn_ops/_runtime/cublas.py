@@ -76,7 +76,7 @@ def _operand(matrices: Layout) -> tuple[bool, tuple[int, int, int]]:
     (_, rows, columns), (batch, row_step, column_step) = matrices.shape, matrices.steps
     by_columns = columns > 1 and column_step != 1
     leading = max(column_step, rows) if by_columns else max(row_step, columns)
-    return by_columns, (DATA_TYPES[matrices.dtype.name], leading, batch)
+    return by_columns, (DATA_TYPES[matrices.type_name], leading, batch)
 
 
 def bind(step: MatrixProduct) -> Run:

@@ -13,6 +13,9 @@ from . import _private
 Tensors = tuple[Tensor | None, ...]
 Options = tuple[Any, ...]
 
+# Asking autograd whether it wants a gradient takes up to 30 us, which a smaller one does not repay.
+MIN_PRUNED_VALUES = 2**18
+
 
 class Gradient(NamedTuple):
     # Takes which tensors need a gradient, the options, the tensors, and the results' gradients (not
@@ -49,7 +52,7 @@ def eager(name: str, run: Callable[..., Any], gradient: Gradient) -> Callable[..
         return run(tensors, options)
 
     def backward(ctx: Any, *upstream: Tensor | None) -> Tensors:
-        return (*_apply(gradient, ctx, _needed_now(ctx), upstream), None)
+        return (*_apply(gradient, ctx, ctx.needs_input_grad[:-1], upstream, may_prune=True), None)
 
     return _function(name, forward=forward, backward=backward)
 
@@ -105,20 +108,34 @@ def _save(ctx: Any, tensors: Sequence[Any], options: Options, gradient: Gradient
         ctx.save_for_backward(*tensors)
 
 
-def _apply(gradient: Gradient, ctx: Any, needs: Sequence[bool], upstream: Tensors) -> Tensors:
-    if not any(needs) or all(u is None for u in upstream):
+def _apply(
+    gradient: Gradient,
+    ctx: Any,
+    needs: tuple[bool, ...],
+    upstream: Tensors,
+    may_prune: bool = False,
+) -> Tensors:
+    if not any(needs) or (upstream[0] is None and all(u is None for u in upstream)):
         return (None,) * len(needs)
-    saved = (ctx.shape,) if gradient.is_linear else ctx.saved_tensors
-    return gradient.formula(tuple(needs), ctx.options, *saved, *upstream)
+    if gradient.is_linear:
+        return gradient.formula(needs, ctx.options, ctx.shape, *upstream)
+    tensors = (*ctx.saved_tensors, *upstream)
+    # With several results, this is a second derivative, whose every part takes several calls.
+    if may_prune and sum(needs) > 1 and (len(upstream) > 1 or _has_large(tensors)):
+        needs = _needed_now(ctx, needs)
+        if not any(needs):
+            return (None,) * len(needs)
+    return gradient.formula(needs, ctx.options, *tensors)
 
 
-def _needed_now(ctx: Any) -> Sequence[bool]:
-    """`needs_input_grad`, less the inputs that this `grad` or `backward` call does not ask for."""
-    needs: Sequence[bool] = ctx.needs_input_grad[:-1]
-    if sum(needs) < 2:
-        return needs
+def _has_large(tensors: Tensors) -> bool:
+    return any([t is not None and t.numel() >= MIN_PRUNED_VALUES for t in tensors])
+
+
+def _needed_now(ctx: Any, needs: Sequence[bool]) -> tuple[bool, ...]:
+    """`needs`, less the inputs that this `grad` or `backward` call does not ask for."""
     nodes = (node for node, _ in ctx.next_functions if node is not None)
-    return [need and _will_run(next(nodes)) for need in needs]
+    return tuple([need and _will_run(next(nodes)) for need in needs])
 
 
 def _will_run(node: Any) -> bool:

@@ -83,7 +83,12 @@ def _allocate(device: torch.device, nbytes: int) -> torch.UntypedStorage:
 def _maker(dtypes: dict[Any, Any], device: torch.device, result: Layout) -> Callable[[], Tensor]:
     steps = tuple(stride // result.dtype.itemsize for stride in result.strides)
     dtype = dtypes[result.dtype]
-    return partial(torch.empty_strided, result.shape, steps, dtype=dtype, device=device)
+    anywhere = partial(torch.empty_strided, result.shape, steps, dtype=dtype, device=device)
+    if device.type == "cpu":
+        return anywhere
+    here = partial(_private.empty_on_current_gpu, tuple(result.shape), steps, dtype)
+    current_gpu, index = _private.current_gpu_getter(), device.index
+    return lambda: here() if current_gpu() == index else anywhere()
 
 
 def _on_host(layout: Any, address: int) -> Array:

@@ -16,6 +16,7 @@ from torch.autograd import forward_ad
 
 any_requires_grad = _C._any_requires_grad
 count_dispatch_modes = _C._len_torch_dispatch_stack
+empty_on_current_gpu = _C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
 fp32_precision = _C._get_fp32_precision_getter
 is_any_autocast_enabled = _C._is_any_autocast_enabled
 is_forward_mode_enabled = _C._is_fwd_grad_enabled
@@ -39,6 +40,10 @@ def is_deterministic() -> bool:
 def is_transformed() -> bool:
     """Whether torch.func or forward-mode differentiation is at work."""
     return _C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def current_gpu_getter() -> Callable[[], int]:
+    return _C._cuda_getDevice
 
 
 def current_stream_getter(device: int) -> Callable[[], int]:

@@ -1,5 +1,6 @@
 """A call on tensors in the terms of the layers below: layouts, a problem, and results."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ class Request(NamedTuple):
     wanted: Sequence[bool] = ()  # for each of a backward operator's results
 
 
+@functools.cache
 def numpy_type(dtype: torch.dtype) -> DType:
     """Types that NumPy lacks are raw bytes, which only the shuffles and resize accept."""
     if dtype == torch.bfloat16:
@@ -39,7 +41,7 @@ def layout_of(array: Any, address: int = 0) -> Any:
     if not isinstance(array, Tensor):
         return example(array)
     dtype = numpy_type(array.dtype)
-    strides = tuple(step * dtype.itemsize for step in example(array.stride()))
+    strides = tuple([step * dtype.itemsize for step in example(array.stride())])
     return Layout.of(Layout(example(array.shape), strides, dtype), address)
 
 

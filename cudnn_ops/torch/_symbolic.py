@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 TYPICAL_SIZE = 720  # stands in for a size that depends on data, and has many divisors
+_CONSTANTS = frozenset((int, bool, str, type(None)))
 
 truncated: Callable[[Any], int] = torch.sym_int
 
@@ -39,8 +40,8 @@ def constant(number: Any) -> Any:
 
 def example(value: Any) -> Any:
     """The value with each symbolic size replaced by the one that it was traced with."""
-    if isinstance(value, tuple | list):
-        return tuple(map(example, value))
+    if isinstance(value, (tuple, list)):
+        return tuple([item if type(item) in _CONSTANTS else example(item) for item in value])
     if not isinstance(value, torch.SymInt):
         return value
     if _depends_on_data(value):

@@ -41,7 +41,7 @@ def _launch(
 ) -> Launch:
     rank, position = len(problem.size), problem.position_type
     index = index_type([theta.layout, grid.layout])
-    matrix = template("Matrix", rank, theta.layout.dtype.name, position.name, index, False)
+    matrix = template("Matrix", rank, theta.layout.dtype, position, index, False)
     name = "affine_grid_backward" if problem.backward else "affine_grid_forward"
     scaling = ([1] * rank * (rank + 1), list(map(centre, problem.size)), [0] * rank)
     matrices = matrix_params(theta.layout, _components(problem), position, *scaling)

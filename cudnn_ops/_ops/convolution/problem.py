@@ -162,7 +162,7 @@ def _describe(
     axes.require_spatial_axes(x)
     checks.require_float("x", x)
     for name, array in (("w", w), ("bias", bias)):
-        if array is not None and array.dtype.name != x.dtype.name:
+        if array is not None and array.type_name != x.type_name:
             raise TypeError(f"{name} must have x's type {x.dtype}, got {array.dtype}")
     image = axes.inward(x)
     channels = _output_channels(transposed, image.shape, w.shape, options.groups)

@@ -9,7 +9,7 @@ from ..._core import checks
 from ..._core.coordinates import centre, half_extent, position_type
 from ..._core.filters import FILTERS, MODES
 from ..._core.images import ImageAxes, require_pixels
-from ..._core.layout import DType, Layout, Shape, channels_first_order
+from ..._core.layout import DType, Layout, Shape, channels_first_order, type_name
 from ..._core.program import NULL, Buffer, Slots
 
 PADDINGS = ("zeros", "border", "reflection", "wrap")
@@ -214,7 +214,7 @@ def _describe(
 
 
 def _check_image_type(dtype: DType, mode: str) -> None:
-    if dtype.name in checks.INTERPOLATED_TYPES:
+    if type_name(dtype) in checks.INTERPOLATED_TYPES:
         return
     if mode != "nearest" or dtype.kind not in "biu":
         raise TypeError(

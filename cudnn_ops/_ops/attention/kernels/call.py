@@ -60,7 +60,7 @@ class Call(NamedTuple):
     @property
     def types(self) -> str:
         arrays = self.problem.value, self.problem.locations, self.problem.weights
-        return template("Attention", *(a.layout.dtype.name for a in arrays), self.index_type.name)
+        return template("Attention", *(a.layout.dtype for a in arrays), self.index_type)
 
     @property
     def is_wide(self) -> bool:
@@ -87,7 +87,7 @@ class Call(NamedTuple):
         problem, points = self.problem, self.problem.points
         shapes = problem.shapes and dense(program, problem.shapes)
         kind = shapes.layout.dtype.name if shapes else "int64"
-        own = kernel("attention/prepare_levels.cu", kind, self.index_type.name)
+        own = kernel("attention/prepare_levels.cu", kind, self.index_type)
         blocks = ceil_div(max(sum(points), _ordered(problem)), MAX_THREADS)
         sizes = [size if prod(size) else (0, 0) for size in problem.sizes or [(0, 0)] * len(points)]
         levels = [*zip(sizes, points, strict=True), *[((0, 0), 0)] * MAX_LEVELS]

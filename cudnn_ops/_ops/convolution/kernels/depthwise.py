@@ -80,12 +80,12 @@ def _add_direct(program: Program, volume: Volume) -> None:
         sums = _partial_sums(program, volume, parts)
         channels, extent, threads = channel_pairs, weight.shape[2:], sums.layout.size
         index = "int64" if threads >= MAX_INT32_OFFSET else volume.index_name
-        name = template("correlate_direct", weight.dtype.name, index)
+        name = template("correlate_direct", weight.dtype, index)
     else:
         target = volume.fine if task.kind == "expand" else volume.coarse
         channels, extent, threads = target.shape[1], target.shape[2:], target.size
         expands = task.kind == "expand"
-        name = template("convolve_direct", weight.dtype.name, volume.index_name, expands)
+        name = template("convolve_direct", weight.dtype, volume.index_name, expands)
     fastest = 1 if volume.interleaved else -1
     counts = (
         *(channel_pairs // volume.fine.shape[1], weight.shape[1]),
@@ -155,7 +155,7 @@ def _add_sweep(
     program: Program, volume: Volume, schedule: Schedule, splits: int, sums: Buffer | None
 ) -> None:
     depth, height, width = volume.axes
-    types = (volume.fine.dtype.name, volume.index_name, schedule.size, schedule.pack)
+    types = (volume.fine.dtype, volume.index_name, schedule.size, schedule.pack)
     if volume.interleaved:
         strip = template("InterleavedStrip", *types, ceil_div(width.kernel, width.stride))
     else:
@@ -191,7 +191,7 @@ def _add_tiled_contraction(
     program: Program, volume: Volume, schedule: Schedule, sums: Buffer | None
 ) -> None:
     (depth, height, width), (row_channels, planes) = volume.axes, _channel_split(volume)
-    types = (volume.fine.dtype.name, volume.index_name, schedule.size)
+    types = (volume.fine.dtype, volume.index_name, schedule.size)
     if volume.interleaved:
         strip = template("InterleavedOutputs", *types)
     else:

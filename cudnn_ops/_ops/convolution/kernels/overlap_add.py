@@ -124,7 +124,7 @@ def _launch(
     tiling = tile(images, extent, lanes=lanes, width=4 * WARP, chunks=chunks, may_be_flat=True)
     farthest = max(axis.fine + axis.low + axis.kernel + axis.stride for axis in axes)
     index = index_type([fine, layout], largest=farthest)
-    name = template("overlap_add", fine.dtype.name, layout.dtype.name, index, own, *terms)
+    name = template("overlap_add", fine.dtype, layout.dtype, index, own, *terms)
     of_axes: list[Any] = [
         (divisor(axis.stride), axis.low, axis.coarse, axis.kernel, steps[5 + i], steps[2 + i])
         for i, axis in enumerate(axes)

@@ -53,7 +53,7 @@ def _add_steps(program: Program, problem: Convolution, task: Task) -> None:
     step = launch(
         Kernel(
             "convolution/patch_correlate.cu",
-            template("patch_correlate", problem.dtype.name, index, tall),
+            template("patch_correlate", problem.dtype, index, tall),
         ),
         parts * across * down,
         (WARP, block_width, block_height),

@@ -118,7 +118,7 @@ def _add_backward(program: Program, problem: Resize[AxisRule], maps: list[IndexM
     loads = min(SUMMED_BYTES // (loaded * itemsize), MAX_SUMMED_LOADS)
     layers = min(walk.layers.size, ceil_div(loads * loaded, pack * wide))
     counts, share = (layers, pack, wide, loaded), _Share(pack=pack, items=1, layers=layers)
-    _add_launch(program, dx.layout.dtype.name, (dy, dx), walk, counts, share, True)
+    _add_launch(program, dx.layout.type_name, (dy, dx), walk, counts, share, True)
 
 
 def _add_launch(

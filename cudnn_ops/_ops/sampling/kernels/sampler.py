@@ -65,7 +65,7 @@ def sampler_type(problem: Sampling, *more: Buffer | None) -> str:
     """`more` are further arrays that the kernel indexes."""
     # Nearest sampling moves bits, so one kernel serves all types of a size.
     moves_bits, dtype = problem.mode == "nearest" and not problem.backward, problem.x.layout.dtype
-    value = f"uint{8 * dtype.itemsize}" if moves_bits else dtype.name
+    value = f"uint{8 * dtype.itemsize}" if moves_bits else dtype
     source = source_type(problem, sampler_index(problem, *more))
     paddings = (f"Padding::{padding}" for padding in problem.padding)
     return template("Sampler", value, source, problem.mode.title(), *paddings)
@@ -93,7 +93,7 @@ def image_params(problem: Sampling) -> tuple[Any, ...]:
 
 def source_type(problem: Sampling, index: str) -> str:
     source = problem.source.layout
-    common = (problem.rank, source.dtype.name, problem.position_type.name, index)
+    common = (problem.rank, source.dtype, problem.position_type, index)
     if problem.is_matrix:
         return template("Matrix", *common, problem.is_perspective)
     paired = (

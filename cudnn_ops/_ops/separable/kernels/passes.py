@@ -58,7 +58,7 @@ class Pass(NamedTuple):
 
     @property
     def types(self) -> tuple[str, str]:
-        return self.source.layout.dtype.name, self.target.layout.dtype.name
+        return self.source.layout.type_name, self.target.layout.type_name
 
     @property
     def sum_type(self) -> DType:

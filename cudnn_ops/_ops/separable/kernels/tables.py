@@ -35,7 +35,7 @@ def add_maps(program: Program, work: Pass, directions: Sequence[Direction], own_
     if work.weighting.family is not Family.ANTIALIASED or not is_wide:
         return Maps(None, params)
     totals = program.allocate(Layout.dense((count,), work.sum_type))
-    own = kernel(SOURCE, work.weighting.name, work.sum_type.name, name="total_weights")
+    own = kernel(SOURCE, work.weighting.name, work.sum_type, name="total_weights")
     blocks, maps = ceil_div(count * WARP, MAX_THREADS), _filled([*params.values()], MAX_AXES)
     program.steps.append(launch(own, blocks, BLOCK, [totals], count, maps))
     return Maps(totals, params)
@@ -81,7 +81,7 @@ def add_tables(
         nbytes += span_bytes + weights * work.sum_type.itemsize
         blocks += ceil_div(weights, MAX_THREADS)
     scratch = program.allocate(Layout.dense((nbytes,), np.dtype(np.uint8)))
-    own = kernel(SOURCE, work.weighting.name, work.sum_type.name, name="tabulate_weights")
+    own = kernel(SOURCE, work.weighting.name, work.sum_type, name="tabulate_weights")
     buffers = scratch, maps.totals
     program.steps.append(launch(own, blocks, BLOCK, buffers, _filled(jobs, MAX_TABLES)))
     return scratch, [places[table] if table else (0, 0, 0) for table in tables]
