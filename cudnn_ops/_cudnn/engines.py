@@ -21,8 +21,9 @@ ENGINE_FAILURES = (CudnnError, SetupError)
 
 MAX_WORKSPACE = 2**32  # bytes
 TIMED_ENGINES = 10
-TIMING_MILLISECONDS = 50  # of running, after which no further engine is tried
 TIMED_RUNS = 3
+# Of running. After the first, an engine is timed by one run. After the second, no more are tried.
+CAREFUL_MILLISECONDS, TIMING_MILLISECONDS = 25, 250
 
 
 class Engine(NamedTuple):
@@ -173,15 +174,20 @@ class Execution:
         """Twice over if time allows: the first round loads the engines, and leaves the GPU idle."""
         times: dict[Engine, float] = {}
         workspace, size, spent = 0, 0, 0.0
-        rounds = (islice(self._candidates(may_compile=False), TIMED_ENGINES) for _ in range(2))
+        rounds = (
+            islice(self._candidates(may_compile=False), TIMED_ENGINES)
+            for _ in range(2)
+            if spent < CAREFUL_MILLISECONDS
+        )
         for engine in chain.from_iterable(rounds):
+            runs = TIMED_RUNS if spent < CAREFUL_MILLISECONDS else 1
             with suppress(MemoryError, *ENGINE_FAILURES):
                 if engine.workspace > size:
                     workspace, size = allocate(engine.workspace), engine.workspace
                 run = partial(self._execute, engine, tensors, workspace, stream)
-                taken = timing.milliseconds(run, TIMED_RUNS, stream)
+                taken = timing.milliseconds(run, runs, stream)
                 times[engine] = min(taken, times.get(engine, taken))
-                spent += taken * (TIMED_RUNS + 1)
+                spent += taken * (runs + 1)
             if spent > TIMING_MILLISECONDS:
                 break
         self._engines.sort(key=lambda engine: times.get(engine, math.inf))

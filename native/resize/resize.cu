@@ -119,7 +119,8 @@ __global__ void __launch_bounds__(MAX_THREADS, 1)
 
 // Sums a box of source elements in each of a thread's layers. A thread loads LOADED elements at a
 // time.
-template <class Params, class T, class Index, int AXES, int LAYERS, int PACK, int WIDE, int LOADED>
+template <class Params, class T, class Index, int AXES, int LAYERS, int PACK, int WIDE, int LOADED,
+          int TOGETHER>
 struct BoxSum {
   const Params& p;
   const T* layers[LAYERS];
@@ -139,19 +140,20 @@ struct BoxSum {
     }
   }
 
-  // The innermost loop takes two indices a step, so that lanes with one and lanes with two wait for
-  // memory together.
+  // The innermost loop takes TOGETHER indices a step, so that it waits for memory once for them
+  // all, even where some lanes have fewer than others.
   template <int AXIS = AXES - 1> __device__ void add(Index offset, bool exists) {
     if constexpr (AXIS < 0) {
       add_elements(offset, exists);
     } else if constexpr (Params::kind(AXIS) != UNMAPPED) {
-      constexpr int STEP = Params::is_first_mapped(AXIS) ? 2 : 1;
+      constexpr int STEP = Params::is_first_mapped(AXIS) ? TOGETHER : 1;
 #pragma unroll 1
       for (Index at = begin[AXIS]; at < end[AXIS]; at += STEP) {
         add<AXIS - 1>(offset + at * p.axes[AXIS].from, exists);
-        if (STEP == 2)
-          add<AXIS - 1>(offset + lesser<Index>(at + 1, end[AXIS] - 1) * p.axes[AXIS].from,
-                        at + 1 < end[AXIS]);
+#pragma unroll
+        for (int k = 1; k < STEP; ++k)
+          add<AXIS - 1>(offset + lesser<Index>(at + k, end[AXIS] - 1) * p.axes[AXIS].from,
+                        at + k < end[AXIS]);
       }
     } else {
       add<AXIS - 1>(offset + begin[AXIS] * p.axes[AXIS].from, exists);
@@ -162,13 +164,14 @@ struct BoxSum {
 // Each target element sums the source elements that read it going forward. A place is a pack of
 // PACK elements along the first axis, which then has no map: each element sums WIDE adjacent source
 // elements there. A block has at most LAYERS layers.
-template <class T, class Index, int AXES, int MAPS, int LAYERS, int PACK, int WIDE, int LOADED>
+template <class T, class Index, int AXES, int MAPS, int LAYERS, int PACK, int WIDE, int LOADED,
+          int TOGETHER>
 __global__ void __launch_bounds__(MAX_THREADS)
     resize_backward(const ResizeParams<T, Index, AXES, MAPS> p) {
   if (is_spare_block<Index>(p.blocks)) return;
   const Share<Index, 1> share(p);
   if (share.first_place >= p.places) return;
-  BoxSum<decltype(p), T, Index, AXES, LAYERS, PACK, WIDE, LOADED> box = {p};
+  BoxSum<decltype(p), T, Index, AXES, LAYERS, PACK, WIDE, LOADED, TOGETHER> box = {p};
   Index at[AXES];
   const Index to = p.locate(share.first_place * PACK, at);
   p.find_box(at, box.begin, box.end);

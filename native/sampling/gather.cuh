@@ -17,6 +17,7 @@ template <class S> struct GatherParams {
   Image<S> image;
   Strides<S::RANK, Index> cells, dx_strides;
   Param<Index> dy_channel_stride;
+  Param<Index> first_channel;  // the one that dy starts with. The last is `image.channels` - 1.
   Param<Index> counters;  // where `starts` has two zeroed counts of `hot`, past the cells
   Param<Index> most_hot;
 };
@@ -34,7 +35,7 @@ template <class S, class W> struct Share {
     OutputPoint<S::RANK, Index> pixel = {cell};
 #pragma unroll
     for (int a = S::RANK - 1; a >= 0; --a) pixel.at[a] = p.tiling.extent[a].split(pixel.image);
-    return {p, pixel, first, W::PACK};
+    return {p, pixel, p.first_channel + first, W::PACK};
   }
 
   __device__ Index cell() const { return p.cells.offset(pixel); }
@@ -46,7 +47,7 @@ template <class S, class W> struct Share {
   // Whether the entry touches the pixel. If so, it gives the weight and dy.
   __device__ bool read(const Entry<S>& entry, Real& weight, Real (&dy)[COUNT]) const {
     const Index stride = W::PACK > 1 ? 1 : p.dy_channel_stride.value;
-    const typename S::Value* from = p.dy + (entry.offset + first * stride);
+    const typename S::Value* from = p.dy + (entry.offset + (first - p.first_channel) * stride);
 #pragma unroll
     for (int u = 0; u < W::UNROLL; ++u)
       load_or_zero<W::PACK>(dy + u * W::PACK, from + u * step * stride, has(u));

@@ -12,5 +12,5 @@ __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS) gather_points(const Ga
   if (!pixel.live) return;
   const Index step = blockDim.x * W::PACK;
   const Index first = p.chunks.split(pixel.image) * W::UNROLL * step + threadIdx.x * W::PACK;
-  gather_pixel(Share<S, W>{p, pixel, first, step});
+  gather_pixel(Share<S, W>{p, pixel, p.first_channel + first, step});
 }

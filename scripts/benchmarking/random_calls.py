@@ -38,6 +38,7 @@ class Call:
     dtype: torch.dtype = torch.float32
     channels_last: bool = False  # of the first argument
     with_steps: Shape = ()  # which of the result and the gradients jump as a position moves
+    exact: Callable[..., Tensor] | None = None  # to check against, where `eager` is not right
 
     @property
     def name(self) -> str:
@@ -193,7 +194,14 @@ def _interpolate(random: Random) -> Call:
         options["align_corners"] = random.random() < 0.3
         options["antialias"] = rank == 2 and scale < 1 and random.random() < 0.5
     largest = math.prod((*shape[:2], *size))
-    return _call(random, "interpolate", shape, largest, partial(_normal, shape), **options)
+    call = _call(random, "interpolate", shape, largest, partial(_normal, shape), **options)
+    return replace(call, exact=partial(_by_index, call.eager)) if "nearest" in mode else call
+
+
+def _by_index(resize: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """On a long axis, PyTorch's own gradient rounds some indices the other way than its result."""
+    pixels = torch.arange(x[0, 0].numel(), dtype=torch.float64, device=x.device)
+    return x.flatten(2)[:, :, resize(pixels.view(1, 1, *x.shape[2:]))[0, 0].long()]
 
 
 def _shuffle(random: Random) -> Call:

@@ -50,9 +50,8 @@ def check(seed: int, index: int) -> float:
     dy = torch.randn_like(call.ours(*arguments))
     got = _pass(call.ours, arguments, dy)
     wide = torch.promote_types(call.dtype, torch.float32)
-    wanted = _pass(
-        call.eager, [t.detach().to(wide).requires_grad_() for t in arguments], dy.to(wide)
-    )
+    widened = [t.detach().to(wide).requires_grad_() for t in arguments]
+    wanted = _pass(call.exact or call.eager, widened, dy.to(wide))
     errors = []
     for place, (own, want) in enumerate(zip(got, wanted, strict=True)):
         tolerance = STEP_TOLERANCE if place in call.with_steps else TOLERANCE[call.dtype]

@@ -137,16 +137,22 @@ def test_hot_pixels_keep_float64s_range_and_accuracy(kernels, scale):
     assert_close(dx / scale, exact(dy, grid) / scale, 1e-15)
 
 
-def test_deterministic_dx_does_not_depend_on_the_layout(kernels):
+@pytest.mark.parametrize(("channels", "slabs"), [(6, 0), (8, 1), (17, 3), (20, 3)])
+def test_deterministic_dx_does_not_depend_on_the_layout(kernels, channels, slabs):
     random = np.random.default_rng(0)
-    dy, grid = values(random, (2, 8, 16, 32)), warp(random)
+    dy, grid = values(random, (2, channels, 16, 32)), warp(random)
+    shape = (2, channels, *PIXELS)
     options = {"wrt": "x", "coords": "pixel", "deterministic": True}
-    with limited(ROUTES["sorted"]["limits"]):
+    with limited(ROUTES["sorted"]["limits"] | {f"{routes.__name__}.SLAB_BYTES": 0}):
+        layouts = Layout.of(dy), shape, Layout.of(grid)
+        slab = routes.slab(problem(SAMPLE_BACKWARD, *layouts, **options))
+        assert (-(-channels // slab.shape[1]) if slab else 0) == slabs
         planar, packed = (
-            kernels.grid_sample_backward(view, (2, 8, *PIXELS), grid, **options)[0]
+            kernels.grid_sample_backward(view, shape, grid, **options)[0]
             for view in (dy, innermost(dy))
         )
     assert_close(planar, packed, 0)
+    assert_close(planar, exact(dy, grid).astype(np.float32))
 
 
 @pytest.mark.parametrize("points", [(16, 32), (3, 5)])
@@ -195,6 +201,11 @@ WORKLOADS = [
 ]
 
 
+def deterministic_bytes(points):
+    """As docs/performance.md allows, for the sort and for a slab of dy."""
+    return 24 * points + max(32 * points, 2**27)
+
+
 @pytest.mark.parametrize(("shape", "points", "dtype", "last", "route"), WORKLOADS)
 def test_routes_and_their_memory(shape, points, dtype, last, route):
     order, dtype = channels_last_order(len(shape)) if last else None, np.dtype(dtype)
@@ -206,7 +217,7 @@ def test_routes_and_their_memory(shape, points, dtype, last, route):
     assert routes.route(plain) == route
     assert scratch(problem(SAMPLE, x, grid)) <= x.nbytes
     assert scratch(plain) <= 4 * x.size + x.nbytes
-    assert scratch(repeatable) <= 4 * x.size + x.nbytes + 24 * y.size // shape[1]
+    assert scratch(repeatable) <= 4 * x.size + x.nbytes + deterministic_bytes(y.size // shape[1])
 
 
 @pytest.mark.gpu
@@ -230,7 +241,7 @@ def test_the_memory_that_a_call_takes_from_its_allocator(cupy, shape, points, dt
     assert 0 <= taken(ops.grid_sample, x, grid) - dy.nbytes <= x.nbytes + rounding
     for deterministic in (False, True):
         total = taken(ops.grid_sample_backward, dy, x, grid, deterministic=deterministic)
-        limit = 4 * x.size + x.nbytes + deterministic * 24 * dy.size // shape[1]
+        limit = 4 * x.size + x.nbytes + deterministic * deterministic_bytes(dy[:, 0].size)
         assert 0 <= total - x.nbytes - grid.nbytes <= limit + rounding
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ...._core.device import AMPERE, Device
 from ...._core.layout import DType, Layout
 from ...._core.program import Buffer, Kernel, Launch, MatrixProduct, Program
+from ...._planning.copy import copy_box
 from ...._planning.launches import (
     MAX_INT32_OFFSET,
     WARP,
@@ -16,6 +17,7 @@ from ...._planning.launches import (
     divisor,
     index_type,
     next_power_of_two,
+    round_up,
     template,
 )
 from ...._planning.tiling import tile
@@ -30,6 +32,7 @@ MAX_IMAGES = 2**15  # at a time, well within cuBLAS's limit
 FEW_CHANNELS = 4  # [to RGB, channels-last]
 MAX_CHANNELS = 8  # per thread [nnU-Net 4^3]
 LOADS_IN_FLIGHT = 32  # [to RGB]
+ALIGNED_PIXELS = 8  # in a 16-bit plane; with any other multiple, cuBLAS is up to 3 times slower
 TRANSPOSED = (0, 2, 1)  # the axes of a batch of matrices
 
 
@@ -81,7 +84,10 @@ def _add_steps(
 ) -> None:
     coarse, dtype, kept = task.coarse.layout, problem.dtype, _product_type(problem, task)
     images, channels, pixels = coarse.shape[0], coarse.shape[1], prod(coarse.shape[2:])
-    columns = tasks.fine_columns(task)
+    columns, source = tasks.fine_columns(task), task.coarse
+    if not last and dtype.itemsize == 2 and pixels % ALIGNED_PIXELS:
+        source = _padded_planes(program, source)
+        pixels = source.layout.shape[2]
     at_once = max(min(images, images_that_fit(problem, task), MAX_IMAGES), 1)
     products = program.allocate(Layout.dense((at_once, pixels, columns), kept))
     workspace = program.allocate(Layout.dense((cublas.WORKSPACE_BYTES,), np.dtype(np.uint8)))
@@ -89,9 +95,9 @@ def _add_steps(
     tf32 = problem.allow_tf32 and dtype == np.float32
     x_order, product_order = (None if by_rows else TRANSPOSED for by_rows in (last, across))
     for first in range(0, images, at_once):
-        count, start = min(at_once, images - first), first * coarse.strides[0]
+        count, start = min(at_once, images - first), first * source.layout.strides[0]
         rows = (1, count * pixels) if across else (count, pixels)
-        x = Buffer(task.coarse.slot, Layout.dense((*rows, channels), dtype, x_order))
+        x = Buffer(source.slot, Layout.dense((*rows, channels), dtype, x_order))
         result = Buffer(products.slot, Layout.dense((*rows, columns), kept, product_order))
         if across:
             step = MatrixProduct(x, w, result, workspace, (start, 0), tf32)
@@ -99,6 +105,16 @@ def _add_steps(
             left, right, product = map(_transposed, (w, x, result))
             step = MatrixProduct(left, right, product, workspace, (0, start), tf32)
         program.steps += [step, _launch(problem, task, result, first, count, across)]
+
+
+def _padded_planes(program: Program, image: Buffer) -> Buffer:
+    """A copy as (N, C, pixels). The products of the padding, which is never written, go unread."""
+    batch, channels, *size = image.layout.shape
+    dense = Layout.dense((batch, channels, prod(size)), image.layout.dtype)
+    shape = (batch, channels, round_up(prod(size), ALIGNED_PIXELS))
+    padded = program.allocate(Layout.dense(shape, dense.dtype))
+    copy_box(program, Buffer(image.slot, dense), padded, (0, 0, 0))
+    return padded
 
 
 def _transposed(matrices: Buffer) -> Buffer:
@@ -115,6 +131,9 @@ def _launch(
     order = (0, 5, 6, 7, 2, 3, 4, 1) if across else None
     layout = Layout.dense(shape, products.layout.dtype, order)
     steps = layout.steps
+    if not across:  # a plane of products may be padded
+        plane, padded = prod(shape[5:]), products.layout.shape[1]
+        steps = (*(step // plane * padded for step in steps[:5]), *steps[5:])
 
     terms = _terms(axes)
     lanes = min(next_power_of_two(ceil_div(channels, FEW_CHANNELS)), WARP // 2) if across else 1
@@ -123,7 +142,7 @@ def _launch(
     extent, chunks = tuple(axis.fine for axis in axes), ceil_div(channels, own * lanes)
     tiling = tile(images, extent, lanes=lanes, width=4 * WARP, chunks=chunks, may_be_flat=True)
     farthest = max(axis.fine + axis.low + axis.kernel + axis.stride for axis in axes)
-    index = index_type([fine, layout], largest=farthest)
+    index = index_type([fine, products.layout], largest=farthest)
     name = template("overlap_add", fine.dtype, layout.dtype, index, own, *terms)
     of_axes: list[Any] = [
         (divisor(axis.stride), axis.low, axis.coarse, axis.kernel, steps[5 + i], steps[2 + i])

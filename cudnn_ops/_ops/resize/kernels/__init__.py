@@ -19,6 +19,7 @@ SUMMED_BYTES = 32  # the same going backward, over several rounds of loads [2, f
 MAX_LAYERS = 8  # [2, float32]
 MAX_ROUNDS = 4  # of layers per block, forward [odd width; misaligned]
 MAX_SUMMED_LOADS = 4  # [(1.5, 1.3, 1.7)]
+MIN_LONG_SUM, MAX_TOGETHER = 8, 4  # in loads
 MAX_FACTOR = 8  # that is unrolled [2, float32]
 
 
@@ -117,7 +118,13 @@ def _add_backward(program: Program, problem: Resize[AxisRule], maps: list[IndexM
     loaded = gcd(loaded, pack * wide)
     loads = min(SUMMED_BYTES // (loaded * itemsize), MAX_SUMMED_LOADS)
     layers = min(walk.layers.size, ceil_div(loads * loaded, pack * wide))
-    counts, share = (layers, pack, wide, loaded), _Share(pack=pack, items=1, layers=layers)
+    together = 2
+    if dx.layout.size < pack * layers * program.device.busy_threads:
+        # Few threads each wait for a long chain of loads, so they get less to do, and more at once.
+        is_long = pack * wide == loaded and dy.layout.size >= MIN_LONG_SUM * wide * dx.layout.size
+        layers, together = 1, MAX_TOGETHER if is_long else together
+    counts = (layers, pack, wide, loaded, together)
+    share = _Share(pack=pack, items=1, layers=layers)
     _add_launch(program, dx.layout.type_name, (dy, dx), walk, counts, share, True)
 
 

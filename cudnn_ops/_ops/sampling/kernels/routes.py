@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._core.device import Device
-from ...._core.layout import MAX_ALIGNMENT, Shape, has_channels_innermost
+from ...._core.layout import MAX_ALIGNMENT, Layout, Shape, channels_last_order, has_channels_innermost
 from ...._planning.launches import (
     MAX_THREADS,
     WARP,
@@ -24,12 +24,14 @@ from .work import (
     LINE_LANES,
     MAX_ATOMIC_PACK,
     MAX_PACK,
+    MIN_REPACKED_CHANNELS,
     SMALL_BLOCK,
     Block,
     Work,
     channel_pack,
     channel_unroll,
     fits_tight_register_cap,
+    is_list,
     lanes_for,
     repacks,
 )
@@ -40,6 +42,8 @@ MAX_WINDOWED_AXIS = 2**24  # a precondition of window.cuh
 MIN_TILE_OCCUPANCY = 0.5  # [image warp above; RAFT lookup below]
 MIN_GATHERED_VALUES = 2**23  # fewer do not repay the sort's launches [features, scattered]
 KIB = 1024
+SECTOR_BYTES = 32  # the least that the GPU reads from memory
+SLAB_BYTES = 2**27
 
 
 class Route(Enum):
@@ -149,6 +153,23 @@ def window(problem: Sampling) -> Window:
         return Window(work, shared=(32 if is_full else 26) * KIB)
     work = Work(points=2, min_blocks=4 if is_capped and not problem.is_matrix else 0)
     return Window(work, shared=(52 if is_full else 44) * KIB, width=16, height=8)
+
+
+def slab(problem: Sampling) -> Layout | None:
+    """Scratch for some of dy's channels at a time, with those innermost, if the gather needs it.
+
+    Scattered points would otherwise read a sector of each plane for every value.
+    """
+    dy = problem.y.layout
+    is_scattered = is_list(problem) or dy.size >= 2 * problem.x.layout.size
+    is_planar = problem.channels >= MIN_REPACKED_CHANNELS and not has_channels_innermost(dy)
+    if not (problem.deterministic and is_scattered and is_planar):
+        return None
+    least = max(SECTOR_BYTES // dy.dtype.itemsize, MAX_PACK)
+    most = max(SLAB_BYTES * problem.channels // dy.nbytes // least, 1) * least
+    channels = min(round_up(even_share(problem.channels, most), least), problem.channels)
+    shape = (problem.batch, channels, *problem.points)
+    return Layout.dense(shape, dy.dtype, channels_last_order(dy.ndim))
 
 
 def gather(problem: Sampling) -> Spread:

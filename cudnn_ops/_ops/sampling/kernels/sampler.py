@@ -82,13 +82,13 @@ def work_type(
     return template("Work", *counts, *promises, work.min_blocks, work.reads_ahead)
 
 
-def image_params(problem: Sampling) -> tuple[Any, ...]:
+def image_params(problem: Sampling, channels: int) -> tuple[Any, ...]:
     axes = []
     for size, padding in zip(problem.pixels, problem.padding, strict=True):
         period = size if padding == "wrap" else max(2 * (size - problem.align_corners), 1)
         edges = [size - 1, 0 if problem.align_corners else -0.5]
         axes.append((size, period, np.array(edges, problem.position_type)))
-    return (axes, problem.x.layout.steps, problem.channels, problem.fill)
+    return (axes, problem.x.layout.steps, channels, problem.fill)
 
 
 def source_type(problem: Sampling, index: str) -> str:
@@ -122,4 +122,4 @@ def grid_addressing(grid: Layout, components: Sequence[int]) -> tuple[int, ...]:
 
 
 def sampler_params(problem: Sampling) -> tuple[Any, ...]:
-    return _source_params(problem), image_params(problem)
+    return _source_params(problem), image_params(problem, problem.channels)

@@ -18,6 +18,7 @@ LOADS_IN_FLIGHT = 32  # per thread; more cost more in occupancy than they gain
 SMALL_BLOCK = 128  # threads
 MIN_REPACKED_CHANNELS = 8  # [deformable attention; tri-plane]
 MIN_REPACKED_VALUES = 2**22  # [deformable attention]
+MAX_LIST_WIDTH = 8  # points [deformable attention]
 
 
 class Work(NamedTuple):
@@ -40,6 +41,11 @@ class Block(NamedTuple):
     threads: int = MAX_THREADS
 
 
+def is_list(problem: Sampling) -> bool:
+    """Whether the points come as a list and not as an image, and so are probably scattered."""
+    return min(problem.points) <= MAX_LIST_WIDTH and not problem.is_matrix
+
+
 def repacks(problem: Sampling) -> bool:
     """Whether to work on a dense channels-last copy of the image.
 
@@ -55,7 +61,8 @@ def repacks(problem: Sampling) -> bool:
     if problem.channels < MIN_REPACKED_CHANNELS:
         return False
     if problem.dx and problem.channels % MAX_ATOMIC_PACK == 0 and x.dtype.itemsize <= 4:
-        return y.size >= max(x.size, MIN_REPACKED_VALUES // 8)
+        visits = problem.taps if is_list(problem) else 1  # to sectors, for each value of dy
+        return visits * y.size >= x.size and y.size >= MIN_REPACKED_VALUES // 8
     reads = 1 if has_channels_innermost(y) and not problem.backward else 2
     return y.size >= max(reads * x.size, MIN_REPACKED_VALUES)
 
