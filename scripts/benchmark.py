@@ -9,6 +9,7 @@ import argparse
 import json
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,12 @@ except ImportError as error:
 from benchmarking import (
     attention,
     convolution,
+    host_time,
     overheads,
     rearranging,
     resize,
     sampler,
+    sweep,
     timing,
     training,
 )
@@ -84,7 +87,34 @@ def first_call_cells(r: Record) -> dict[str, str]:
     }
 
 
-CELLS = {"workloads": workload_cells, "small calls": small_call_cells, "start-up": first_call_cells}
+def training_call_cells(r: Record) -> dict[str, str]:
+    return {
+        "training call": r["name"],
+        "ours, µs forward / backward": "{:.0f} / {:.0f}".format(*r["ours"]),
+        "PyTorch eager": "{:.0f} / {:.0f}".format(*r["eager"]),
+        "ratio": f"{sum(r['ours']) / sum(r['eager']):.2f}",
+        "target": f"{r['limit']}",
+    }
+
+
+def new_shape_cells(r: Record) -> dict[str, str]:
+    columns = {"ours, µs more": "ours", "PyTorch eager": "eager", "target": "limit"}
+    return {"new shape": r["name"]} | {title: f"{r[key]:.0f}" for title, key in columns.items()}
+
+
+def sweep_cells(r: Record) -> dict[str, str]:
+    pairs = {part: "{:.1f} / {:.1f}".format(*r[part]) for part in ("forward", "backward", "clock")}
+    return {"random call; µs, ours / PyTorch eager": r["name"]} | pairs
+
+
+CELLS = {
+    "workloads": workload_cells,
+    "small calls": small_call_cells,
+    "start-up": first_call_cells,
+    "training calls": training_call_cells,
+    "new shapes": new_shape_cells,
+    "sweep": sweep_cells,
+}
 
 
 def table(section: str, records: list[Record]) -> str:
@@ -100,13 +130,14 @@ def main() -> None:
         default="",
         type=re.compile,
         metavar="REGEX",
-        help="searched in each workload's name, and in 'small calls' and 'start-up'",
+        help=f"searched in each workload's name, and in these: {', '.join(list(CELLS)[1:])}",
     )
     parser.add_argument(
         "--no-compile",
         action="store_true",
         help="skip the torch.compile peers, which are slow to build",
     )
+    parser.add_argument("--seed", type=int, default=0, help="of the sweep's random calls")
     parser.add_argument("--json", type=Path, default=Path("benchmark.json"))
     options = parser.parse_args()
     rows = [
@@ -115,7 +146,13 @@ def main() -> None:
         for row in family.rows()
         if options.only.search(row.name)
     ]
-    extras = {"small calls": overheads.small_calls, "start-up": overheads.first_calls}
+    extras = {
+        "small calls": overheads.small_calls,
+        "start-up": overheads.first_calls,
+        "training calls": host_time.training_calls,
+        "new shapes": host_time.new_shapes,
+        "sweep": partial(sweep.run, options.seed),
+    }
     extras = {name: run for name, run in extras.items() if options.only.search(name)}
     if not rows and not extras:
         parser.error("--only matches nothing")

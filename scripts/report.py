@@ -5,7 +5,9 @@ import argparse
 import json
 import math
 import re
+import statistics
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +47,7 @@ CHARTED = {
     "resize 2, 2x128x16x64x64 float32: forward": "nearest resize",
 }
 LABEL_WIDTH, PLOT_WIDTH, NOTE_WIDTH, ROW_HEIGHT, TOP = 250, 360, 190, 22, 52
+SWEPT_TIMES = ("forward", "backward", "clock")
 TICKS = (1, 2, 4, 8, 16, 32)
 
 
@@ -60,7 +63,7 @@ def cell(record: Record) -> str:
     ours = record["ours"]
     floor = f"{ours / record['floor']:.2f}" if record["floor"] else "-"
     text = f"{ours:.{0 if ours >= 100 else 1}f} / {floor} / {speed_up(record):.2f}"
-    return text if record["met"] else f"**{text}**"
+    return marked(text, record)
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
@@ -80,8 +83,16 @@ def workload_table(records: dict[str, Record]) -> str:
         shown = targets[:1] if len(set(targets)) == 1 else targets
         cells = [cell(row[part]) if part in row else "" for part in parts]
         lines.append([label, *cells, ", ".join(shown).replace(" speed-up", "")])
-    gpus = sorted({record["gpu"] for record in records.values() if "gpu" in record})
-    return markdown([", on ".join(["workload", *gpus]), *parts, "targets"], lines)
+    return markdown([heading("workload", records.values()), *parts, "targets"], lines)
+
+
+def heading(title: str, records: Iterable[Record]) -> str:
+    """With the GPUs of the records that are from a partial run."""
+    return ", on ".join([title, *sorted({record["gpu"] for record in records if "gpu" in record})])
+
+
+def marked(text: str, record: Record) -> str:
+    return text if record["met"] else f"**{text}**"
 
 
 def small_call_table(records: list[Record]) -> str:
@@ -89,8 +100,40 @@ def small_call_table(records: list[Record]) -> str:
     for r in records:
         ratio = f"{r['ours'] / r['eager']:.2f}"
         times = [f"{r['ours']:.1f}", f"{r['eager']:.1f}"]
-        rows.append([r["name"], *times, ratio if r["met"] else f"**{ratio}**", f"{r['limit']}"])
-    return markdown(["call, backend", "ours", "PyTorch eager", "ratio", "limit"], rows)
+        rows.append([r["name"], *times, marked(ratio, r), f"{r['limit']}"])
+    header = [heading("call, backend", records), "ours", "PyTorch eager", "ratio", "limit"]
+    return markdown(header, rows)
+
+
+def training_call_table(records: list[Record]) -> str:
+    rows = []
+    for r in records:
+        times = ["{:.0f} / {:.0f}".format(*r[side]) for side in ("ours", "eager")]
+        ratio = marked(f"{sum(r['ours']) / sum(r['eager']):.2f}", r)
+        rows.append([r["name"], *times, ratio, f"{r['limit']}"])
+    return markdown([heading("call", records), "ours", "PyTorch eager", "ratio", "limit"], rows)
+
+
+def new_shape_table(records: list[Record]) -> str:
+    rows = [
+        [r["name"], marked(f"{r['ours']:.0f}", r), *(f"{r[k]:.0f}" for k in ("eager", "limit"))]
+        for r in records
+    ]
+    return markdown([heading("call", records), "ours", "PyTorch eager", "limit"], rows)
+
+
+def sweep_table(records: list[Record]) -> str:
+    groups = {
+        family: [r for r in records if r["family"] == family]
+        for family in sorted({r["family"] for r in records})
+    }
+    rows = []
+    for family, own in (groups | {"all": records}).items():
+        gains = [[r[part][1] / r[part][0] for r in own] for part in SWEPT_TIMES]
+        cells = [f"{statistics.median(gain):.2f} / {min(gain):.2f}" for gain in gains]
+        rows.append([family, str(len(own)), *cells, str(sum(not r["met"] for r in own))])
+    title = heading(f"seed {records[0]['seed']}", records)
+    return markdown([title, "calls", *SWEPT_TIMES, "losses"], rows)
 
 
 def start_up_table(records: list[Record]) -> str:
@@ -109,6 +152,9 @@ def tables(results: Record) -> dict[str, str]:
     return {table: workload_table(records) for table, records in groups.items()} | {
         "small calls": small_call_table(results["small calls"]),
         "start-up": start_up_table(results["start-up"]),
+        "training calls": training_call_table(results["training calls"]),
+        "new shapes": new_shape_table(results["new shapes"]),
+        "sweep": sweep_table(results["sweep"]),
     }
 
 
@@ -151,12 +197,13 @@ def chart(results: Record) -> str:
 
 
 def merged(stored: Record, run: Record) -> Record:
-    """A partial run replaces only its own workloads, which then name their GPU."""
+    """A partial run replaces only its own workloads and sections, which then name their GPU."""
     if all(section in run for section in stored):
         return run
-    records = {record["name"]: record for record in stored["workloads"]}
-    records |= {r["name"]: r | {"gpu": run["machine"]["gpu"]} for r in run["workloads"]}
-    return stored | {"workloads": list(records.values())}
+    gpu = {"gpu": run["machine"]["gpu"]}
+    fresh = {name: [r | gpu for r in own] for name, own in run.items() if name != "machine"}
+    records = {record["name"]: record for record in stored["workloads"] + fresh["workloads"]}
+    return stored | fresh | {"workloads": list(records.values())}
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ MAX_INT32_OFFSET = 2**31 - 2**16
 TAP_OVERHANG = 8  # steps past an axis at which a tap's offset may be computed, though never used
 
 _NUMPY_VALUES = (np.generic, np.ndarray)
-_BITS = {1: np.dtype("u1"), 2: np.dtype("u2"), 4: np.dtype("u4"), 8: np.dtype("i8")}  # by itemsize
+_BITS = {np.dtype(name).itemsize: np.dtype(name) for name in ("u1", "u2", "u4", "i8")}
 
 
 def ceil_div(a: int, b: int) -> int:

@@ -129,7 +129,7 @@ def _apply(
 
 
 def _has_large(tensors: Tensors) -> bool:
-    return any([t is not None and t.numel() >= MIN_PRUNED_VALUES for t in tensors])
+    return max([t.numel() for t in tensors if t is not None]) >= MIN_PRUNED_VALUES
 
 
 def _needed_now(ctx: Any, needs: Sequence[bool]) -> tuple[bool, ...]:

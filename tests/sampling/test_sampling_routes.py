@@ -12,7 +12,7 @@ from arrays import assert_close, bfloat16, innermost, values
 from backends import Emulated, Gpu
 from cases import ALL
 from cases.case import limited
-from cases.sampling import REPACKED, ROUTES, STAGED
+from cases.sampling import BOXED, REPACKED, ROUTES, STAGED
 from devices import H100
 from emulator import kernels_of
 from numpy.testing import assert_array_equal
@@ -185,6 +185,31 @@ def test_staging_keeps_the_bits(kernels, dtype, padding, channels):
         staged = kernels.grid_sample(x, grid, **options)
     assert kernel.file == "sampling/sample_staged.cu"
     assert_close(staged, kernels.grid_sample(x, grid, **options), 0)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "padding"),
+    [
+        (np.float32, "zeros"),
+        (np.float16, ("border", "zeros", "wrap")),
+        (np.int16, ("wrap", "reflection", "border")),
+    ],
+)
+def test_boxing_keeps_the_bits(kernels, dtype, padding):
+    random = np.random.default_rng(0)
+    x = values(random, (3, 2, 17, 30, 21), dtype)[:, :, ::-1, :, 2:]
+    turn = [[0.9, -0.3, 0.2, 0], [0.3, 0.9, -0.2, 0], [-0.2, 0.3, 0.9, 0]]
+    aside = [[0, -1, 0, 1.2], [0.2, 0, -1, -0.9], [1, 0.1, 0, 0.8]]
+    grid = ops.affine_grid(np.float32([turn, aside, 3 * np.eye(3, 4)]), (15, 31, 30))
+    grid[0, 1, 1, 1], grid[0, 9, 20, 20], grid[1, 9, 3, 3, 0] = np.nan, np.inf, 1e30
+    if dtype != np.int16:
+        x[..., -1, ::7], x[:, :, 0, ::5, -1] = np.inf, np.nan
+    options = {"mode": "cubic", "padding_mode": padding, "fill": 3 if "zeros" in padding else 0}
+    with limited(BOXED):
+        (kernel,) = kernels_of(lambda: ops.grid_sample(x, grid, **options))
+        boxed = kernels.grid_sample(x, grid, **options)
+    assert kernel.file == "sampling/sample_boxed.cu"
+    assert_close(boxed, kernels.grid_sample(x, grid, **options), 0)
 
 
 # x, points, type, channels last, and the route without determinism.

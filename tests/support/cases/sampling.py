@@ -10,6 +10,7 @@ PADDINGS = ("zeros", "border", "reflection", "wrap")
 REPACKED = {"cudnn_ops._ops.sampling.kernels.work.MIN_REPACKED_VALUES": 0}
 SPARSE = {"cudnn_ops._core.device.Device.cached_values": 0}
 STAGED = {"cudnn_ops._ops.sampling.kernels.schedules.MIN_STAGED_VALUES": 0}
+BOXED = {"cudnn_ops._ops.sampling.kernels.schedules.MIN_BOXED_VALUES": 0}
 ROUTING = "cudnn_ops._ops.sampling.kernels.routes"
 WINDOWED = {f"{ROUTING}.MIN_WINDOWED_POINTS": 0, f"{ROUTING}.MIN_TILE_OCCUPANCY": 0}
 SORTED = {f"{ROUTING}.MAX_SERIAL_POINTS": 0}
@@ -214,6 +215,8 @@ for i, padding in enumerate((*PADDINGS[:3], ("border", "zeros"))):
     )
 sample("staged past its box", x=(2, 8, 72, 72), points=(64, 64), dtype=np.float16, **STAGES)
 transform("staged", x=(2, 24, 70, 72), size=(63, 90), dtype=bfloat16, view=VIEWS[2], **STAGES)
+BOXES = {"backward": None, "limits": BOXED, "mode": "cubic"}
+transform("boxed", 3, x=(1, 2, 9, 15, 17), size=(8, 15, 16), **BOXES)
 sample("repacked wide", x=(2, 8, 5, 9), points=(40, 4), limits=REPACKED | WIDE)
 transform("repacked", 3, x=(2, 8, 3, 4, 5), size=(5, 6, 7), limits=REPACKED)
 

@@ -47,6 +47,7 @@ def _add_forward(program: Program, problem: Sampling) -> None:
 
 
 def _forward_launch(problem: Sampling, device: Device) -> Launch:
+    shared = 0
     match schedules.forward(problem, device):
         case schedules.Direct(work, block, rounds):
             name, chunk = "sample_forward", rounds * work.channels(block.lanes)
@@ -54,6 +55,9 @@ def _forward_launch(problem: Sampling, device: Device) -> Launch:
         case schedules.Staged(work, rounds):
             name, chunk, block = "sample_staged", rounds * work.channels(), Block()
             types = [work_type(problem, work, rounds=rounds)]
+        case schedules.Boxed(work, block, shared):
+            name, chunk = "sample_boxed", 1
+            types = [work_type(problem, work), shared // np.float32().itemsize]
         case schedules.Transposed(work, lanes):  # whose lanes are not in the block's layout
             name, chunk, block = "sample_transposed", lanes * work.pack, Block(threads=SMALL_BLOCK)
             types = [work_type(problem, work, lanes), lanes, block.threads]
@@ -62,4 +66,6 @@ def _forward_launch(problem: Sampling, device: Device) -> Launch:
     undefined = dtype.type(np.nan) if is_float(dtype) else problem.fill
     params = sampler_params(problem), problem.y.layout.steps, chunk, undefined
     own = kernel(f"sampling/{name}.cu", sampler_type(problem), *types)
-    return tiling.launch(own, (problem.x, problem.source, problem.y), params)
+    return tiling.launch(own, (problem.x, problem.source, problem.y), params)._replace(
+        shared=shared
+    )

@@ -23,6 +23,8 @@ from .sampler import (
 )
 from .work import Block, Work
 
+SORTING_WORK = Work(points=2)
+
 
 def add_gather(
     program: Program, problem: Sampling, dx: Buffer, direction: Buffer | None = None
@@ -81,8 +83,8 @@ def _sort(
     program: Program, problem: Sampling, sampler: str, cells: Layout, direction: Buffer | None
 ) -> Sorted:
     outputs = Layout.dense((problem.batch, 1, *problem.points), cells.dtype)
-    tiling = tile_points(problem, Work(points=2), Block())
-    work = work_type(problem, Work(points=2))
+    tiling = tile_points(problem, SORTING_WORK, Block())
+    work = work_type(problem, SORTING_WORK)
     sort = kernel("sampling/sort_points.cu", sampler, work)
     unused = (0,) * (problem.rank + 3)
     addressing = grid_addressing(direction.layout, problem.components) if direction else unused

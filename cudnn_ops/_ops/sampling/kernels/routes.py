@@ -8,7 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._core.device import Device
-from ...._core.layout import MAX_ALIGNMENT, Layout, Shape, channels_last_order, has_channels_innermost
+from ...._core.layout import (
+    MAX_ALIGNMENT,
+    Layout,
+    Shape,
+    channels_last_order,
+    has_channels_innermost,
+)
 from ...._planning.launches import (
     MAX_THREADS,
     WARP,

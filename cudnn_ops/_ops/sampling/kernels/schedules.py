@@ -4,9 +4,10 @@ from math import prod
 from typing import NamedTuple
 
 from ...._core.device import AMPERE, Device
-from ...._core.layout import MAX_ALIGNMENT, has_channels_innermost
+from ...._core.layout import MAX_ALIGNMENT, Shape, has_channels_innermost
 from ...._planning.launches import WARP, ceil_div, even_share
 from ..problem import Sampling
+from .sampler import sampler_index
 from .work import (
     FEW_CHANNELS,
     LINE_LANES,
@@ -30,6 +31,10 @@ MIN_STAGED_VALUES = 2**24  # [bfloat16 features]
 MIN_STAGED_SHARE = 0.8
 STAGED_BLOCKS = 4  # per multiprocessor, without which the copies are not hidden
 STAGED_BYTES = 38 * 1024  # of shared memory per block, with the driver's own share
+MIN_BOXED_VALUES = 2**21  # [cubic volume rotation]
+BOXED_TILE = (8, 16, 16)  # points
+BOXED_BLOCKS = 3  # per multiprocessor
+BOXED_BYTES = 74 * 1024  # for the box, which holds that tile's taps at a turn of about 30 degrees
 
 
 class Direct(NamedTuple):
@@ -47,6 +52,14 @@ class Staged(NamedTuple):
     rounds: int
 
 
+class Boxed(NamedTuple):
+    """sample_boxed.cu copies a box of a volume to shared memory."""
+
+    work: Work
+    block: Block
+    shared: int  # bytes
+
+
 class Transposed(NamedTuple):
     """sample_transposed.cu reads channels-last pixels and writes planes."""
 
@@ -54,11 +67,14 @@ class Transposed(NamedTuple):
     lanes: int
 
 
-def forward(problem: Sampling, device: Device) -> Direct | Staged | Transposed:
+def forward(problem: Sampling, device: Device) -> Direct | Staged | Boxed | Transposed:
     if has_channels_innermost(problem.x.layout):
         pack = channel_pack([problem.x.layout])
         if pack > 1 or problem.channels > FEW_CHANNELS:
             return _over_lanes(problem, pack)
+    if _can_box(problem, device) and _boxing_pays(problem):
+        work = Work(points=BOXED_TILE[0], min_blocks=BOXED_BLOCKS)
+        return Boxed(work, Block(width=BOXED_TILE[-1]), BOXED_BYTES)
     if _can_stage(problem, device) and _staging_pays(problem):
         unroll = channel_unroll(problem, limit=4)  # for blocks that read directly
         work = Work(points=4, unroll=unroll, min_blocks=STAGED_BLOCKS, reads_ahead=True)
@@ -84,13 +100,29 @@ def _can_stage(problem: Sampling, device: Device) -> bool:
 
 def _staging_pays(problem: Sampling) -> bool:
     """16-bit planes are bound by their taps' loads, not by memory, so a large warp stages them."""
-    tiles = prod(ceil_div(size, WARP) for size in problem.points)
-    sizes = zip(problem.points, problem.pixels, strict=True)
+    is_large = problem.y.layout.size >= MIN_STAGED_VALUES
+    return problem.channels >= MIN_STAGED_CHANNELS and is_large and _fills(problem, (WARP, WARP))
+
+
+def _can_box(problem: Sampling, device: Device) -> bool:
     return (
-        problem.channels >= MIN_STAGED_CHANNELS
-        and problem.y.layout.size >= MIN_STAGED_VALUES
-        and prod(problem.points) >= MIN_STAGED_SHARE * tiles * WARP**2
-        and all(points >= MIN_STAGED_SHARE * pixels for points, pixels in sizes)
+        (problem.rank, problem.mode) == (3, "cubic")
+        and problem.x.layout.dtype.itemsize <= 4
+        and device.shared_per_multiprocessor > BOXED_BLOCKS * BOXED_BYTES
+        and sampler_index(problem) == "int32"
+    )
+
+
+def _boxing_pays(problem: Sampling) -> bool:
+    return problem.y.layout.size >= MIN_BOXED_VALUES and _fills(problem, BOXED_TILE)
+
+
+def _fills(problem: Sampling, tile: Shape) -> bool:
+    """Whether the points fill such tiles, and are so many that a tile's taps probably lie close."""
+    tiles = prod(map(ceil_div, problem.points, tile))
+    sizes = zip(problem.points, problem.pixels, strict=True)
+    return prod(problem.points) >= MIN_STAGED_SHARE * tiles * prod(tile) and all(
+        points >= MIN_STAGED_SHARE * pixels for points, pixels in sizes
     )
 
 

@@ -1,0 +1,183 @@
+// Sampling of volumes by a wide filter, through a box of x in shared memory. On an oblique warp,
+// each of a warp's 64 loads from x itself would touch a dozen cache lines. The bits are those of
+// Point::interpolate.
+//
+// Blocks have MAX_THREADS threads and one lane, laid out as Tile describes and never flat, and a
+// chunk is one channel. A block whose taps spread past the largest box reads x directly, so any
+// grid is right.
+//
+// The rank is 3, the filter has more than two taps, Real is float, and Index is int32.
+#include "sampling/box.cuh"
+#include "sampling/direct.cuh"
+
+constexpr int MAX_SIDE = WARP - 1;  // of a box
+constexpr int MAX_CELL = 1 << 22;   // farther from 0, a position is not boxed
+constexpr int FILLED = -1;          // in place of a pixel's index
+
+// Where a box's cells lie. Along a row of points, a step on any axis moves by one bank, and always
+// the same way, so that half a warp never meets itself.
+struct BoxLayout {
+  int row, slice;
+
+  __device__ BoxLayout(const Box<3>& box, const int (&signs)[2]) : row(WARP + signs[1]) {
+    slice = (box.extent(1) * row + WARP) / WARP * WARP + signs[0];
+  }
+};
+
+// Each position as find_taps would move it. Gives the box of the block's taps, unpadded.
+template <class S, class W>
+__device__ inline Box<3> survey(OutputPoints<S, W>& own, const Image<S>& image) {
+  using Position = typename S::Position;
+  __shared__ Box<3>::OfWarps of_warps;
+  Box<3> box;
+#pragma unroll
+  for (int n = 0; n < 3 * W::POINTS; ++n) {
+    const int a = n % 3;
+    Position& position = own.positions[n / 3][a];
+    if (!is_periodic(S::padding(a)) && !isnan(position))
+      position = clamp<Position>(position, -FAR_OUTSIDE, image.axes[a].last + FAR_OUTSIDE);
+    const bool is_near = fabs(position) < MAX_CELL;
+    const int first = is_near ? int(S::Filter::whole_part(position)) - S::Filter::BEFORE : 0;
+    box.include(a, first, is_near ? first + S::TAPS - 1 : MAX_CELL);
+  }
+  box.unite_in_block(of_warps, thread_index());
+  return box;
+}
+
+// For the first two axes, whether the block's first row of points runs along or against the last.
+template <class S, class W>
+__device__ inline void note_signs(const OutputPoints<S, W>& own, int (&signs)[2]) {
+  bool rises[3];
+#pragma unroll
+  for (int a = 0; a < 3; ++a)
+    rises[a] = __shfl_sync(WHOLE_WARP, own.positions[0][a], WARP / 2 - 1) >= own.positions[0][a];
+#pragma unroll
+  for (int a = 0; a < 2; ++a)
+    if (thread_index() == 0) signs[a] = rises[a] == rises[2] ? 1 : -1;
+}
+
+// The pixel that a cell repeats, or FILLED.
+template <int AXIS, class S> __device__ inline int pixel_of(int cell, const Image<S>& image) {
+  using Filter = typename S::Filter;
+  const auto taps =
+      find_taps<Filter, S::padding(AXIS), float>(typename S::Position(cell), image.axes[AXIS]);
+  return taps.inside[Filter::BEFORE] ? taps.index[Filter::BEFORE] : FILLED;
+}
+
+// A warp copies whole rows, the same ones of each slice.
+template <class S>
+__device__ inline void fill_box(float* cells, const Box<3>& box, BoxLayout layout,
+                                const typename S::Value* volume, const Image<S>& image) {
+  constexpr int WARPS = Box<3>::WARPS, ROWS = WARP / WARPS, SLICES = 4;  // in flight
+  const int lane = thread_index() % WARP, warp = thread_index() / WARP;
+  const int column = pixel_of<2>(box.low[2] + lane, image);
+  const int slice_of_lane = pixel_of<0>(box.low[0] + lane, image);
+  int offsets[ROWS];
+  bool exists[ROWS], reads[ROWS];
+#pragma unroll
+  for (int r = 0; r < ROWS; ++r) {
+    const int row = pixel_of<1>(box.low[1] + warp + r * WARPS, image);
+    exists[r] = warp + r * WARPS < box.extent(1) && lane < box.extent(2);
+    reads[r] = exists[r] && row != FILLED && column != FILLED;
+    offsets[r] = row * image.strides.axis[1] + column * image.strides.axis[2];
+  }
+  float* to = cells + (warp * layout.row + lane);
+#pragma unroll 1
+  for (int z = 0; z < box.extent(0); z += SLICES) {
+    typename S::Value values[SLICES][ROWS];
+#pragma unroll
+    for (int k = 0; k < SLICES; ++k) {
+      const int slice = __shfl_sync(WHOLE_WARP, slice_of_lane, z + k);
+#pragma unroll
+      for (int r = 0; r < ROWS; ++r) {
+        values[k][r] = image.fill;
+        if (reads[r] && slice != FILLED && z + k < box.extent(0))
+          values[k][r] = load(volume + (slice * image.strides.axis[0] + offsets[r]));
+      }
+    }
+#pragma unroll
+    for (int k = 0; k < SLICES; ++k, to += layout.slice) {
+#pragma unroll
+      for (int r = 0; r < ROWS; ++r)
+        if (exists[r] && z + k < box.extent(0))
+          to[r * WARPS * layout.row] = convert<float>(values[k][r]);
+    }
+  }
+}
+
+template <int AXIS = 0, class S, class W>
+__device__ inline float sum_cells(const Point<S, W>& point, const float* from, BoxLayout layout) {
+  if constexpr (AXIS == 3) {
+    return *from;
+  } else {
+    const int step = AXIS == 0 ? layout.slice : AXIS == 1 ? layout.row : 1;
+    float sum = 0;
+#pragma unroll
+    for (int k = 0; k < S::TAPS; ++k) {
+      const float weight = point.taps[AXIS].weight(k);
+      const float part = sum_cells<AXIS + 1>(point, from + k * step, layout);
+      sum = k == 0 ? multiply(weight, part) : multiply_add(weight, part, sum);
+    }
+    return sum;
+  }
+}
+
+template <class S, class W>
+__device__ inline auto sample_box(const typename S::Position (&position)[3], const float* cells,
+                                  const Box<3>& box, BoxLayout layout, const Image<S>& image) {
+  Point<S, W> point;
+  point.place_in_interior(position);
+  int at[3];
+#pragma unroll
+  for (int a = 0; a < 3; ++a) {
+    const auto& index = point.taps[a].index;
+    const bool is_outside = index[S::TAPS - 1] < 0 || index[0] >= image.axes[a].size;
+    if (S::padding(a) == Padding::zeros && is_outside) return image.fill.value;
+    at[a] = index[0] - box.low[a];
+  }
+  const float* corner = cells + (at[0] * layout.slice + at[1] * layout.row + at[2]);
+  return convert<typename S::Value>(sum_cells(point, corner, layout));
+}
+
+// One point at a time, in a loop that takes few registers and little time to compile.
+template <class S, class W>
+__device__ inline void sample_unboxed(const OutputPoints<S, W>& own, const ForwardParams<S>& p) {
+  auto output = own.tile.outputs[0];
+  const int end = lesser<int>(output.at[0] + W::POINTS, p.tiling.extent[0].value);
+#pragma unroll 1
+  for (; output.live && output.at[0] < end; ++output.at[0]) {
+    typename S::Position position[3];
+    own.source.locate(output, position);
+    Point<S, W> point;
+    point.place(position, p.image);
+    if (point.reads())
+      sample_chunk<1, true>(&point, &output, own.tile.chunk, p);
+    else
+      sample_chunk<1, false>(&point, &output, own.tile.chunk, p);
+  }
+}
+
+// The block has CELLS floats of dynamic shared memory.
+template <class S, class W, int CELLS>
+__global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS) sample_boxed(const ForwardParams<S> p) {
+  __shared__ int signs[2];
+  float* cells = dynamic_shared<float[CELLS]>();
+  OutputPoints<S, W> own(p);
+  note_signs(own, signs);
+  const Box<3> box = survey(own, p.image);
+  const BoxLayout layout(box, signs);
+  const int side = greater(box.extent(0), greater(box.extent(1), box.extent(2)));
+  if (side > MAX_SIDE || box.extent(0) * layout.slice > CELLS) return sample_unboxed(own, p);
+
+  const auto& outputs = own.tile.outputs;
+  const int channel = own.tile.chunk;
+  const int volume = outputs[0].image * p.image.strides.image + channel * p.image.strides.inner;
+  fill_box(cells, box, layout, p.x + volume, p.image);
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < W::POINTS; ++i) {
+    const auto value = sample_box<S, W>(own.positions[i], cells, box, layout, p.image);
+    if (outputs[i].live)
+      store(p.y + (p.y_strides.offset(outputs[i]) + channel * p.y_strides.inner), value);
+  }
+}
