@@ -1,7 +1,7 @@
 """Runs one signature's program on a GPU, for any array library."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from logging import DEBUG
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -105,18 +105,20 @@ def _no_memory(nbytes: int) -> int:
     raise AssertionError("this program said that it uses no memory")
 
 
-@contextmanager
-def _beside_capture(stream: int) -> Iterator[None]:
+def _beside_capture(stream: int) -> AbstractContextManager[None]:
     """Lets this thread load kernels while any stream is capturing.
 
     A capturing `stream` is also made CuPy's current one, where the steps look for a capture.
     """
-    cuda, external = stack.cupy().cuda, SimpleNamespace(__cuda_stream__=lambda: (0, stream))
+    cuda = stack.cupy().cuda
     # Leaving the block would forget a stream that was made current by its `use` method.
     is_other = stream and stream != cuda.get_current_stream().ptr
     is_capturing = is_other and cuda.runtime.streamIsCapturing(stream)
-    with (
-        driver.relaxed_capture_mode(),
-        cuda.Stream.from_external(external) if is_capturing else nullcontext(),
-    ):
+    return _in_capture(stream) if is_capturing else driver.relaxed_capture_mode()
+
+
+@contextmanager
+def _in_capture(stream: int) -> Iterator[None]:
+    external = SimpleNamespace(__cuda_stream__=lambda: (0, stream))
+    with driver.relaxed_capture_mode(), stack.cupy().cuda.Stream.from_external(external):
         yield

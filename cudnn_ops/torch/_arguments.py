@@ -50,15 +50,27 @@ def text(value: Any) -> Any:
 
 def is_sequence(value: object) -> bool:
     """As in PyTorch, a tensor with one element is a number."""
+    if isinstance(value, (tuple, list, int)):
+        return not isinstance(value, int)
     if isinstance(value, Tensor):
         return value.numel() != 1
-    return isinstance(value, (tuple, list)) or (isinstance(value, np.ndarray) and value.ndim > 0)
+    return isinstance(value, np.ndarray) and value.ndim > 0
 
 
 def integers(name: str, value: Any) -> tuple[Any, ...]:
     if not is_sequence(value):
         raise TypeError(f"{name} must be a sequence of integers, got {value!r}")
     return tuple([item if type(item) is int else integer(name, item) for item in value])
+
+
+def are_plain_integers(value: Any) -> bool:
+    """The usual form of a sequence, which needs no more work."""
+    if type(value) is not tuple:
+        return False
+    for item in value:  # noqa: SIM110 (`all` takes twice as long)
+        if type(item) is not int:
+            return False
+    return True
 
 
 def sizes(name: str, value: Any) -> tuple[Any, ...]:
@@ -73,6 +85,8 @@ def per_axis(name: str, value: Any, rank: int) -> tuple[Any, ...]:
     """From one integer, or a sequence of them."""
     if type(value) is int:
         return (value,) * rank
+    if are_plain_integers(value):
+        return tuple(value)
     return integers(name, value) if is_sequence(value) else (integer(name, value),) * rank
 
 

@@ -7,7 +7,14 @@ import torch  # noqa: F401 (for the examples)
 from torch import Tensor
 
 from .._ops.convolution.api import Padding, PerAxis
-from ._arguments import channels_first, integer, is_sequence, per_axis, require_tensor
+from ._arguments import (
+    are_plain_integers,
+    channels_first,
+    integer,
+    is_sequence,
+    per_axis,
+    require_tensor,
+)
 from ._autograd import Options
 from ._convolution_ops import TRANSPOSE
 
@@ -156,6 +163,8 @@ def _crops(padding: Any, rank: int) -> tuple[int, ...]:
     """Low and high, for each axis in turn."""
     if not is_sequence(padding):
         return (integer("padding", padding),) * (2 * rank)
+    if are_plain_integers(padding) and len(padding) == rank:
+        return sum([(item, item) for item in padding], ())
     pairs = [per_axis("padding", item, 2) for item in padding]
     if len(pairs) not in (1, rank) or any(len(pair) != 2 for pair in pairs):
         raise ValueError(

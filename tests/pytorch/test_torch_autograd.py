@@ -100,8 +100,10 @@ def computed(run):
 
 
 @pytest.mark.parametrize("name", ["grid_sample", "spatial_transformer", "conv_transpose"])
-def test_only_the_needed_gradients_are_computed(device, name):
+def test_only_the_needed_gradients_are_computed(device, name, monkeypatch):
     function, tensors = BASIC[name].function, BASIC[name].tensors(device)
+    largest = max(t.numel() for t in (*tensors, function(*tensors)))
+    monkeypatch.setattr("cudnn_ops.torch._autograd.MIN_PRUNED_VALUES", largest)
     for i, wanted in enumerate(tensors):
         expected = [(f"{name}_backward", [t is wanted for t in tensors])]
         alone = function(*(t if t is wanted else t.detach() for t in tensors)).sum()
@@ -109,6 +111,15 @@ def test_only_the_needed_gradients_are_computed(device, name):
         # The others require a gradient here too, but the caller does not ask for theirs.
         among_others = function(*tensors).sum()
         assert computed(lambda y=among_others, i=i: torch.autograd.grad(y, tensors[i])) == expected
+
+
+@pytest.mark.parametrize("name", ["grid_sample", "conv_transpose"])
+def test_a_small_call_leaves_no_gradient_that_was_not_asked_for(device, name):
+    function, (first, *others) = BASIC[name].function, BASIC[name].tensors(device)
+    (want,) = torch.autograd.grad(function(first, *(t.detach() for t in others)).sum(), first)
+    function(first, *others).sum().backward(inputs=[first])
+    torch.testing.assert_close(first.grad, want)
+    assert all(t.grad is None for t in others)
 
 
 def test_an_eikonal_step_scatters_only_in_its_last_pass(device):
