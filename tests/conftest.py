@@ -2,9 +2,11 @@ import functools
 import importlib.util
 import shutil
 from collections import defaultdict
+from unittest import mock
 
 import pytest
 from backends import Emulated, Gpu, Reference
+from cases.convolution import TINY
 from emulator import Emulator
 from hypothesis import HealthCheck, settings
 
@@ -128,6 +130,13 @@ def tool(config, name):
     if not importlib.util.find_spec(name):
         unavailable(config, "--require-tools", f"{name} is not installed")
     return importlib.import_module(name)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_call_is_tiny():
+    """Or else few tests would reach the kernels of real sizes. Some cases put the limit back."""
+    with mock.patch(*TINY, 0):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from enum import Enum, auto
 from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
@@ -20,10 +21,25 @@ from .library import library
 ENGINE_FAILURES = (CudnnError, SetupError)
 
 MAX_WORKSPACE = 2**32  # bytes
-TIMED_ENGINES = 10
+TIMED_ENGINES, FINALISTS = 10, 5
 TIMED_RUNS = 3
 # Of running. After the first, an engine is timed by one run. After the second, no more are tried.
-CAREFUL_MILLISECONDS, TIMING_MILLISECONDS = 25, 250
+CAREFUL_MILLISECONDS, TIMING_MILLISECONDS = 25, 400
+
+
+class Search(Enum):
+    """Which engines a first run times."""
+
+    NONE = auto()
+    SUGGESTED = auto()  # the first TIMED_ENGINES
+    EVERY_KIND = auto()  # also one configuration of each other engine that is ready to run
+    COMPILED_TOO = auto()  # also the first that cuDNN must compile
+
+
+class Config(NamedTuple):
+    descriptor: Descriptor
+    is_compiled: bool  # by cuDNN, as its plan is built
+    engine: int
 
 
 class Engine(NamedTuple):
@@ -38,8 +54,8 @@ class Refusals(NamedTuple):
 
 def usable_configs(
     operation: Descriptor, refused: Refusals, faults: list[SetupError]
-) -> Iterator[tuple[Descriptor, bool]]:
-    """The likely fastest first, each with whether cuDNN must compile it. Those come last.
+) -> Iterator[Config]:
+    """The likely fastest first, but those that cuDNN must compile come last.
 
     Signs of a broken install are added to `faults`.
     """
@@ -50,9 +66,9 @@ def usable_configs(
             if index in refused.indices or notes & refused.notes:
                 continue
             if "RUNTIME_COMPILATION" in notes:
-                deferred.append((config, True))
+                deferred.append(Config(config, True, index))
             else:
-                yield config, False
+                yield Config(config, False, index)
     yield from deferred
 
 
@@ -76,10 +92,10 @@ class Execution:
     """The step. Its first run may time several engines on the call's own arrays."""
 
     def __init__(
-        self, operation: Descriptor, refused: Refusals, slots: Sequence[int], timed: bool
+        self, operation: Descriptor, refused: Refusals, slots: Sequence[int], search: Search
     ) -> None:
         self._operation, self._refused = operation, refused
-        self._slots, self._to_be_timed = slots, timed
+        self._slots, self._search = slots, search
         self._is_deterministic, self._has_run = "NONDETERMINISTIC" in refused.notes, False
         # The best first. None is dropped: a graph may have captured it.
         self._engines: list[Engine] = []
@@ -101,26 +117,42 @@ class Execution:
     def _further_engines(self, faults: list[SetupError], may_compile: bool) -> Iterator[Engine]:
         """Built on demand. cuDNN is asked afresh, since its suggestions take 0.7 MB to keep."""
         configs = usable_configs(self._operation, self._refused, faults)
-        for config, is_compiled in islice(configs, self._configs_tried, None):
-            if is_compiled and not may_compile:
+        for config in islice(configs, self._configs_tried, None):
+            if config.is_compiled and not may_compile:
                 return
             self._configs_tried += 1
-            with _skipping_failure(faults):
-                engine = Engine(*graph.execution_plan(config, handle()))
-                if is_compiled:  # unloading its code would wait for the whole device
-                    lifetimes.keep_forever(engine)
-                if engine.workspace <= MAX_WORKSPACE:
-                    self._engines.append(engine)
-                    yield engine
+            yield from self._built(config, faults)
+
+    def _built(self, config: Config, faults: list[SetupError]) -> list[Engine]:
+        """Its engine, unless that cannot be had."""
+        with _skipping_failure(faults):
+            engine = Engine(*graph.execution_plan(config.descriptor, handle()))
+            if config.is_compiled:  # unloading its code would wait for the whole device
+                lifetimes.keep_forever(engine)
+            if engine.workspace <= MAX_WORKSPACE:
+                self._engines.append(engine)
+                return [engine]
+        return []
+
+    def _other_kinds(self, may_compile: bool) -> Iterator[Engine]:
+        """The first configuration of each engine that has not had one tried."""
+        seen = set()
+        for place, config in enumerate(usable_configs(self._operation, self._refused, [])):
+            is_new = place >= self._configs_tried and config.engine not in seen
+            seen.add(config.engine)
+            if is_new and (may_compile or not config.is_compiled):
+                yield from self._built(config, [])
+            if config.is_compiled:
+                return
 
     def __call__(self, addresses: Sequence[int], stream: int, allocate: Allocate) -> None:
         tensors = tuple([addresses[slot] for slot in self._slots])
         with self._lock:
-            if self._to_be_timed:
-                self._to_be_timed = False
+            if self._search is not Search.NONE:
+                search, self._search = self._search, Search.NONE
                 if not stack.is_capturing():
                     with driver.relaxed_capture_mode():
-                        self._sort_by_time(tensors, stream, allocate)
+                        self._sort_by_time(search, tensors, stream, allocate)
             try:
                 self._run(self._engines[0], tensors, stream, allocate)
             except (MemoryError, *ENGINE_FAILURES) as error:
@@ -170,16 +202,23 @@ class Execution:
         plan = engine.plan.pointer
         library().call("cudnnBackendExecute", handle().on(stream), plan, pack.pointer)
 
-    def _sort_by_time(self, tensors: tuple[int, ...], stream: int, allocate: Allocate) -> None:
-        """Twice over if time allows: the first round loads the engines, and leaves the GPU idle."""
+    def _contestants(self, search: Search) -> Iterator[Engine]:
+        yield from islice(self._candidates(may_compile=False), TIMED_ENGINES)
+        if search is not Search.SUGGESTED:
+            yield from self._other_kinds(may_compile=search is Search.COMPILED_TOO)
+
+    def _sort_by_time(
+        self, search: Search, tensors: tuple[int, ...], stream: int, allocate: Allocate
+    ) -> None:
+        """The best few are timed again: the first round loads engines, and leaves the GPU idle."""
         times: dict[Engine, float] = {}
         workspace, size, spent = 0, 0, 0.0
-        rounds = (
-            islice(self._candidates(may_compile=False), TIMED_ENGINES)
-            for _ in range(2)
-            if spent < CAREFUL_MILLISECONDS
-        )
-        for engine in chain.from_iterable(rounds):
+
+        def rounds() -> Iterator[Engine]:
+            yield from self._contestants(search)
+            yield from sorted(times, key=times.__getitem__)[:FINALISTS]
+
+        for engine in rounds():
             runs = TIMED_RUNS if spent < CAREFUL_MILLISECONDS else 1
             with suppress(MemoryError, *ENGINE_FAILURES):
                 if engine.workspace > size:

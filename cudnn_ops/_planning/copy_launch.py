@@ -19,7 +19,6 @@ MAX_REALIGNED_STREAMS = 4  # [shuffle, odd width]
 MIN_REALIGNED_BYTES = 64  # of a row; in shorter ones most packs are partial [shuffle, odd width]
 MAX_STREAMS = 64  # [shuffle 2, float32]
 MAX_RUN_BYTES = 128  # of a thread's interleaved run in shared memory [depthwise k4]
-SHORT_ROW_BYTES = 256  # of one stream
 SOURCE, TARGET = 0, 1  # in Axis.steps
 
 
@@ -116,8 +115,6 @@ class _Copy(NamedTuple):
         self, word: int, alignment: int, name: str, interleaved: list[Axis], axes: list[Axis]
     ) -> Launch:
         along, *others = axes
-        if name == "deinterleave" and along.size * word < SHORT_ROW_BYTES:
-            others.sort(key=lambda axis: abs(axis.target))  # so that a warp writes whole sectors
         offsets = _offsets(interleaved, side=SOURCE if name == "interleave" else TARGET)
         other_steps = (step for axis in others for step in axis.steps)
         pack = gcd(alignment // word, along.size, *offsets, *other_steps)
@@ -130,6 +127,7 @@ class _Copy(NamedTuple):
                 return self.rows(word, along.size * len(offsets), others, offsets, 1)
             # Each stream is a row of its own, and those of one source row are neighbours.
             return self.rows(word, along.size, [*interleaved, *others], [0], len(offsets))
+        others.sort(key=lambda axis: abs(axis.target))  # so that a warp writes whole sectors
         items = min(max(BYTES_IN_FLIGHT // (len(offsets) * pack * word), 1), MAX_ITEMS)
         along = Axis(along.size // pack, along.source * pack, along.target * pack)
         counts = [items, len(offsets), pack]

@@ -118,6 +118,12 @@ template <class T> __device__ inline void start_copy(T* to, const T* from) {
                : "memory");
 }
 
+// The same for one value.
+__device__ inline void start_small_copy(float* to, const float* from) {
+  const unsigned place = __cvta_generic_to_shared(to);
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(place), "l"(from) : "memory");
+}
+
 __device__ inline void end_group_of_copies() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }

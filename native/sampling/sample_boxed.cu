@@ -1,4 +1,4 @@
-// Sampling of volumes by a wide filter, through a box of x in shared memory. On an oblique warp,
+// Sampling of volumes by a wide filter, through a box of x in shared memory (sm_80 on). On an oblique warp,
 // each of a warp's 64 loads from x itself would touch a dozen cache lines. The bits are those of
 // Point::interpolate.
 //
@@ -6,7 +6,8 @@
 // chunk is one channel. A block whose taps spread past the largest box reads x directly, so any
 // grid is right.
 //
-// The rank is 3, the filter has more than two taps, Real is float, and Index is int32.
+// The rank is 3, the filter has more than two taps, Value is float, and Index is int32.
+#include "common/values.cuh"
 #include "sampling/box.cuh"
 #include "sampling/direct.cuh"
 
@@ -67,8 +68,8 @@ template <int AXIS, class S> __device__ inline int pixel_of(int cell, const Imag
 // A warp copies whole rows, the same ones of each slice.
 template <class S>
 __device__ inline void fill_box(float* cells, const Box<3>& box, BoxLayout layout,
-                                const typename S::Value* volume, const Image<S>& image) {
-  constexpr int WARPS = Box<3>::WARPS, ROWS = WARP / WARPS, SLICES = 4;  // in flight
+                                const float* volume, const Image<S>& image) {
+  constexpr int WARPS = Box<3>::WARPS, ROWS = WARP / WARPS;
   const int lane = thread_index() % WARP, warp = thread_index() / WARP;
   const int column = pixel_of<2>(box.low[2] + lane, image);
   const int slice_of_lane = pixel_of<0>(box.low[0] + lane, image);
@@ -83,26 +84,19 @@ __device__ inline void fill_box(float* cells, const Box<3>& box, BoxLayout layou
   }
   float* to = cells + (warp * layout.row + lane);
 #pragma unroll 1
-  for (int z = 0; z < box.extent(0); z += SLICES) {
-    typename S::Value values[SLICES][ROWS];
+  for (int z = 0; z < box.extent(0); ++z, to += layout.slice) {
+    const int slice = __shfl_sync(WHOLE_WARP, slice_of_lane, z);
 #pragma unroll
-    for (int k = 0; k < SLICES; ++k) {
-      const int slice = __shfl_sync(WHOLE_WARP, slice_of_lane, z + k);
-#pragma unroll
-      for (int r = 0; r < ROWS; ++r) {
-        values[k][r] = image.fill;
-        if (reads[r] && slice != FILLED && z + k < box.extent(0))
-          values[k][r] = load(volume + (slice * image.strides.axis[0] + offsets[r]));
-      }
-    }
-#pragma unroll
-    for (int k = 0; k < SLICES; ++k, to += layout.slice) {
-#pragma unroll
-      for (int r = 0; r < ROWS; ++r)
-        if (exists[r] && z + k < box.extent(0))
-          to[r * WARPS * layout.row] = convert<float>(values[k][r]);
+    for (int r = 0; r < ROWS; ++r) {
+      float* cell = to + r * WARPS * layout.row;
+      if (reads[r] && slice != FILLED)
+        start_small_copy(cell, volume + (slice * image.strides.axis[0] + offsets[r]));
+      else if (exists[r])
+        *cell = image.fill;
     }
   }
+  end_group_of_copies();
+  await_copies<0>();
 }
 
 template <int AXIS = 0, class S, class W>
@@ -123,7 +117,7 @@ __device__ inline float sum_cells(const Point<S, W>& point, const float* from, B
 }
 
 template <class S, class W>
-__device__ inline auto sample_box(const typename S::Position (&position)[3], const float* cells,
+__device__ inline float sample_box(const typename S::Position (&position)[3], const float* cells,
                                   const Box<3>& box, BoxLayout layout, const Image<S>& image) {
   Point<S, W> point;
   point.place_in_interior(position);
@@ -136,7 +130,7 @@ __device__ inline auto sample_box(const typename S::Position (&position)[3], con
     at[a] = index[0] - box.low[a];
   }
   const float* corner = cells + (at[0] * layout.slice + at[1] * layout.row + at[2]);
-  return convert<typename S::Value>(sum_cells(point, corner, layout));
+  return sum_cells(point, corner, layout);
 }
 
 // One point at a time, in a loop that takes few registers and little time to compile.
@@ -174,10 +168,12 @@ __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS) sample_boxed(const For
   const int volume = outputs[0].image * p.image.strides.image + channel * p.image.strides.inner;
   fill_box(cells, box, layout, p.x + volume, p.image);
   __syncthreads();
-#pragma unroll
-  for (int i = 0; i < W::POINTS; ++i) {
-    const auto value = sample_box<S, W>(own.positions[i], cells, box, layout, p.image);
-    if (outputs[i].live)
-      store(p.y + (p.y_strides.offset(outputs[i]) + channel * p.y_strides.inner), value);
+  if (!outputs[0].live) return;
+  float* to = p.y + (p.y_strides.offset(outputs[0]) + channel * p.y_strides.inner);
+  const int count = lesser<int>(W::POINTS, p.tiling.extent[0].value - outputs[0].at[0]);
+#pragma unroll 1
+  for (int i = 0; i < count; ++i, to += p.y_strides.axis[0]) {
+    store(to, sample_box<S, W>(own.positions[0], cells, box, layout, p.image));
+    shift_rows(own.positions);
   }
 }

@@ -110,7 +110,9 @@ def test_plans_go_without_waiting(cupy):
 def test_an_engine_that_cudnn_compiled_goes_without_waiting(cupy):
     (call,), real = [call for call in CALLS if call.name == "conv cudnn"], engines.usable_configs
     gpu.calls.clear()
-    with mock.patch.object(engines, "usable_configs", lambda *a: (c for c in real(*a) if c[1])):
+    with mock.patch.object(
+        engines, "usable_configs", lambda *a: (c for c in real(*a) if c.is_compiled)
+    ):
         try:
             ((y,),) = prepared(cupy, [call])()
         except ops.UnsupportedError:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from ..._core.device import Device
 from ..._core.layout import Layout, Shape, channels_last_order
 from ..._core.program import Buffer, Program
-from ..._cudnn.engines import Execution, Refusals
+from ..._cudnn.engines import Execution, Refusals, Search
 from ..._cudnn.handles import handle
 from ..._cudnn.library import library
 from ..._planning.channels import add_bias
@@ -21,6 +21,7 @@ INEXACT |= {"FFT", "WINOGRAD_TILE_6x6", "WINOGRAD_TILE_13x13"}
 
 # A layer that has shown this many sizes will show more, so its further ones are not timed.
 TIMED_SIZES = 4
+MAX_THIN_CHANNELS = 8
 MAX_LAYERS = 4096
 _timed_sizes: dict[Hashable, set[Hashable]] = {}  # by layer
 
@@ -98,9 +99,10 @@ def _add_execution(
     taps = [(axis.kernel, axis.stride, axis.dilation) for axis in axes]
     layer = (task.kind, layouts[-1], problem.groups, problem.allow_tf32, *taps)
     timed = not problem.deterministic and _is_among_first_sizes(layer, tuple(shapes))
+    search = _search(problem, task) if timed else Search.NONE
     try:
         operation = cudnn_graph.convolution(task.kind, axes, layouts, handle())
-        step = Execution(operation, refused, [buffer.slot for buffer in buffers], timed)
+        step = Execution(operation, refused, [buffer.slot for buffer in buffers], search)
     except CudnnError as error:
         if error.status // 1000 != 3:  # the "not supported" statuses
             raise
@@ -108,6 +110,14 @@ def _add_execution(
     if not step.has_engine:
         raise _NoEngine(f"cuDNN has no engine for it without {', '.join(sorted(refused.notes))}")
     program.steps.append(step)
+
+
+def _search(problem: Convolution, task: Task) -> Search:
+    """cuDNN's suggestions are good for wide dense layers. For others, the best may come last."""
+    if problem.groups > 1:
+        return Search.COMPILED_TOO
+    is_thin = min(task.weight.layout.shape[:2]) <= MAX_THIN_CHANNELS
+    return Search.EVERY_KIND if is_thin else Search.SUGGESTED
 
 
 def _refusals(problem: Convolution, kind: str, device: Device) -> Refusals:

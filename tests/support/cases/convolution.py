@@ -6,6 +6,7 @@ from .case import BOTH, WIDE, Table, same
 CASES = Table()
 SEVERAL_JOBS = {"cudnn_ops._core.device.Device.busy_threads": 1}
 TWO_IMAGES = {"cudnn_ops._ops.convolution.kernels.overlap_add.MAX_IMAGES": 2}
+TINY = {"cudnn_ops._ops.convolution.kernels.depthwise.MAX_TINY_VALUES": 2**17}
 NO_ROOM = {"cudnn_ops._ops.convolution.kernels.depthwise.MAX_PARTIAL_SUMS": 1}
 
 
@@ -73,6 +74,7 @@ in_both_orders("multiplier", (2, 3, 4, 5), (3, 4), 2, stride=2, padding=1)
 in_both_orders("large kernel", (1, 2, 14, 15), (13, 13), padding=6)
 in_both_orders("wide", (2, 4, 19, 8), (4, 4), stride=2, padding=1, limits=WIDE)
 in_both_orders("wide and dilated", (2, 4, 9, 8), (2, 2), dilation=2, limits=WIDE)
+convolve("tiny, last", (2, 3, 9, 8), (4, 3), stride=2, padding=1, channels_last=True, limits=TINY)
 in_both_orders("several jobs", (3, 4, 40, 8), (4, 4), stride=2, padding=1, limits=SEVERAL_JOBS)
 in_both_orders("no room for partial sums", (1, 4, 2, 8), (4, 4), stride=2, limits=NO_ROOM)
 in_both_orders("many pixels", (2, 3, 100, 120), (2, 2), stride=2, tolerance=1e-4)

@@ -13,6 +13,7 @@ MAX_FUSED_WEIGHTS = 2**16
 MAX_THIN_CHANNELS = 8  # [to RGB]
 MAX_THIN_COLUMNS = 128  # output channels times taps [to RGB]
 MIN_THIN_PIXELS = 2**14  # [to RGB]
+MAX_PRODUCTS_PER_INPUT = 4  # at stride 1, from where storing them costs more than cuDNN wastes
 FEW_PIXELS = 2**11  # [nnU-Net 8^3 below; 16^3 above, both channels-last]
 
 
@@ -61,7 +62,10 @@ def _wins(problem: Convolution, task: Task, device: Device) -> bool:
     if not (may_win and overlap_add.images_that_fit(problem, task)):
         return False
     is_strided = any(axis.stride > 1 for axis in problem.axes)
-    is_thin = columns <= MAX_THIN_COLUMNS and task.fine.layout.shape[1] <= MAX_THIN_CHANNELS
+    inputs, outputs = task.weight.layout.shape[:2]
+    is_thin = columns <= MAX_THIN_COLUMNS and outputs <= MAX_THIN_CHANNELS
+    if not is_strided and outputs > overlap_add.FEW_CHANNELS:
+        is_thin = is_thin and columns <= MAX_PRODUCTS_PER_INPUT * inputs
     is_strict = problem.dtype == np.float32 and not problem.allow_tf32
     is_shuffle = all(axis.kernel == axis.stride for axis in problem.axes)
     suits_cudnn = last and pixels > FEW_PIXELS and not patches.objection(problem, task, device)

@@ -17,6 +17,7 @@ from .depthwise_schedule import Schedule
 from .depthwise_volume import Volume, fold_of, folded
 
 MAX_DIRECT_MULTIPLIER = 4  # no row of the benchmark has a channel multiplier
+MAX_TINY_VALUES, MAX_TINY_TAPS = 2**17, 16
 MAX_PARTIAL_SUMS = 2**24  # unless the fine image has four times as many values
 
 
@@ -40,7 +41,11 @@ def is_preferred(problem: Convolution, device: Device) -> bool:
 def _add_task(program: Program, problem: Convolution, task: Task) -> None:
     order = tasks.image_order(task.coarse, task.fine)
     ndim, interleaved = task.weight.layout.ndim, order is not None
+    # The direct kernel reads the weight where it is, which saves a tiny call one of two launches.
+    is_tiny = interleaved and task.kind != "correlate" and _is_tiny(task)
     weight_order = (*range(2, ndim), 0, 1) if interleaved else None
+    if is_tiny:
+        weight_order = task.weight.layout.order
     with (
         tasks.packed(
             program, task, {"coarse": order, "fine": order}, aligned=problem.deterministic
@@ -50,6 +55,9 @@ def _add_task(program: Program, problem: Convolution, task: Task) -> None:
         ) as task,
     ):
         volume = Volume.of(problem, task, interleaved, program.device)
+        if is_tiny:
+            _add_direct(program, volume)
+            return
         fold = fold_of(volume)
         if task.kind == "contract":
             _add_contraction(program, volume, fold)
@@ -60,6 +68,11 @@ def _add_task(program: Program, problem: Convolution, task: Task) -> None:
             _add_sweep(program, volume, schedule, _jobs(volume, schedule), None)
         elif not (schedule and _add_swept_correlation(program, volume, schedule)):
             _add_direct(program, volume)
+
+
+def _is_tiny(task: Task) -> bool:
+    taps = prod(task.weight.layout.shape[1:])
+    return taps <= MAX_TINY_TAPS and task.fine.layout.size <= MAX_TINY_VALUES
 
 
 def _partial_sums(program: Program, volume: Volume, parts: int) -> Buffer:

@@ -85,7 +85,8 @@ def _add_steps(
     coarse, dtype, kept = task.coarse.layout, problem.dtype, _product_type(problem, task)
     images, channels, pixels = coarse.shape[0], coarse.shape[1], prod(coarse.shape[2:])
     columns, source = tasks.fine_columns(task), task.coarse
-    if not last and dtype.itemsize == 2 and pixels % ALIGNED_PIXELS:
+    is_misaligned = not last and dtype.itemsize == 2 and pixels % ALIGNED_PIXELS
+    if is_misaligned and columns >= channels:  # else the copy takes longer than it saves
         source = _padded_planes(program, source)
         pixels = source.layout.shape[2]
     at_once = max(min(images, images_that_fit(problem, task), MAX_IMAGES), 1)

@@ -48,8 +48,9 @@ MAX_WINDOWED_AXIS = 2**24  # a precondition of window.cuh
 MIN_TILE_OCCUPANCY = 0.5  # [image warp above; RAFT lookup below]
 MIN_GATHERED_VALUES = 2**23  # fewer do not repay the sort's launches [features, scattered]
 KIB = 1024
-SECTOR_BYTES = 32  # the least that the GPU reads from memory
 SLAB_BYTES = 2**27
+MIN_SLAB_BYTES = 64  # for each point [tri-plane, deterministic]
+MAX_SPARSE_SHARE = 1 / 4  # of the values of dx, that taps reach
 
 
 class Route(Enum):
@@ -93,11 +94,20 @@ def route(problem: Sampling) -> Route:
         # A window holds few channels. With one tap there is nothing to merge.
         fits = dx.dtype.itemsize <= 4 and max(problem.pixels) < MAX_WINDOWED_AXIS
         pays = problem.batch * points >= MIN_WINDOWED_POINTS and 1 < problem.taps <= 16
-        return Route.WINDOW if fits and pays and _is_warp(problem) else Route.ATOMICS
+        overlaps = points * problem.taps >= prod(problem.pixels)
+        return Route.WINDOW if fits and pays and overlaps and _is_warp(problem) else Route.ATOMICS
     # Many channels share one sort. Its gather needs whole cache lines of dy, in the pixels' order.
     coalesces = has_channels_innermost(dy) or (_is_warp(problem) and dy.size < 2 * dx.size)
     pays = dy.size >= max(MIN_GATHERED_VALUES, dx.size // 4)
-    return Route.GATHER if coalesces and pays and _sort_fits(problem) else Route.ATOMICS
+    gathers = (coalesces and pays) or _is_sparse_and_narrow(problem)
+    return Route.GATHER if gathers and _sort_fits(problem) else Route.ATOMICS
+
+
+def _is_sparse_and_narrow(problem: Sampling) -> bool:
+    """Atomics need a float32 dx, and to clear and convert that is then most of the work."""
+    x, taps = problem.x.layout, problem.taps * problem.y.layout.size
+    is_large = x.size >= MIN_GATHERED_VALUES and problem.channels >= MIN_REPACKED_CHANNELS
+    return x.dtype.itemsize == 2 and is_large and taps <= MAX_SPARSE_SHARE * x.size
 
 
 def _is_warp(problem: Sampling) -> bool:
@@ -131,7 +141,7 @@ def backward(problem: Sampling, device: Device) -> Spread:
     if images and has_channels_innermost(images[0]):
         pack = channel_pack(images, MAX_ATOMIC_PACK if problem.dx else MAX_PACK)
         packs = problem.channels // pack
-        lanes = lanes_for(packs, WARP if problem.dx else 4)
+        lanes = lanes_for(packs, 4 if not problem.dx else WARP if pack > 1 else LINE_LANES)
         if problem.dx and packs <= FEW_CHANNELS:  # all at once, so that their atomics share sectors
             lanes = next_power_of_two(packs)
     shares_atomics = bool(problem.dx) and lanes > 1 and problem.taps <= 4
@@ -171,7 +181,7 @@ def slab(problem: Sampling) -> Layout | None:
     is_planar = problem.channels >= MIN_REPACKED_CHANNELS and not has_channels_innermost(dy)
     if not (problem.deterministic and is_scattered and is_planar):
         return None
-    least = max(SECTOR_BYTES // dy.dtype.itemsize, MAX_PACK)
+    least = MIN_SLAB_BYTES // dy.dtype.itemsize
     most = max(SLAB_BYTES * problem.channels // dy.nbytes // least, 1) * least
     channels = min(round_up(even_share(problem.channels, most), least), problem.channels)
     shape = (problem.batch, channels, *problem.points)

@@ -19,6 +19,7 @@ from .work import (
     channel_unroll,
     fits_register_cap,
     fits_tight_register_cap,
+    has_narrow_positions,
     lanes_for,
 )
 
@@ -107,7 +108,7 @@ def _staging_pays(problem: Sampling) -> bool:
 def _can_box(problem: Sampling, device: Device) -> bool:
     return (
         (problem.rank, problem.mode) == (3, "cubic")
-        and problem.x.layout.dtype.itemsize <= 4
+        and problem.x.layout.type_name == "float32"
         and device.shared_per_multiprocessor > BOXED_BLOCKS * BOXED_BYTES
         and sampler_index(problem) == "int32"
     )
@@ -148,6 +149,10 @@ def _all_channels(problem: Sampling, channels: int) -> Direct:
     x, taps = problem.x.layout, problem.taps
     is_interleaved = has_channels_innermost(x)
     is_interleaved_image = is_interleaved and taps <= 4 and not problem.is_matrix
+    if problem.is_matrix and taps > 16 and fits_register_cap(problem):
+        return Direct(Work(points=2), Block(width=WARP // 2))  # a compact tile shares its taps
+    if problem.is_perspective and taps <= 4 and channels <= 3 and has_narrow_positions(problem):
+        return Direct(Work(points=4, unroll=channels), Block(threads=SMALL_BLOCK))
     if taps > 8 or channels > FEW_CHANNELS or is_interleaved_image:
         return Direct(Work(unroll=channels))
     if channels > 3 or not fits_register_cap(problem):
@@ -168,7 +173,8 @@ def _over_lanes(problem: Sampling, pack: int) -> Direct | Transposed:
     """Channels-last, where several threads share a point."""
     packs, has_few_taps = problem.channels // pack, problem.taps <= 4
     lanes = lanes_for(packs, LINE_LANES)
-    if pack > 1 and lanes > 1 and not has_channels_innermost(problem.y.layout):
+    has_runs = (pack > 1 and lanes > 1) or (has_few_taps and packs > LINE_LANES)
+    if has_runs and not has_channels_innermost(problem.y.layout):
         if has_few_taps and fits_register_cap(problem):
             return Transposed(Work(unroll=2, pack=pack, min_blocks=4), lanes=lanes)
         return Transposed(Work(pack=pack), lanes=lanes)

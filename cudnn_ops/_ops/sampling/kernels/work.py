@@ -14,6 +14,7 @@ FEW_CHANNELS = 4  # one thread takes them all
 MAX_PACK = 8
 MAX_ATOMIC_PACK = 4  # float32 values in the widest atomic
 LINE_LANES = 8  # 128 bytes of 16-byte packs: one cache line per tap
+SECTOR_BYTES = 32  # the least that the GPU reads from memory
 LOADS_IN_FLIGHT = 32  # per thread; more cost more in occupancy than they gain
 SMALL_BLOCK = 128  # threads
 MIN_REPACKED_CHANNELS = 8  # [deformable attention; tri-plane]
@@ -61,20 +62,22 @@ def repacks(problem: Sampling) -> bool:
     if problem.channels < MIN_REPACKED_CHANNELS:
         return False
     if problem.dx and problem.channels % MAX_ATOMIC_PACK == 0 and x.dtype.itemsize <= 4:
-        visits = problem.taps if is_list(problem) else 1  # to sectors, for each value of dy
-        return visits * y.size >= x.size and y.size >= MIN_REPACKED_VALUES // 8
+        # Each tap of a scattered point costs a whole sector, and an atomic.
+        reach = problem.taps * SECTOR_BYTES // 4 if is_list(problem) else 1
+        return reach * y.size >= x.size and y.size >= MIN_REPACKED_VALUES // 8
     reads = 1 if has_channels_innermost(y) and not problem.backward else 2
     return y.size >= max(reads * x.size, MIN_REPACKED_VALUES)
 
 
+def has_narrow_positions(problem: Sampling) -> bool:
+    """Whether positions and offsets take one register each."""
+    arrays, x = [problem.source.layout, problem.y.layout], problem.x.layout
+    return problem.position_type.itemsize == 4 and index_type(arrays, [x]) == "int32"
+
+
 def fits_register_cap(problem: Sampling) -> bool:
-    """Whether positions and offsets take one register each, and there is no division."""
-    arrays = [problem.source.layout, problem.y.layout]
-    return (
-        problem.position_type.itemsize == 4
-        and index_type(arrays, [problem.x.layout]) == "int32"
-        and not problem.is_perspective
-    )
+    """The same, where there is also no division."""
+    return not problem.is_perspective and has_narrow_positions(problem)
 
 
 def fits_tight_register_cap(problem: Sampling) -> bool:

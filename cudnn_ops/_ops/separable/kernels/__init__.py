@@ -10,7 +10,9 @@ from .bands import add_bands
 from .elements import add_elements, add_pixels
 from .passes import Direction, Pass
 
-SMALL_CALL_TAPS = 2**20  # in all, up to which tables cost more than they save
+SMALL_CALL_TAPS = 3 * 2**18  # in all, up to which tables cost more than they save
+MAX_SMALL_CALL_TAPS = 32  # of one element
+SEARCH_TAPS = {False: 1, True: 3}  # what finding an axis's taps costs, by whether it is transposed
 MAX_THREAD_TAPS = 64  # that one thread finds and sums by itself
 
 
@@ -34,14 +36,18 @@ def _add_pass(program: Program, work: Pass) -> None:
     has_few_taps = work.taps <= MAX_THREAD_TAPS
     if has_few_taps and add_pixels(program, work):
         return
-    is_small = has_few_taps and work.taps * work.target.layout.size <= SMALL_CALL_TAPS
-    if not is_small and add_bands(program, work):
+    if not _is_small(work) and add_bands(program, work):
         return
     if has_few_taps or len(work.filtered) == 1:
         add_elements(program, work, lanes=1 if has_few_taps else WARP)
     else:
         for part in _split(program, work):
             _add_pass(program, part)
+
+
+def _is_small(work: Pass) -> bool:
+    cost = work.taps + sum(SEARCH_TAPS[axis.transposed] for axis in work.filtered.values())
+    return work.taps <= MAX_SMALL_CALL_TAPS and cost * work.target.layout.size <= SMALL_CALL_TAPS
 
 
 def _split(program: Program, work: Pass) -> tuple[Pass, Pass]:
