@@ -73,10 +73,6 @@ template <class To, class From> __device__ inline To convert(From value) {
     return convert<To>(half_bits_to_float(value.bits));
   } else if constexpr (IS_SAME<From, bfloat16>) {
     return convert<To>(__uint_as_float(uint32(value.bits) << 16));
-#ifndef SLOW_BYTES
-  } else if constexpr (IS_SAME<From, uint8> && IS_SAME<To, float>) {
-    return __uint_as_float(0x4b000000u | value) - 0x1p23f;  // see unpack in values.cuh
-#endif
   } else if constexpr (IS_SAME<To, float16>) {
     return {float_to_half_bits(value)};
   } else if constexpr (IS_SAME<To, bfloat16>) {

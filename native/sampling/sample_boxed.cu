@@ -65,39 +65,57 @@ template <int AXIS, class S> __device__ inline int pixel_of(int cell, const Imag
   return taps.inside[Filter::BEFORE] ? taps.index[Filter::BEFORE] : FILLED;
 }
 
-// A warp copies whole rows, the same ones of each slice.
-template <class S>
-__device__ inline void fill_box(float* cells, const Box<3>& box, BoxLayout layout,
-                                const float* volume, const Image<S>& image) {
-  constexpr int WARPS = Box<3>::WARPS, ROWS = WARP / WARPS;
-  const int lane = thread_index() % WARP, warp = thread_index() / WARP;
-  const int column = pixel_of<2>(box.low[2] + lane, image);
-  const int slice_of_lane = pixel_of<0>(box.low[0] + lane, image);
-  int offsets[ROWS];
+// A thread's cells of the box. A warp takes whole rows, the same ones of each slice.
+struct OwnCells {
+  static constexpr int WARPS = Box<3>::WARPS, ROWS = WARP / WARPS;
+  float* first;
+  const float* from[ROWS];  // in the volume's first slice
   bool exists[ROWS], reads[ROWS];
-#pragma unroll
-  for (int r = 0; r < ROWS; ++r) {
-    const int row = pixel_of<1>(box.low[1] + warp + r * WARPS, image);
-    exists[r] = warp + r * WARPS < box.extent(1) && lane < box.extent(2);
-    reads[r] = exists[r] && row != FILLED && column != FILLED;
-    offsets[r] = row * image.strides.axis[1] + column * image.strides.axis[2];
-  }
-  float* to = cells + (warp * layout.row + lane);
-#pragma unroll 1
-  for (int z = 0; z < box.extent(0); ++z, to += layout.slice) {
-    const int slice = __shfl_sync(WHOLE_WARP, slice_of_lane, z);
+  int slices, slice_stride, slice_of_lane;
+  bool has_filled;
+
+  template <class S>
+  __device__ OwnCells(float* cells, const Box<3>& box, BoxLayout layout, const float* volume,
+                      const Image<S>& image)
+      : slices(box.extent(0)), slice_stride(image.strides.axis[0]) {
+    const int lane = thread_index() % WARP, warp = thread_index() / WARP;
+    const int column = pixel_of<2>(box.low[2] + lane, image);
+    first = cells + (warp * layout.row + lane);
+    slice_of_lane = pixel_of<0>(box.low[0] + lane, image);
+    has_filled = lane < slices && slice_of_lane == FILLED;
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
-      float* cell = to + r * WARPS * layout.row;
-      if (reads[r] && slice != FILLED)
-        start_small_copy(cell, volume + (slice * image.strides.axis[0] + offsets[r]));
-      else if (exists[r])
-        *cell = image.fill;
+      const int row = pixel_of<1>(box.low[1] + warp + r * WARPS, image);
+      exists[r] = warp + r * WARPS < box.extent(1) && lane < box.extent(2);
+      reads[r] = exists[r] && row != FILLED && column != FILLED;
+      has_filled |= exists[r] && !reads[r];
+      from[r] = volume + (row * image.strides.axis[1] + column * image.strides.axis[2]);
     }
   }
-  end_group_of_copies();
-  await_copies<0>();
-}
+
+  // Starts to copy the cells that repeat a pixel, or else writes the others.
+  template <bool COPIES> __device__ void write(BoxLayout layout, float fill) const {
+    float* to = first;
+#pragma unroll 1
+    for (int z = 0; z < slices; ++z, to += layout.slice) {
+      const int slice = __shfl_sync(WHOLE_WARP, slice_of_lane, z);
+#pragma unroll
+      for (int r = 0; r < ROWS; ++r) {
+        float* cell = to + r * WARPS * layout.row;
+        const bool is_inside = reads[r] && slice != FILLED;
+        if (COPIES && is_inside) start_small_copy(cell, from[r] + slice * slice_stride);
+        if (!COPIES && exists[r] && !is_inside) *cell = fill;
+      }
+    }
+  }
+
+  __device__ void load(BoxLayout layout, float fill) const {
+    write<true>(layout, fill);
+    end_group_of_copies();
+    if (!__all_sync(WHOLE_WARP, !has_filled)) write<false>(layout, fill);
+    await_copies<0>();
+  }
+};
 
 template <int AXIS = 0, class S, class W>
 __device__ inline float sum_cells(const Point<S, W>& point, const float* from, BoxLayout layout) {
@@ -166,7 +184,7 @@ __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS) sample_boxed(const For
   const auto& outputs = own.tile.outputs;
   const int channel = own.tile.chunk;
   const int volume = outputs[0].image * p.image.strides.image + channel * p.image.strides.inner;
-  fill_box(cells, box, layout, p.x + volume, p.image);
+  OwnCells(cells, box, layout, p.x + volume, p.image).load(layout, p.image.fill);
   __syncthreads();
   if (!outputs[0].live) return;
   float* to = p.y + (p.y_strides.offset(outputs[0]) + channel * p.y_strides.inner);

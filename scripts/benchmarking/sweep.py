@@ -55,8 +55,10 @@ def check(seed: int, index: int) -> float:
     errors = []
     for place, (own, want) in enumerate(zip(got, wanted, strict=True)):
         tolerance = STEP_TOLERANCE if place in call.with_steps else TOLERANCE[call.dtype]
+        largest = torch.finfo(call.dtype).max  # a matrix's gradient can rightly overflow float16
+        own, want = (t.detach().clamp(-largest, largest) for t in (own, want))
         try:
-            errors.append(relative_error(own.detach(), want.detach(), tolerance))
+            errors.append(relative_error(own, want, tolerance))
         except AssertionError as error:
             raise AssertionError(f"{call.name}, result {place}: {error}") from None
     torch.cuda.empty_cache()

@@ -9,7 +9,7 @@ from ..._core.checks import integers
 from ..._core.images import IMAGE, image_order
 from ..._core.layout import Array
 from ..._core.operator import Argument, Operator
-from . import cudnn, kernels, reference
+from . import cudnn, kernels, mixed, reference
 from . import problem as problems
 
 PerAxis = int | Sequence[int]
@@ -20,8 +20,8 @@ Gradients = tuple[Array | None, Array | None, Array | None]
 def _operators(name: str, transposed: bool) -> tuple[Operator, Operator]:
     arrays = (IMAGE, Argument("w", gradient_order=image_order), Argument("bias", may_be_none=True))
     describe = partial(problems.forward, transposed)
-    backends = {"native": kernels.plan, "cudnn": cudnn.plan}
-    forward = Operator(name, arrays, describe, reference.compute, backends, kernels.backend_order)
+    backends = {"native": kernels.plan, "cudnn": cudnn.plan, mixed.NAME: mixed.plan}
+    forward = Operator(name, arrays, describe, reference.compute, backends, mixed.backend_order)
     return forward, forward.backward(partial(problems.backward, transposed), reference.compute)
 
 

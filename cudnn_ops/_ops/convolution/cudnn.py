@@ -30,9 +30,10 @@ class _NoEngine(Exception):
     pass
 
 
-def plan(problem: Convolution, device: Device) -> Program | str:
+def plan(problem: Convolution, device: Device, add: tasks.AddTask | None = None) -> Program | str:
+    """`add` may leave some of the tasks to another backend."""
     try:
-        return tasks.plan(problem, device, _add_task)
+        return tasks.plan(problem, device, add or add_task)
     except _NoEngine as reason:
         return str(reason)
 
@@ -49,7 +50,7 @@ def evenly_padded(axis: Axis) -> Axis:
     return axis._replace(low=padding, fine=axis.fine + axis.low + axis.high - 2 * padding)
 
 
-def _add_task(program: Program, problem: Convolution, task: Task) -> None:
+def add_task(program: Program, problem: Convolution, task: Task) -> None:
     order = tasks.image_order(task.coarse, task.fine)
     axes = tuple(map(evenly_padded, problem.axes))
     orders = {"coarse": order, "fine": order, "weight": order}

@@ -17,10 +17,10 @@ from ..._planning.copy import read_as, written_as
 from .geometry import UNIT_AXIS, Axis
 from .problem import Convolution, Task
 
+AddTask = Callable[[Program, Convolution, Task], None]
 
-def plan(
-    problem: Convolution, device: Device, add_task: Callable[[Program, Convolution, Task], None]
-) -> Program:
+
+def plan(problem: Convolution, device: Device, add_task: AddTask) -> Program:
     """`add_task` gets the tasks that have a product to compute, with a dense bias."""
     program = Program(device)
     for task in problem.tasks:

@@ -22,7 +22,7 @@ MAX_PARTIAL_SUMS = 2**24  # unless the fine image has four times as many values
 
 
 def plan(problem: Convolution, device: Device) -> Program:
-    return tasks.plan(problem, device, _add_task)
+    return tasks.plan(problem, device, add_task)
 
 
 def is_preferred(problem: Convolution, device: Device) -> bool:
@@ -38,7 +38,7 @@ def is_preferred(problem: Convolution, device: Device) -> bool:
     return True
 
 
-def _add_task(program: Program, problem: Convolution, task: Task) -> None:
+def add_task(program: Program, problem: Convolution, task: Task) -> None:
     order = tasks.image_order(task.coarse, task.fine)
     ndim, interleaved = task.weight.layout.ndim, order is not None
     # The direct kernel reads the weight where it is, which saves a tiny call one of two launches.

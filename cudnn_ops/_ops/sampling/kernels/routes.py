@@ -47,6 +47,7 @@ MIN_WINDOWED_POINTS = 2**17  # [image, scattered]
 MAX_WINDOWED_AXIS = 2**24  # a precondition of window.cuh
 MIN_TILE_OCCUPANCY = 0.5  # [image warp above; RAFT lookup below]
 MIN_GATHERED_VALUES = 2**23  # fewer do not repay the sort's launches [features, scattered]
+MAX_PLANAR_LANES = 4  # with more, too few of a warp's atomics share a sector
 KIB = 1024
 SLAB_BYTES = 2**27
 MIN_SLAB_BYTES = 64  # for each point [tri-plane, deterministic]
@@ -107,7 +108,8 @@ def _is_sparse_and_narrow(problem: Sampling) -> bool:
     """Atomics need a float32 dx, and to clear and convert that is then most of the work."""
     x, taps = problem.x.layout, problem.taps * problem.y.layout.size
     is_large = x.size >= MIN_GATHERED_VALUES and problem.channels >= MIN_REPACKED_CHANNELS
-    return x.dtype.itemsize == 2 and is_large and taps <= MAX_SPARSE_SHARE * x.size
+    share = MAX_SPARSE_SHARE if is_list(problem) else 1
+    return x.dtype.itemsize == 2 and is_large and taps <= share * x.size
 
 
 def _is_warp(problem: Sampling) -> bool:
@@ -147,9 +149,9 @@ def backward(problem: Sampling, device: Device) -> Spread:
     shares_atomics = bool(problem.dx) and lanes > 1 and problem.taps <= 4
     # With few points, the channels have to keep the GPU busy.
     outputs = problem.batch * prod(problem.points)
-    while outputs * lanes < device.busy_threads and lanes < min(
-        problem.channels // pack // 2, WARP
-    ):
+    shares_sectors = problem.dx and not has_channels_innermost(images[0]) and not is_list(problem)
+    most_lanes = min(problem.channels // pack // 2, MAX_PLANAR_LANES if shares_sectors else WARP)
+    while outputs * lanes < device.busy_threads and lanes < most_lanes:
         lanes *= 2
     points = 2 if shares_atomics or (problem.is_matrix and problem.taps <= 8) else 1
     min_blocks = {16: 2, 64: 1}.get(problem.taps, 0)  # cubic taps spill unless given registers

@@ -20,10 +20,12 @@ from .work import (
     fits_register_cap,
     fits_tight_register_cap,
     has_narrow_positions,
+    is_list,
     lanes_for,
 )
 
 SPARSE_PIXELS = 4  # per point, above which much of a cache line goes unread [RAFT lookup]
+MAX_IDLE_FACTOR = 8  # by which threads may be too few, if each has many loads in flight
 MIN_STAGED_CHANNELS = 8  # [feature warp, bfloat16]
 # In channels. Longer blocks leave the GPU half idle at the end. [feature warp, bfloat16]
 MAX_STAGED_CHUNK = 20
@@ -82,6 +84,8 @@ def forward(problem: Sampling, device: Device) -> Direct | Staged | Boxed | Tran
         return Staged(work, rounds=ceil_div(even_share(problem.channels, MAX_STAGED_CHUNK), unroll))
     unroll = channel_unroll(problem)
     direct = (_all_channels if unroll == problem.channels else _some_channels)(problem, unroll)
+    if _walks_planes(problem, device):
+        direct = direct._replace(rounds=problem.channels // direct.work.unroll)
     return direct._replace(work=direct.work._replace(reads_ahead=_reads_ahead(problem, device)))
 
 
@@ -127,6 +131,14 @@ def _fills(problem: Sampling, tile: Shape) -> bool:
     )
 
 
+def _walks_planes(problem: Sampling, device: Device) -> bool:
+    """Whether all of an image's points should take its planes in step, to find them in cache."""
+    fills_gpu = prod(problem.points) * MAX_IDLE_FACTOR >= device.busy_threads
+    return (
+        is_list(problem) and fills_gpu and prod(problem.x.layout.shape[1:]) > device.cached_values
+    )
+
+
 def _reads_ahead(problem: Sampling, device: Device) -> bool:
     """Not where few of the pixels are read, nor for cubic taps, which measure slower with it."""
     mostly_read = max(SPARSE_PIXELS * problem.y.layout.size, device.cached_values)
@@ -152,7 +164,7 @@ def _all_channels(problem: Sampling, channels: int) -> Direct:
     if problem.is_matrix and taps > 16 and fits_register_cap(problem):
         return Direct(Work(points=2), Block(width=WARP // 2))  # a compact tile shares its taps
     if problem.is_perspective and taps <= 4 and channels <= 3 and has_narrow_positions(problem):
-        return Direct(Work(points=4, unroll=channels), Block(threads=SMALL_BLOCK))
+        return Direct(Work(points=8, unroll=channels, min_blocks=4), Block(threads=SMALL_BLOCK))
     if taps > 8 or channels > FEW_CHANNELS or is_interleaved_image:
         return Direct(Work(unroll=channels))
     if channels > 3 or not fits_register_cap(problem):
