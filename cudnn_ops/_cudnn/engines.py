@@ -22,6 +22,7 @@ ENGINE_FAILURES = (CudnnError, SetupError)
 
 MAX_WORKSPACE = 2**32  # bytes
 TIMED_ENGINES, FINALISTS = 10, 5
+MAX_PACKS = 32  # kept for a signature, which every block of a model may share
 TIMED_RUNS = 3
 # Of running. After the first, an engine is timed by one run. After the second, no more are tried.
 CAREFUL_MILLISECONDS, TIMING_MILLISECONDS = 25, 400
@@ -50,6 +51,11 @@ class Engine(NamedTuple):
 class Refusals(NamedTuple):
     notes: set[str]
     indices: set[int]
+    all_but: int | None = None  # the one engine that may run
+
+    def bars(self, index: int, notes: set[str]) -> bool:
+        is_other = self.all_but is not None and index != self.all_but
+        return is_other or index in self.indices or bool(notes & self.notes)
 
 
 def usable_configs(
@@ -63,7 +69,7 @@ def usable_configs(
     for config in _suggested_configs(operation, faults):
         with _skipping_failure(faults):  # the heuristics can count more than they fill
             index, notes = graph.engine_of(config)
-            if index in refused.indices or notes & refused.notes:
+            if refused.bars(index, notes):
                 continue
             if "RUNTIME_COMPILATION" in notes:
                 deferred.append(Config(config, True, index))
@@ -100,7 +106,7 @@ class Execution:
         # The best first. None is dropped: a graph may have captured it.
         self._engines: list[Engine] = []
         self._configs_tried = 0
-        self._bound: tuple[object, graph.VariantPack | None] = (None, None)
+        self._packs: dict[tuple[object, int], graph.VariantPack] = {}
         self._lock = threading.Lock()  # an execution plan serves one thread at a time
         faults: list[SetupError] = []
         self.has_engine = next(self._further_engines(faults, may_compile=True), None) is not None
@@ -195,10 +201,11 @@ class Execution:
         self, engine: Engine, tensors: tuple[int, ...], workspace: int, stream: int
     ) -> None:
         # A pool tends to hand out the same addresses again, and a variant pack is costly to make.
-        bound_to, pack = self._bound
-        if pack is None or bound_to != (tensors, workspace):
-            pack = graph.VariantPack(tensors, workspace)
-            self._bound = (tensors, workspace), pack
+        pack = self._packs.get((tensors, workspace))
+        if pack is None:
+            if len(self._packs) >= MAX_PACKS:
+                self._packs.clear()
+            pack = self._packs[tensors, workspace] = graph.VariantPack(tensors, workspace)
         plan = engine.plan.pointer
         library().call("cudnnBackendExecute", handle().on(stream), plan, pack.pointer)
 

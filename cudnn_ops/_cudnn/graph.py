@@ -122,7 +122,7 @@ def execution_plan(config: Descriptor, handle: Resource) -> tuple[Descriptor, in
 
 
 class VariantPack(Resource):
-    """The addresses for one run of a plan. Most calls make one, so it takes the shortest way."""
+    """The addresses for one run of a plan. A call may make one, so it takes the shortest way."""
 
     _CREATE = ("cudnnBackendCreateDescriptor", CONSTANTS["CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR"])
     _IDS = _codes("VARIANT_PACK_UNIQUE_IDS", "INT64")

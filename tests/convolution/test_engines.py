@@ -12,7 +12,7 @@ from arrays import assert_close, values
 
 import cudnn_ops as ops
 from cudnn_ops._arrays import gpu
-from cudnn_ops._cudnn import graph
+from cudnn_ops._cudnn import engines, graph
 from cudnn_ops._cudnn.library import library
 
 EXECUTION_FAILED, PREREQUISITE_MISSING, SUBLIBRARY_UNAVAILABLE = 5000, 3008, 3009
@@ -141,3 +141,32 @@ def test_an_engine_that_lacks_a_library_is_passed_over(convolve, status):
         convolve()
     with lacking(1):
         convolve()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("is_offered", [True, False])
+def test_a_depthwise_dw_at_stride_1_takes_cudnns_engine_for_it_or_none(cupy, caplog, is_offered):
+    mixed = importlib.import_module("cudnn_ops._ops.convolution.mixed")
+    random = np.random.default_rng(0)
+    arrays = [values(random, shape) for shape in ((4, 40, 40, 64),) * 2 + ((64, 1, 3, 3), (64,))]
+    options = {"padding": 1, "groups": 64, "channels_last": True}
+    gpu.calls.clear()
+    with (
+        mock.patch.object(mixed, "DEPTHWISE_ENGINE", mixed.DEPTHWISE_ENGINE if is_offered else -1),
+        caplog.at_level("DEBUG", "cudnn_ops"),
+    ):
+        got = ops.conv_backward(*map(cupy.asarray, arrays), **options)
+    gpu.calls.clear()
+    assert caplog.messages == [f"conv_backward: backend {mixed.NAME if is_offered else 'native'}"]
+    for own, want in zip(got, ops.conv_backward(*arrays, **options), strict=True):
+        assert_close(own.get(), want)
+
+
+@pytest.mark.gpu
+def test_each_set_of_addresses_gets_its_own_result(cupy):
+    w, count = cupy.asarray(W), engines.MAX_PACKS + 2
+    images = [cupy.asarray(X * 2.0**-i) for i in range(count)]
+    for _ in range(2):
+        results = [ops.conv_transpose(x, w, backend="cudnn") for x in images]
+        for i, y in enumerate(results):
+            assert_close(y.get() * 2.0**i, ops.conv_transpose(X, W))

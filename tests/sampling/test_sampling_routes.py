@@ -215,6 +215,10 @@ WORKLOADS = [
     ((16, 5, 512, 512), (512, 640), np.float16, False, Route.ATOMICS),
     ((16, 32, 100, 167), (22223, 4), np.float32, True, Route.GATHER),
     ((12, 32, 256, 256), (1, 393216), np.float32, False, Route.ATOMICS),
+    ((4, 64, 256, 256), (4000, 1), np.float16, False, Route.GATHER),
+    ((4, 64, 256, 256), (4000, 1), np.float32, False, Route.ATOMICS),
+    ((4, 48, 249, 262), (83, 87), np.float32, False, Route.GATHER),
+    ((4, 3, 720, 720), (240, 240), np.float16, False, Route.ATOMICS),
     ((28160, 1, 55, 128), (9, 9), np.float32, False, Route.ATOMICS),
 ]
 

@@ -50,21 +50,28 @@ def evenly_padded(axis: Axis) -> Axis:
     return axis._replace(low=padding, fine=axis.fine + axis.low + axis.high - 2 * padding)
 
 
-def add_task(program: Program, problem: Convolution, task: Task) -> None:
+def add_task(program: Program, problem: Convolution, task: Task, engine: int | None = None) -> None:
+    """`engine` is the only one that may run it."""
+    refused = _refusals(problem, task.kind, program.device)._replace(all_but=engine)
     order = tasks.image_order(task.coarse, task.fine)
     axes = tuple(map(evenly_padded, problem.axes))
     orders = {"coarse": order, "fine": order, "weight": order}
     with tasks.packed(program, task, orders, aligned=True) as task:
         if axes == problem.axes:
-            _add_execution(program, problem, axes, task, order)
+            _add_execution(program, problem, axes, task, order, refused)
         else:
-            _add_on_canvas(program, problem, axes, task, order)
+            _add_on_canvas(program, problem, axes, task, order, refused)
         if task.bias:
             add_bias(program, task.target, task.bias)
 
 
 def _add_on_canvas(
-    program: Program, problem: Convolution, axes: Sequence[Axis], task: Task, order: Shape | None
+    program: Program,
+    problem: Convolution,
+    axes: Sequence[Axis],
+    task: Task,
+    order: Shape | None,
+    refused: Refusals,
 ) -> None:
     """Runs the task on a fine image of the size that `axes` give."""
     fine = task.fine.layout
@@ -73,7 +80,7 @@ def _add_on_canvas(
     canvas = program.allocate(Layout.dense(shape, fine.dtype, order))
     if task.kind != "expand":
         _add_shifted_copy(program, task.fine, canvas, tuple(-s for s in shift))
-    _add_execution(program, problem, axes, task._replace(fine=canvas), order)
+    _add_execution(program, problem, axes, task._replace(fine=canvas), order, refused)
     if task.kind == "expand":
         _add_shifted_copy(program, canvas, task.fine, shift)
 
@@ -88,7 +95,12 @@ def _add_shifted_copy(program: Program, source: Buffer, target: Buffer, shift: S
 
 
 def _add_execution(
-    program: Program, problem: Convolution, axes: Sequence[Axis], task: Task, order: Shape | None
+    program: Program,
+    problem: Convolution,
+    axes: Sequence[Axis],
+    task: Task,
+    order: Shape | None,
+    refused: Refusals,
 ) -> None:
     buffers = (task.coarse, task.fine, task.weight)
     shapes = [buffer.layout.shape for buffer in buffers]
@@ -96,7 +108,6 @@ def _add_execution(
         axes, shapes = (UNIT_AXIS, *axes), [(*shape[:2], 1, shape[2]) for shape in shapes]
     order = order and channels_last_order(len(axes) + 2)
     layouts = [Layout.dense(shape, problem.dtype, order) for shape in shapes]
-    refused = _refusals(problem, task.kind, program.device)
     taps = [(axis.kernel, axis.stride, axis.dilation) for axis in axes]
     layer = (task.kind, layouts[-1], problem.groups, problem.allow_tf32, *taps)
     timed = not problem.deterministic and _is_among_first_sizes(layer, tuple(shapes))

@@ -12,6 +12,7 @@ from .kernels import depthwise
 from .problem import Convolution, Task
 
 NAME = "native and cudnn"
+DEPTHWISE_ENGINE = 61  # where cuDNN does not offer it, its others are many times slower than ours
 SQUARE_KERNELS = (3, 5, 7)
 CHANNEL_MULTIPLE = 8
 
@@ -21,7 +22,10 @@ def plan(problem: Convolution, device: Device) -> Program | str:
 
 
 def _add_task(program: Program, problem: Convolution, task: Task) -> None:
-    (cudnn if task.kind == "correlate" else depthwise).add_task(program, problem, task)
+    if task.kind == "correlate":
+        cudnn.add_task(program, problem, task, DEPTHWISE_ENGINE)
+    else:
+        depthwise.add_task(program, problem, task)
 
 
 def backend_order(problem: Convolution, device: Device) -> tuple[str, ...]:

@@ -47,7 +47,8 @@ MIN_WINDOWED_POINTS = 2**17  # [image, scattered]
 MAX_WINDOWED_AXIS = 2**24  # a precondition of window.cuh
 MIN_TILE_OCCUPANCY = 0.5  # [image warp above; RAFT lookup below]
 MIN_GATHERED_VALUES = 2**23  # fewer do not repay the sort's launches [features, scattered]
-MAX_PLANAR_LANES = 4  # with more, too few of a warp's atomics share a sector
+# Lanes across planes keep a warp's atomics from sharing sectors, so fewer threads do better.
+PLANAR_IDLE_FACTOR = 8
 KIB = 1024
 SLAB_BYTES = 2**27
 MIN_SLAB_BYTES = 64  # for each point [tri-plane, deterministic]
@@ -100,16 +101,19 @@ def route(problem: Sampling) -> Route:
     # Many channels share one sort. Its gather needs whole cache lines of dy, in the pixels' order.
     coalesces = has_channels_innermost(dy) or (_is_warp(problem) and dy.size < 2 * dx.size)
     pays = dy.size >= max(MIN_GATHERED_VALUES, dx.size // 4)
-    gathers = (coalesces and pays) or _is_sparse_and_narrow(problem)
+    gathers = (coalesces and pays) or _spares_dx(problem)
     return Route.GATHER if gathers and _sort_fits(problem) else Route.ATOMICS
 
 
-def _is_sparse_and_narrow(problem: Sampling) -> bool:
-    """Atomics need a float32 dx, and to clear and convert that is then most of the work."""
-    x, taps = problem.x.layout, problem.taps * problem.y.layout.size
-    is_large = x.size >= MIN_GATHERED_VALUES and problem.channels >= MIN_REPACKED_CHANNELS
-    share = MAX_SPARSE_SHARE if is_list(problem) else 1
-    return x.dtype.itemsize == 2 and is_large and taps <= share * x.size
+def _spares_dx(problem: Sampling) -> bool:
+    """Whether to gather fewer points than there are pixels, which writes each plane only once."""
+    x, y = problem.x.layout, problem.y.layout
+    if problem.channels < MIN_REPACKED_CHANNELS or y.size >= x.size or has_channels_innermost(x):
+        return False
+    taps = problem.taps * y.size
+    if taps <= MAX_SPARSE_SHARE * x.size:  # to clear and convert a float32 dx is most of the work
+        return x.dtype.itemsize == 2 and x.size >= MIN_GATHERED_VALUES
+    return not is_list(problem) and taps + x.size >= 1.5 * MIN_GATHERED_VALUES
 
 
 def _is_warp(problem: Sampling) -> bool:
@@ -150,8 +154,8 @@ def backward(problem: Sampling, device: Device) -> Spread:
     # With few points, the channels have to keep the GPU busy.
     outputs = problem.batch * prod(problem.points)
     shares_sectors = problem.dx and not has_channels_innermost(images[0]) and not is_list(problem)
-    most_lanes = min(problem.channels // pack // 2, MAX_PLANAR_LANES if shares_sectors else WARP)
-    while outputs * lanes < device.busy_threads and lanes < most_lanes:
+    enough = device.busy_threads // (PLANAR_IDLE_FACTOR if shares_sectors else 1)
+    while outputs * lanes < enough and lanes < min(problem.channels // pack // 2, WARP):
         lanes *= 2
     points = 2 if shares_atomics or (problem.is_matrix and problem.taps <= 8) else 1
     min_blocks = {16: 2, 64: 1}.get(problem.taps, 0)  # cubic taps spill unless given registers

@@ -25,7 +25,7 @@ from .work import (
 )
 
 SPARSE_PIXELS = 4  # per point, above which much of a cache line goes unread [RAFT lookup]
-MAX_IDLE_FACTOR = 8  # by which threads may be too few, if each has many loads in flight
+MAX_IDLE_FACTOR = 4  # by which threads may be too few, if each has many loads in flight
 MIN_STAGED_CHANNELS = 8  # [feature warp, bfloat16]
 # In channels. Longer blocks leave the GPU half idle at the end. [feature warp, bfloat16]
 MAX_STAGED_CHUNK = 20
@@ -133,10 +133,9 @@ def _fills(problem: Sampling, tile: Shape) -> bool:
 
 def _walks_planes(problem: Sampling, device: Device) -> bool:
     """Whether all of an image's points should take its planes in step, to find them in cache."""
-    fills_gpu = prod(problem.points) * MAX_IDLE_FACTOR >= device.busy_threads
-    return (
-        is_list(problem) and fills_gpu and prod(problem.x.layout.shape[1:]) > device.cached_values
-    )
+    fills_gpu = problem.batch * prod(problem.points) * MAX_IDLE_FACTOR >= device.busy_threads
+    overflows = problem.channels * prod(problem.pixels) > device.cached_values
+    return problem.rank == 2 and is_list(problem) and fills_gpu and overflows
 
 
 def _reads_ahead(problem: Sampling, device: Device) -> bool:
