@@ -18,7 +18,7 @@ template <class S> struct GatherParams {
   Strides<S::RANK, Index> cells, dx_strides;
   Param<Index> dy_channel_stride;
   Param<Index> first_channel;  // the one that dy starts with. The last is `image.channels` - 1.
-  Param<Index> counters;  // where `starts` has two zeroed counts of `hot`, past the cells
+  Param<Index> counters;       // where `starts` has two zeroed counts of `hot`, past the cells
   Param<Index> most_hot;
 };
 

@@ -1,6 +1,6 @@
-// Sampling of volumes by a wide filter, through a box of x in shared memory (sm_80 on). On an oblique warp,
-// each of a warp's 64 loads from x itself would touch a dozen cache lines. The bits are those of
-// Point::interpolate.
+// Sampling of volumes by a wide filter, through a box of x in shared memory (sm_80 on). On an
+// oblique warp, each of a warp's 64 loads from x itself would touch a dozen cache lines. The bits
+// are those of Point::interpolate.
 //
 // Blocks have MAX_THREADS threads and one lane, laid out as Tile describes and never flat, and a
 // chunk is one channel. A block whose taps spread past the largest box reads x directly, so any
@@ -136,7 +136,7 @@ __device__ inline float sum_cells(const Point<S, W>& point, const float* from, B
 
 template <class S, class W>
 __device__ inline float sample_box(const typename S::Position (&position)[3], const float* cells,
-                                  const Box<3>& box, BoxLayout layout, const Image<S>& image) {
+                                   const Box<3>& box, BoxLayout layout, const Image<S>& image) {
   Point<S, W> point;
   point.place_in_interior(position);
   int at[3];

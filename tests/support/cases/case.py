@@ -14,6 +14,7 @@ from cudnn_ops._arrays import gpu
 BOTH = ("native", "cudnn")
 
 # Limits that let small arrays take the paths of huge ones.
+BUSY = {"cudnn_ops._core.device.Device.busy_threads": 1}  # as if any call filled the GPU
 WIDE = {
     "cudnn_ops._planning.launches.MAX_INT32_OFFSET": 0,
     "cudnn_ops._planning.launches.MAX_GRID_WIDTH": 3,

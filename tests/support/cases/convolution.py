@@ -1,10 +1,9 @@
 import numpy as np
 from arrays import FLOATS, VIEWS, broadcast, innermost, values
 
-from .case import BOTH, WIDE, Table, same
+from .case import BOTH, BUSY, WIDE, Table, same
 
 CASES = Table()
-SEVERAL_JOBS = {"cudnn_ops._core.device.Device.busy_threads": 1}
 TWO_IMAGES = {"cudnn_ops._ops.convolution.kernels.overlap_add.MAX_IMAGES": 2}
 TINY = {"cudnn_ops._ops.convolution.kernels.depthwise.MAX_TINY_VALUES": 2**17}
 NO_ROOM = {"cudnn_ops._ops.convolution.kernels.depthwise.MAX_PARTIAL_SUMS": 1}
@@ -75,7 +74,7 @@ in_both_orders("large kernel", (1, 2, 14, 15), (13, 13), padding=6)
 in_both_orders("wide", (2, 4, 19, 8), (4, 4), stride=2, padding=1, limits=WIDE)
 in_both_orders("wide and dilated", (2, 4, 9, 8), (2, 2), dilation=2, limits=WIDE)
 convolve("tiny, last", (2, 3, 9, 8), (4, 3), stride=2, padding=1, channels_last=True, limits=TINY)
-in_both_orders("several jobs", (3, 4, 40, 8), (4, 4), stride=2, padding=1, limits=SEVERAL_JOBS)
+in_both_orders("several jobs", (3, 4, 40, 8), (4, 4), stride=2, padding=1, limits=BUSY)
 in_both_orders("no room for partial sums", (1, 4, 2, 8), (4, 4), stride=2, limits=NO_ROOM)
 in_both_orders("many pixels", (2, 3, 100, 120), (2, 2), stride=2, tolerance=1e-4)
 in_both_orders("stride 1", (2, 8, 9, 16), (3, 3), transposed=False, padding="same")
@@ -171,6 +170,7 @@ overlaps(
 overlaps("1-D", (3, 6, 50), (7,), 1, padding=3, bias=False)
 overlaps("one pixel", (3, 6, 1, 1), (4, 4), 5)
 overlaps("in batches", (5, 4, 3, 4), (3, 3), 5, stride=2, limits=TWO_IMAGES | WIDE)
+overlaps("padded planes", (5, 4, 3, 5), (3, 3), 5, stride=2, dtype=np.float16, limits=TWO_IMAGES)
 overlaps("views", (2, 4, 3, 4), (3, 3), 2, stride=2, w_view=VIEWS[3], view=VIEWS[5])
 
 CASES.add(

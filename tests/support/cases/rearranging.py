@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from arrays import FLOATS, VIEWS, broadcast, innermost, shifted, values
 
-from .case import WIDE, Table, same
+from .case import BUSY, WIDE, Table, same
 
 CASES = Table()
 EXACT = {"backward": None, "tolerance": 0}
@@ -61,9 +61,12 @@ for dtype in FLOATS:
     name = np.dtype(dtype).name
     resize(f"{name} x2", (2, 9, 2, 3, 16), dtype, scale=2)
     resize(f"{name} x2, last", (2, 2, 3, 4, 16), dtype, scale=2, channels_last=True)
+    resize(f"{name} x2, many threads", (2, 9, 2, 3, 16), dtype, scale=2, limits=BUSY)
     resize(f"{name} fractions", (2, 3, 4, 5, 7), dtype, scale=(1.5, 1.3, 1.7), rule="center")
 for factor in (1, 3, 4, 16):
     resize(f"x{factor}", (1, 2, 3, 8), np.float16, scale=(2, factor))
+resize("x5, last", (2, 3, 4, 8), np.float16, scale=5, channels_last=True)
+resize("fractions, many threads", (2, 9, 4, 5), scale=(1.5, 2.7), limits=BUSY)
 resize("one plane", (1, 1, 40, 50), size=(90, 96))
 resize("many planes", (7, 11, 3, 5), size=(6, 7))
 resize("shrinking", (2, 3, 9, 26), size=(2, 22))

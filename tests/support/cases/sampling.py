@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 from arrays import FLOATS, VIEWS, bfloat16, broadcast, innermost, shifted, values
 
-from .case import BOTH, WIDE, Table, same
+from .case import BOTH, BUSY, WIDE, Table, same
 
 MODES = ("nearest", "linear", "cubic")
 PADDINGS = ("zeros", "border", "reflection", "wrap")
@@ -218,8 +218,7 @@ sample("staged past its box", x=(2, 8, 72, 72), points=(64, 64), dtype=np.float1
 transform("staged", x=(2, 24, 70, 72), size=(63, 90), dtype=bfloat16, view=VIEWS[2], **STAGES)
 BOXES = {"backward": None, "limits": BOXED, "mode": "cubic"}
 transform("boxed", 3, x=(1, 2, 9, 15, 17), size=(8, 15, 16), **BOXES)
-WALKS = SPARSE | {"cudnn_ops._core.device.Device.busy_threads": 1}
-sample("a list, plane by plane", x=(2, 24, 6, 7), points=(40, 2), limits=WALKS)
+sample("a list, plane by plane", x=(2, 24, 6, 7), points=(40, 2), limits=SPARSE | BUSY)
 sample("repacked wide", x=(2, 8, 5, 9), points=(40, 4), limits=REPACKED | WIDE)
 transform("repacked", 3, x=(2, 8, 3, 4, 5), size=(5, 6, 7), limits=REPACKED)
 
