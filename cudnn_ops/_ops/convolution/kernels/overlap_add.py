@@ -109,11 +109,12 @@ def _add_steps(
 
 
 def _padded_planes(program: Program, image: Buffer) -> Buffer:
-    """A copy as (N, C, pixels). The products of the padding, which is never written, go unread."""
+    """A copy as (N, C, pixels). The products of the padding go unread."""
     batch, channels, *size = image.layout.shape
     dense = Layout.dense((batch, channels, prod(size)), image.layout.dtype)
     shape = (batch, channels, round_up(prod(size), ALIGNED_PIXELS))
     padded = program.allocate(Layout.dense(shape, dense.dtype))
+    program.zero([padded])
     copy_box(program, Buffer(image.slot, dense), padded, (0, 0, 0))
     return padded
 
