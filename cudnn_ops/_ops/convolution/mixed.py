@@ -13,7 +13,7 @@ from .problem import Convolution, Task
 
 NAME = "native and cudnn"
 DEPTHWISE_ENGINE = 61  # where cuDNN does not offer it, its others are many times slower than ours
-SQUARE_KERNELS = (3, 5, 7)
+SQUARE_KERNELS = (3, 5)
 CHANNEL_MULTIPLE = 8
 
 
