@@ -62,11 +62,11 @@ template <class Index> struct SortedPoint {
   template <class Params, class MakeEntry>
   __device__ void record(const Params& p, MakeEntry make_entry) const {
     if (count == 0) return;
-    const bool sorted = p.pass != Pass::enter_unordered && count > 1 && count <= MAX_SORTED;
+    const bool sorted = p.pass == Pass::enter && count > 1 && count <= MAX_SORTED;
     if (p.pass == Pass::count) {
       p.arrivals[number] = arrival;
     } else if (p.pass == Pass::list) {
-      if (sorted) p.listed[start + arrival] = number;
+      p.listed[start + arrival] = number;
     } else {
       const Index place = sorted ? count_below(p.listed + start, count, number) : arrival;
       store_entry(p.entries + (start + place), make_entry());

@@ -24,6 +24,7 @@ FEW_CHANNELS = (1, 2, 3, 3, 4)
 MANY_CHANNELS = (8, 16, 19, 21, 24, 32, 32, 48, 64, 64, 96, 128, 192, 256, 320, 512, 768)
 SIDES = {1: (100, 100_000), 2: (14, 1024), 3: (8, 160)}  # the range for each rank
 ELEMENTS = (2**15, 2**26)  # the range for a call's largest array
+OFF_CENTRE = 0.0137  # in normalised coordinates
 MAX_PRODUCTS = 2**36  # in a convolution
 
 
@@ -123,8 +124,13 @@ def _grid_sample(random: Random) -> Call:
     return replace(call, details=f"{call.details} at {_text(points)} {kind}")
 
 
+def _matrix(shape: Shape) -> Tensor:
+    """Moved a little, or the points on its axis would lie where the slope jumps."""
+    return sampler.turned(shape) + F.pad(torch.full((1,), OFF_CENTRE), (len(shape) - 2, 0)).cuda()
+
+
 def _turned(shape: Shape) -> Tensor:
-    return F.affine_grid(sampler.turned(shape), shape, False)
+    return F.affine_grid(_matrix(shape), shape, False)
 
 
 def _transformer(random: Random) -> Call:
@@ -136,7 +142,7 @@ def _transformer(random: Random) -> Call:
         return F.grid_sample(x, F.affine_grid(theta, result, options["align_corners"]), **options)
 
     def tensors() -> list[Tensor]:
-        return [*_normal(shape), sampler.turned(shape)]
+        return [*_normal(shape), _matrix(shape)]
 
     largest = math.prod(result) * max(1, rank // shape[1])
     call = _call(random, "grid_sample", shape, largest, tensors, **options)

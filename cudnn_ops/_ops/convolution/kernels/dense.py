@@ -64,7 +64,7 @@ def _wins(problem: Convolution, task: Task, device: Device) -> bool:
     is_strided = any(axis.stride > 1 for axis in problem.axes)
     inputs, outputs = task.weight.layout.shape[:2]
     is_thin = columns <= MAX_THIN_COLUMNS and outputs <= MAX_THIN_CHANNELS
-    if not is_strided and outputs > overlap_add.FEW_CHANNELS:
+    if not is_strided and outputs > 1:
         is_thin = is_thin and columns <= MAX_PRODUCTS_PER_INPUT * inputs
     is_strict = problem.dtype == np.float32 and not problem.allow_tf32
     is_shuffle = all(axis.kernel == axis.stride for axis in problem.axes)

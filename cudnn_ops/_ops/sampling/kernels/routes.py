@@ -101,6 +101,9 @@ def route(problem: Sampling) -> Route:
     # Many channels share one sort. Its gather needs whole cache lines of dy, in the pixels' order.
     coalesces = has_channels_innermost(dy) or (_is_warp(problem) and dy.size < 2 * dx.size)
     pays = dy.size >= max(MIN_GATHERED_VALUES, dx.size // 4)
+    # With one tap, an atomic costs less than a store that changes the order of the channels.
+    transposes = has_channels_innermost(dx) and not has_channels_innermost(dy)
+    pays = pays and not (transposes and problem.taps == 1)
     gathers = (coalesces and pays) or _spares_dx(problem)
     return Route.GATHER if gathers and _sort_fits(problem) else Route.ATOMICS
 
