@@ -142,6 +142,15 @@ def start_up_table(records: list[Record]) -> str:
     return markdown(["first call", "seconds", "kernels compiled", "for 3 other sizes"], rows)
 
 
+SECTIONS = {
+    "small calls": small_call_table,
+    "start-up": start_up_table,
+    "training calls": training_call_table,
+    "new shapes": new_shape_table,
+    "sweep": sweep_table,
+}
+
+
 def tables(results: Record) -> dict[str, str]:
     groups: dict[str, dict[str, Record]] = defaultdict(dict)
     for record in results["workloads"]:
@@ -149,13 +158,8 @@ def tables(results: Record) -> dict[str, str]:
             if match := re.match(pattern, record["name"]):
                 groups[table][record["name"][match.end() :]] = record
                 break
-    return {table: workload_table(records) for table, records in groups.items()} | {
-        "small calls": small_call_table(results["small calls"]),
-        "start-up": start_up_table(results["start-up"]),
-        "training calls": training_call_table(results["training calls"]),
-        "new shapes": new_shape_table(results["new shapes"]),
-        "sweep": sweep_table(results["sweep"]),
-    }
+    others = {name: make(results[name]) for name, make in SECTIONS.items() if name in results}
+    return {table: workload_table(records) for table, records in groups.items()} | others
 
 
 def page(text: str, results: Record) -> str:

@@ -120,8 +120,13 @@ def _apply(
     if gradient.is_linear:
         return gradient.formula(needs, ctx.options, ctx.shape, *upstream)
     tensors = (*ctx.saved_tensors, *upstream)
-    # With several results, this is a second derivative, whose every part takes several calls.
-    if may_prune and sum(needs) > 1 and (len(upstream) > 1 or _has_large(tensors)):
+    if may_prune and sum(needs) > 1:
+        # With several results, this is a second derivative, whose every part takes several calls.
+        if len(upstream) == 1 and not _has_large(tensors):
+            try:
+                return gradient.formula(needs, ctx.options, *tensors)
+            except UnsupportedError:
+                pass  # perhaps only for a gradient that was not asked for
         needs = _needed_now(ctx, needs)
         if not any(needs):
             return (None,) * len(needs)

@@ -7,6 +7,7 @@ import pytest
 from torch_calls import BASIC, F, call, device, ours, randn, torch  # noqa: F401
 
 import cudnn_ops as ops
+from cudnn_ops import UnsupportedError
 from cudnn_ops.torch import _front
 
 IMAGE, GRID, VOLUME = (2, 2, 3, 4), (2, 2, 3, 2), (1, 2, 3, 2, 4)
@@ -120,6 +121,26 @@ def test_a_small_call_leaves_no_gradient_that_was_not_asked_for(device, name):
     function(first, *others).sum().backward(inputs=[first])
     torch.testing.assert_close(first.grad, want)
     assert all(t.grad is None for t in others)
+
+
+def test_a_gradient_that_was_not_asked_for_need_not_be_supported(device, monkeypatch):
+    function, (x, w, bias) = (
+        BASIC["conv_transpose"].function,
+        BASIC["conv_transpose"].tensors(device),
+    )
+    y, plan = function(x, w, bias), _front.plan
+
+    def plan_all_but_dw(request, addresses):
+        if request.wanted[1]:
+            raise UnsupportedError("no dw")
+        return plan(request, addresses)
+
+    _front.calls.clear()
+    monkeypatch.setattr(_front, "plan", plan_all_but_dw)
+    (dbias,) = torch.autograd.grad(y.sum(), bias, retain_graph=True)
+    assert dbias.tolist() == [y[:, 0].numel()] * len(bias)
+    with pytest.raises(UnsupportedError, match="no dw"):
+        torch.autograd.grad(y.sum(), w)
 
 
 def test_an_eikonal_step_scatters_only_in_its_last_pass(device):

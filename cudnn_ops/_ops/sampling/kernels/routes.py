@@ -52,6 +52,7 @@ PLANAR_IDLE_FACTOR = 8
 KIB = 1024
 SLAB_BYTES = 2**27
 MIN_SLAB_BYTES = 64  # for each point [tri-plane, deterministic]
+MIN_SPARED_VALUES = 3 * 2**22  # of dx and of taps together, from where the sort pays
 MAX_SPARSE_SHARE = 1 / 4  # of the values of dx, that taps reach
 
 
@@ -116,7 +117,7 @@ def _spares_dx(problem: Sampling) -> bool:
     taps = problem.taps * y.size
     if taps <= MAX_SPARSE_SHARE * x.size:  # to clear and convert a float32 dx is most of the work
         return x.dtype.itemsize == 2 and x.size >= MIN_GATHERED_VALUES
-    return not is_list(problem) and taps + x.size >= 1.5 * MIN_GATHERED_VALUES
+    return not is_list(problem) and taps + x.size >= MIN_SPARED_VALUES
 
 
 def _is_warp(problem: Sampling) -> bool:
@@ -150,7 +151,8 @@ def backward(problem: Sampling, device: Device) -> Spread:
     if images and has_channels_innermost(images[0]):
         pack = channel_pack(images, MAX_ATOMIC_PACK if problem.dx else MAX_PACK)
         packs = problem.channels // pack
-        lanes = lanes_for(packs, 4 if not problem.dx else WARP if pack > 1 else LINE_LANES)
+        for_atomics = WARP if pack > 1 else LINE_LANES
+        lanes = lanes_for(packs, for_atomics if problem.dx else 4)
         if problem.dx and packs <= FEW_CHANNELS:  # all at once, so that their atomics share sectors
             lanes = next_power_of_two(packs)
     shares_atomics = bool(problem.dx) and lanes > 1 and problem.taps <= 4
