@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import math
 from contextlib import ExitStack
 from unittest import mock
 
@@ -223,9 +224,11 @@ WORKLOADS = [
 ]
 
 
-def deterministic_bytes(points):
-    """As docs/performance.md allows, for the sort and for a slab of dy."""
-    return 24 * points + max(64 * points, 2**27)
+def deterministic_bytes(shape, points, last):
+    """As docs/performance.md allows: for the sort, and with scattered points for a slab of dy."""
+    count = shape[0] * math.prod(points)
+    has_slab = shape[1] >= 8 and not last and min(points) <= 8
+    return 24 * count + has_slab * max(64 * count, 2**27)
 
 
 @pytest.mark.parametrize(("shape", "points", "dtype", "last", "route"), WORKLOADS)
@@ -239,7 +242,7 @@ def test_routes_and_their_memory(shape, points, dtype, last, route):
     assert routes.route(plain) == route
     assert scratch(problem(SAMPLE, x, grid)) <= x.nbytes
     assert scratch(plain) <= 4 * x.size + x.nbytes
-    assert scratch(repeatable) <= 4 * x.size + x.nbytes + deterministic_bytes(y.size // shape[1])
+    assert scratch(repeatable) <= 4 * x.size + x.nbytes + deterministic_bytes(shape, points, last)
 
 
 @pytest.mark.gpu
@@ -263,7 +266,7 @@ def test_the_memory_that_a_call_takes_from_its_allocator(cupy, shape, points, dt
     assert 0 <= taken(ops.grid_sample, x, grid) - dy.nbytes <= x.nbytes + rounding
     for deterministic in (False, True):
         total = taken(ops.grid_sample_backward, dy, x, grid, deterministic=deterministic)
-        limit = 4 * x.size + x.nbytes + deterministic * deterministic_bytes(dy[:, 0].size)
+        limit = 4 * x.size + x.nbytes + deterministic * deterministic_bytes(shape, points, last)
         assert 0 <= total - x.nbytes - grid.nbytes <= limit + rounding
 
 

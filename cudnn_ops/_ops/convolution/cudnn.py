@@ -1,6 +1,7 @@
 """Plans the convolutions and their gradients on cuDNN's graph API."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 
 from ..._core.device import Device
 from ..._core.layout import Layout, Shape, channels_last_order
@@ -57,30 +58,27 @@ def add_task(program: Program, problem: Convolution, task: Task, engine: int | N
     axes = tuple(map(evenly_padded, problem.axes))
     orders = {"coarse": order, "fine": order, "weight": order}
     with tasks.packed(program, task, orders, aligned=True) as task:
-        if axes == problem.axes:
-            _add_execution(program, problem, axes, task, order, refused)
-        else:
-            _add_on_canvas(program, problem, axes, task, order, refused)
+        with _on_canvas(program, problem, axes, task, order) as even:
+            _add_execution(program, problem, axes, even, order, refused)
         if task.bias:
             add_bias(program, task.target, task.bias)
 
 
-def _add_on_canvas(
-    program: Program,
-    problem: Convolution,
-    axes: Sequence[Axis],
-    task: Task,
-    order: Shape | None,
-    refused: Refusals,
-) -> None:
-    """Runs the task on a fine image of the size that `axes` give."""
+@contextmanager
+def _on_canvas(
+    program: Program, problem: Convolution, axes: Sequence[Axis], task: Task, order: Shape | None
+) -> Iterator[Task]:
+    """Gives the task on a fine image of the size that `axes` give, through a copy if need be."""
+    if axes == problem.axes:
+        yield task
+        return
     fine = task.fine.layout
     shift = (0, 0, *(own.low - even.low for own, even in zip(problem.axes, axes, strict=True)))
     shape = (*fine.shape[:2], *(axis.fine for axis in axes))
     canvas = program.allocate(Layout.dense(shape, fine.dtype, order))
     if task.kind != "expand":
         _add_shifted_copy(program, task.fine, canvas, tuple(-s for s in shift))
-    _add_execution(program, problem, axes, task._replace(fine=canvas), order, refused)
+    yield task._replace(fine=canvas)
     if task.kind == "expand":
         _add_shifted_copy(program, canvas, task.fine, shift)
 

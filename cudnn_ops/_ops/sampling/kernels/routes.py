@@ -36,6 +36,7 @@ from .work import (
     Work,
     channel_pack,
     channel_unroll,
+    fills_tiles,
     fits_tight_register_cap,
     is_list,
     lanes_for,
@@ -122,9 +123,7 @@ def _spares_dx(problem: Sampling) -> bool:
 
 def _is_warp(problem: Sampling) -> bool:
     """Whether the points are laid out like an image, and so probably land near their neighbours."""
-    tile = window(problem).tile(problem.rank)
-    tiles = prod(map(ceil_div, problem.points, tile))
-    return prod(problem.points) >= MIN_TILE_OCCUPANCY * tiles * prod(tile)
+    return fills_tiles(problem, window(problem).tile(problem.rank), MIN_TILE_OCCUPANCY)
 
 
 def entry_bytes(problem: Sampling, moving: bool = False) -> int:

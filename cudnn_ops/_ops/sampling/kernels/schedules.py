@@ -17,6 +17,7 @@ from .work import (
     Work,
     channel_pack,
     channel_unroll,
+    fills_tiles,
     fits_register_cap,
     fits_tight_register_cap,
     has_narrow_positions,
@@ -124,9 +125,8 @@ def _boxing_pays(problem: Sampling) -> bool:
 
 def _fills(problem: Sampling, tile: Shape) -> bool:
     """Whether the points fill such tiles, and are so many that a tile's taps probably lie close."""
-    tiles = prod(map(ceil_div, problem.points, tile))
     sizes = zip(problem.points, problem.pixels, strict=True)
-    return prod(problem.points) >= MIN_STAGED_SHARE * tiles * prod(tile) and all(
+    return fills_tiles(problem, tile, MIN_STAGED_SHARE) and all(
         points >= MIN_STAGED_SHARE * pixels for points, pixels in sizes
     )
 

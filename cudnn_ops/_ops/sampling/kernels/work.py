@@ -4,10 +4,17 @@ Template arguments follow from types, options, layout and channel count, so that
 compiles nothing, unless it crosses one of the few sizes from which another method pays.
 """
 
+from math import prod
 from typing import NamedTuple
 
-from ...._core.layout import MAX_ALIGNMENT, Layout, channels_last_order, has_channels_innermost
-from ...._planning.launches import MAX_THREADS, WARP, index_type, next_power_of_two
+from ...._core.layout import (
+    MAX_ALIGNMENT,
+    Layout,
+    Shape,
+    channels_last_order,
+    has_channels_innermost,
+)
+from ...._planning.launches import MAX_THREADS, WARP, ceil_div, index_type, next_power_of_two
 from ..problem import Sampling
 
 FEW_CHANNELS = 4  # one thread takes them all
@@ -45,6 +52,12 @@ class Block(NamedTuple):
 def is_list(problem: Sampling) -> bool:
     """Whether the points come as a list and not as an image, and so are probably scattered."""
     return min(problem.points) <= MAX_LIST_WIDTH and not problem.is_matrix
+
+
+def fills_tiles(problem: Sampling, tile: Shape, share: float) -> bool:
+    """Whether the points take at least that share of the tiles that cover them."""
+    tiles = prod(map(ceil_div, problem.points, tile))
+    return prod(problem.points) >= share * tiles * prod(tile)
 
 
 def repacks(problem: Sampling) -> bool:
