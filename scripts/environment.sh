@@ -69,7 +69,10 @@ prepare() {
   PYTHON=${PYTHON:-python3} VENV_PYTHON=$ROOT/.venv/bin/python DRIVER=$(driver_cuda) GPU_EXTRA=
   case $purpose in
     demo) modules+=(PIL ${DRIVER:+cupy}) ;;
-    test) modules+=(PIL cv2 pytest xdist hypothesis scipy torch transformers cupy nvidia.cudnn) ;;
+    test)
+      modules+=(PIL cv2 pytest xdist hypothesis scipy cupy nvidia.cudnn)
+      modules+=(torch transformers expecttest monai kornia)
+      ;;
     lint) modules+=(ruff mypy) ;;
   esac
   has_modules "$PYTHON" "${modules[@]}" && return
@@ -83,6 +86,8 @@ prepare() {
       installed=$(installed_extra)
       extras+=,${installed:-$GPU_EXTRA}
     fi
+    # These packages require PyTorch, and would bring its default build.
+    if [ "$purpose" = test ] && has_modules "$VENV_PYTHON" torch; then extras+=,test-torch; fi
     pip_install --editable "$ROOT[$extras]"
   fi
   PYTHON=$VENV_PYTHON

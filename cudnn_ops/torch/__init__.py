@@ -8,6 +8,7 @@ from ._fuse import fuse_attention
 from ._resize import interpolate
 from ._sampling import grid_sample, spatial_transformer
 from ._shuffle import depth_to_space, pixel_shuffle, pixel_unshuffle, space_to_depth
+from ._switch import disable, enable, report
 
 __all__ = [
     "affine_grid",
@@ -16,11 +17,14 @@ __all__ = [
     "conv_transpose3d",
     "deformable_attention",
     "depth_to_space",
+    "disable",
+    "enable",
     "fuse_attention",
     "grid_sample",
     "interpolate",
     "pixel_shuffle",
     "pixel_unshuffle",
+    "report",
     "space_to_depth",
     "spatial_transformer",
 ]

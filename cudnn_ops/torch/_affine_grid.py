@@ -49,7 +49,7 @@ def affine_grid(
     require_tensor("theta", theta)
     align_corners = False if align_corners is None else align_corners
     options = (sizes("size", size), align_corners, deterministic, backend)
-    grid: Tensor = _forward((theta,), options)
+    grid: Tensor = generate((theta,), options)
     return grid
 
 
@@ -77,10 +77,10 @@ def _gradient(needs: Shape, options: Options, theta: Shape, dy: Tensor) -> Tenso
 
 
 def _second_gradient(needs: Shape, options: Options, dy: Shape, vtheta: Tensor) -> Tensors:
-    return (_forward((vtheta,), options),)
+    return (generate((vtheta,), options),)
 
 
 _OF_THETA = Signature("affine_grid", ("theta",), _Options)
 _OF_DY = Signature("affine_grid_backward", ("dy",), _Options)
-_forward = Op(_OF_THETA, _lower, _shape, Gradient(_gradient, is_linear=True), autocast=_widened)
+generate = Op(_OF_THETA, _lower, _shape, Gradient(_gradient, is_linear=True), autocast=_widened)
 _backward = Op(_OF_DY, _lower_backward, BACKWARD, Gradient(_second_gradient, is_linear=True))

@@ -5,16 +5,21 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, is_grad_enabled
+from torch.autograd import forward_ad
 
 from .._core.differentiation import ArrayLibrary
 from ..errors import UnsupportedError
 from . import _private
+from ._private import is_forward_mode_active
 
 Tensors = tuple[Tensor | None, ...]
 Options = tuple[Any, ...]
 
 # Asking autograd whether it wants a gradient takes up to 30 us, which a smaller one does not repay.
 MIN_PRUNED_VALUES = 2**18
+
+_make_dual: Callable[..., Tensor] = forward_ad.make_dual
+_unpack_dual: Callable[[Tensor], Tensors] = forward_ad.unpack_dual
 
 
 class Gradient(NamedTuple):
@@ -23,6 +28,7 @@ class Gradient(NamedTuple):
     formula: Callable[..., Tensors]
     # A linear operator's formula gets its one tensor's shape instead, so that the tensor can go.
     is_linear: bool = False
+    saved: int | None = None  # how many of the tensors the formula gets, if not all
 
 
 TORCH = ArrayLibrary(
@@ -105,7 +111,7 @@ def _save(ctx: Any, tensors: Sequence[Any], options: Options, gradient: Gradient
     if gradient.is_linear:
         ctx.shape = tensors[0].shape
     else:
-        ctx.save_for_backward(*tensors)
+        ctx.save_for_backward(*tensors[: gradient.saved])
 
 
 def _apply(
@@ -117,6 +123,8 @@ def _apply(
 ) -> Tensors:
     if not any(needs) or (upstream[0] is None and all(u is None for u in upstream)):
         return (None,) * len(needs)
+    if is_forward_mode_active() and any(_unpacked(u)[1] is not None for u in upstream):
+        return _apply_to_duals(gradient, ctx, needs, upstream)
     if gradient.is_linear:
         return gradient.formula(needs, ctx.options, ctx.shape, *upstream)
     tensors = (*ctx.saved_tensors, *upstream)
@@ -131,6 +139,19 @@ def _apply(
         if not any(needs):
             return (None,) * len(needs)
     return gradient.formula(needs, ctx.options, *tensors)
+
+
+def _apply_to_duals(
+    gradient: Gradient, ctx: Any, needs: tuple[bool, ...], upstream: Tensors
+) -> Tensors:
+    """Forward mode over the backward pass alone, which is linear in `upstream`."""
+    parts = zip(*map(_unpacked, upstream), strict=True)
+    pairs = zip(*[_apply(gradient, ctx, needs, part) for part in parts], strict=True)
+    return tuple([g if t is None else _make_dual(g, t) for g, t in pairs])
+
+
+def _unpacked(dual: Tensor | None) -> Tensors:
+    return (None, None) if dual is None else tuple(_unpack_dual(dual))
 
 
 def _has_large(tensors: Tensors) -> bool:

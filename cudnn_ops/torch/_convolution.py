@@ -40,7 +40,7 @@ def conv_transpose1d(
     >>> conv_transpose1d(torch.tensor([[1.0, 2.0]]), torch.ones(1, 1, 3), stride=2).tolist()
     [[1.0, 1.0, 3.0, 2.0, 2.0]]
     """
-    geometry = _geometry(1, stride, padding, output_padding, output_size, dilation, groups)
+    geometry = geometry_of(1, stride, padding, output_padding, output_size, dilation, groups)
     options = (*geometry, allow_tf32, channels_last, deterministic, backend)
     return _convolve(1, input, weight, bias, channels_last, options)
 
@@ -80,7 +80,7 @@ def conv_transpose2d(
     >>> conv_transpose2d(torch.tensor([[[1.0, 2.0]]]), torch.ones(1, 1, 1, 3), stride=2).tolist()
     [[[1.0, 1.0, 3.0, 2.0, 2.0]]]
     """
-    geometry = _geometry(2, stride, padding, output_padding, output_size, dilation, groups)
+    geometry = geometry_of(2, stride, padding, output_padding, output_size, dilation, groups)
     options = (*geometry, allow_tf32, channels_last, deterministic, backend)
     return _convolve(2, input, weight, bias, channels_last, options)
 
@@ -108,7 +108,7 @@ def conv_transpose3d(
     >>> conv_transpose3d(torch.ones(1, 2, 4, 4, 4), torch.ones(2, 5, 2, 2, 2), stride=2).shape
     torch.Size([1, 5, 8, 8, 8])
     """
-    geometry = _geometry(3, stride, padding, output_padding, output_size, dilation, groups)
+    geometry = geometry_of(3, stride, padding, output_padding, output_size, dilation, groups)
     options = (*geometry, allow_tf32, channels_last, deterministic, backend)
     return _convolve(3, input, weight, bias, channels_last, options)
 
@@ -132,7 +132,7 @@ def _convolve(
     return y if is_batched else y.squeeze(0)
 
 
-def _geometry(
+def geometry_of(
     rank: int,
     stride: Any,
     padding: Any,

@@ -84,9 +84,7 @@ def _autocast(tensor: Tensor) -> Tensor:
     return tensor.to(torch.get_autocast_dtype(tensor.device.type)) if is_eligible else tensor
 
 
-def _gradient(
-    needs: Shape, options: Options, x: Tensor, w: Tensor, bias: Tensor | None, dy: Tensor
-) -> Tensors:
+def _gradient(needs: Shape, options: Options, x: Tensor, w: Tensor, dy: Tensor) -> Tensors:
     gradients: Tensors = _backward((dy, x, w), (needs, *options))
     return gradients
 
@@ -104,7 +102,7 @@ def _second_gradient(needs: Shape, options: Options, *tensors: Tensor | None) ->
 
 
 _SIGNATURE = Signature("conv_transpose", ("x", "w", "bias?"), _Options)
-TRANSPOSE = Op(_SIGNATURE, _lower, _shape, Gradient(_gradient), _settings, _autocast)
+TRANSPOSE = Op(_SIGNATURE, _lower, _shape, Gradient(_gradient, saved=2), _settings, _autocast)
 _backward = Op(
     Signature("conv_transpose_backward", ("dy", "x", "w"), _Options, "bool[] wanted"),
     _lower_backward,

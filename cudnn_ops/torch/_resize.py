@@ -66,14 +66,14 @@ def interpolate(
         raise ValueError(f"exactly one of size and scale_factor must be given, got {given}")
     x = channels_first("input", input) if channels_last else input
     if scale_factor is not None:
-        outputs, scales = _scaled(x.shape, scale_factor, recompute_scale_factor or mode == "area")
+        outputs, scales = scaled(x.shape, scale_factor, recompute_scale_factor or mode == "area")
     elif recompute_scale_factor:
         raise ValueError("recompute_scale_factor cannot be set when size is given")
     else:
         outputs, scales = per_axis("size", size, x.dim() - 2), None
     common = channels_last, deterministic, backend
     if mode in _NEAREST_MODES:
-        y = nearest((x,), (outputs, scales, mode != "nearest", kernel_for(x), *common))
+        y: Tensor = nearest((x,), (outputs, scales, mode != "nearest", kernel_for(x), *common))
     else:
         aligned = False if align_corners is None else align_corners
         y = filtered((x,), (outputs, scales, mode, aligned, bool(antialias), *common))
@@ -97,7 +97,7 @@ def _check_mode(mode: Any, rank: int, align_corners: Any, antialias: Any) -> Non
         raise ValueError("mode='lanczos' needs antialias=True, and cannot take align_corners=True")
 
 
-def _scaled(shape: Shape, given: Any, recompute: Any) -> tuple[Shape, tuple[float, ...] | None]:
+def scaled(shape: Shape, given: Any, recompute: Any) -> tuple[Shape, tuple[float, ...] | None]:
     """The output's spatial sizes, and the scales if they have any further use."""
     rank = len(shape) - 2
     if type(given) in (int, float) or not is_sequence(given):

@@ -1,6 +1,5 @@
 """The operators behind interpolate: one for its nearest modes, and one for those with a filter."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -61,7 +60,7 @@ def _register(
     named: type[_NearestOptions] | type[_FilterOptions],
     forward_operator: Operator,
     backward_operator: Operator,
-) -> Callable[[Tensors, Options], Tensor]:
+) -> Op:
     """A resize and its adjoint, each of which is the other's gradient. Gives the resize."""
 
     def lower(strict: bool, x: Tensor, *options: Any) -> Request:

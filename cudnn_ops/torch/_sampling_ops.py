@@ -5,6 +5,7 @@ from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from .._core import checks
@@ -14,9 +15,16 @@ from .._ops.sampling import api, derivatives, problem
 from ..errors import UnsupportedError
 from ._autograd import TORCH, Gradient, Options, Tensors
 from ._op import Op, Signature
-from ._private import require
+from ._private import determinism, require
 from ._request import Request, describe
 from ._symbolic import constant, is_known, typical
+
+Determinism = tuple[bool, bool]
+
+# The switch's value for `coords`, since a schema cannot gain an option.
+AS_IN_PYTORCH = "normalized, by PyTorch's rules"
+PYTORCH_MODES = ("bilinear", "nearest", "bicubic")  # in the order of its operators' numbers
+PYTORCH_PADDINGS = ("zeros", "border", "reflection")
 
 
 class _Options(NamedTuple):
@@ -31,33 +39,36 @@ class _Options(NamedTuple):
     deterministic: bool
     backend: str
 
-    def lowered(self, strict: bool, wrt: tuple[str, ...] | None = None) -> problem.Options:
+    def lowered(self, settings: Determinism, wrt: tuple[str, ...] | None = None) -> problem.Options:
         padding, is_whole = self.padding_mode, self.fill.lstrip("-").isdigit()
         checks.flag("channels_last", self.innermost)
+        like_pytorch = self.coords == AS_IN_PYTORCH
+        strict = settings[0] if like_pytorch else any(settings)  # its sampler ignores cuDNN's flag
         return problem.Options(
             size=self.size,
             fill=checks.exact_key("fill", int(self.fill) if is_whole else float(self.fill)),
             mode=self.mode,
             padding_mode=padding.split(",")[:-1] if padding.endswith(",") else padding,
             align_corners=self.align_corners,
-            coords=self.coords,
+            coords="normalized" if like_pytorch else self.coords,
             indexing=self.indexing,
             channels_last=False,
             deterministic=checks.flag("deterministic", self.deterministic) or strict,
             wrt=wrt,
+            like_pytorch=like_pytorch,
         )
 
 
 def _gradient_op(operator: Operator, gradient: Gradient) -> Op:
     signature = Signature(operator.name, operator.names, _Options, "bool[] wanted")
-    return Op(signature, partial(_lower_gradients, operator), operator, gradient)
+    return Op(signature, partial(_lower_gradients, operator), operator, gradient, determinism)
 
 
-def _lower_gradients(operator: Operator, strict: bool, *arguments: Any) -> Request:
+def _lower_gradients(operator: Operator, settings: Determinism, *arguments: Any) -> Request:
     count = len(operator.arguments)
     wanted, named = arguments[count], _Options(*arguments[count + 1 :])
     wrt = tuple(argument.name for argument in compress(operator.gradients, wanted))
-    lowered = named.lowered(strict, wrt)
+    lowered = named.lowered(settings, wrt)
     return Request(operator, named.backend, arguments[:count], lowered, wanted=wanted)
 
 
@@ -76,12 +87,12 @@ class _Ops:
     def __init__(self, forward: Operator, backward: Operator) -> None:
         self._operator, self.is_matrix = forward, forward is api.TRANSFORM
         signature = Signature(forward.name, forward.names, _Options)
-        self.forward = Op(signature, self.lower, self._shape, Gradient(self._gradient))
+        self.forward = Op(signature, self.lower, self._shape, Gradient(self._gradient), determinism)
         self.backward = _gradient_op(backward, Gradient(self._second_gradient))
 
-    def lower(self, strict: bool, x: Tensor, source: Tensor, *options: Any) -> Request:
+    def lower(self, settings: Determinism, x: Tensor, source: Tensor, *options: Any) -> Request:
         named = _Options(*options)
-        lowered = named.lowered(strict)
+        lowered = named.lowered(settings)
         return Request(self._operator, named.backend, (x, source), lowered, named.innermost)
 
     def _shape(self, x: Tensor, source: Tensor, *options: Any) -> Shape:
@@ -126,7 +137,7 @@ class _Sampler(NamedTuple):
             return None
         for size in (*x.shape[2:], *dy.shape[2:]):  # the problem is for these sizes alone
             constant(size)
-        request = self.ops.lower(False, typical(x), typical(source), *self.options)
+        request = self.ops.lower(determinism(), typical(x), typical(source), *self.options)
         return describe(request, (0, 0))[1]
 
     def _beyond_cudnn(self) -> _Options:
@@ -134,8 +145,33 @@ class _Sampler(NamedTuple):
         return self.options._replace(backend="auto") if is_cudnn else self.options
 
 
-def _third_gradient(*arguments: Any) -> Tensors:
-    raise UnsupportedError("the samplers have first and second derivatives, but no third")
+def _third_gradient(needs: Shape, options: Options, *tensors: Any) -> Tensors:
+    """For a call that the switch took, it is PyTorch's own, in the releases that have one."""
+    named, create_graph = _Options(*options[1:]), torch.is_grad_enabled()
+    if named.coords != AS_IN_PYTORCH:
+        raise UnsupportedError("the samplers have first and second derivatives, but no third")
+    modes = PYTORCH_MODES.index(named.mode), PYTORCH_PADDINGS.index(named.padding_mode)
+    backward = getattr(torch.ops.aten, f"grid_sampler_{tensors[0].dim() - 2}d_backward")
+    with torch.enable_grad():
+        # Views, so that no gradient goes on from one of these to another that it was made from.
+        own = [
+            t.view_as(t) if t.requires_grad else t.detach().requires_grad_() for t in tensors[:4]
+        ]
+        _, dgrid = backward(*own[:3], *modes, named.align_corners, (False, True))
+        seconds = _gradients([dgrid], own[:3], own[3:], create_graph=True)
+        return _gradients(seconds, own, tensors[4:], create_graph)
+
+
+def _gradients(
+    results: Sequence[Any], inputs: Sequence[Tensor], upstream: Sequence[Any], create_graph: bool
+) -> Tensors:
+    """Any result or upstream gradient may be None, and a result may be a constant."""
+    pairs = zip(results, upstream, strict=True)
+    used = [(r, u) for r, u in pairs if r is not None and u is not None and r.requires_grad]
+    if not used:
+        return (None,) * len(inputs)
+    results, upstream = zip(*used, strict=True)
+    return torch.autograd.grad(results, inputs, upstream, True, create_graph, allow_unused=True)
 
 
 BY_GRID = _Ops(api.SAMPLE, api.SAMPLE_BACKWARD)

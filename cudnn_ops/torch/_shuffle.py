@@ -14,6 +14,7 @@ from .._ops.shuffle.api import TO_DEPTH, TO_SPACE
 from ._arguments import channels_first, integer, looks_channels_last, per_axis, require_tensor
 from ._autograd import Gradient, Options, Tensors
 from ._op import Op, Signature
+from ._private import reshaped_in_place
 from ._request import Request
 
 
@@ -90,17 +91,22 @@ def _pixels(
     to_depth: bool, x: Tensor, name: str, factor: int, deterministic: bool, backend: str
 ) -> Tensor:
     require_tensor("input", x)
-    factor, ndim = integer(name, factor), x.dim()
-    if ndim < 3:
+    factor = integer(name, factor)
+    if x.dim() < 3:
         raise ValueError(f"input must have shape (*, C, H, W), got {tuple(x.shape)}")
     if factor < 1:
         raise ValueError(f"{name} must be positive, got {factor}")
+    return pixels(to_depth, factor, (deterministic, backend), x)
+
+
+def pixels(to_depth: bool, factor: int, common: tuple[bool, str], x: Tensor) -> Tensor:
+    ndim = x.dim()
     # PyTorch keeps a channels-last format only on the CPU.
     innermost = None if ndim == 4 and not x.is_cuda else False
-    options = (to_depth, (factor, factor), "CRD", innermost, deterministic, backend)
+    options = (to_depth, (factor, factor), "CRD", innermost, *common)
     images = x if ndim == 4 else x.reshape(prod(x.shape[:-3]), *x.shape[-3:])
     y: Tensor = _shuffle((images,), options)
-    return y if ndim == 4 else y.view(*x.shape[:-3], *y.shape[1:])
+    return y if ndim == 4 else reshaped_in_place(y, (*x.shape[:-3], *y.shape[1:]))
 
 
 def _blocks(

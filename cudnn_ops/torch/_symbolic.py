@@ -3,7 +3,7 @@
 PyTorch's module for these takes a second to import, so each function imports it only if it must.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -55,6 +55,11 @@ def typical(tensor: Tensor) -> Tensor:
     if not any(map(_depends_on_data, (*shape, *strides))):
         return tensor
     return tensor.new_empty_strided([*map(_typical_size, shape)], [*map(_typical_size, strides)])
+
+
+def typical_sizes(shape: Sequence[Any]) -> tuple[int, ...]:
+    """Plain integers, for an estimate. It adds no guard."""
+    return tuple([size if type(size) is int else _typical_size(size) for size in shape])
 
 
 def _depends_on_data(size: Any) -> bool:

@@ -8,6 +8,9 @@
 #pragma once
 #include "common/reduce.cuh"
 
+// Whose rules a source's positions follow. PyTorch's differ in rounding and for non-finite values.
+enum class Rules { own, pytorch_forward, pytorch_backward };
+
 // An array of the grid's shape, whose `inner` stride walks the components in array order.
 template <int RANK, class Index> struct Components {
   Strides<RANK, Index> strides;
@@ -19,9 +22,11 @@ template <int RANK, class Index> struct Components {
 };
 
 // A grid, or with FLOW offsets from each output. PAIRED: (x, y) are adjacent and aligned as a pair.
-template <int RANK_, class Stored_, class Position_, class Index_, bool FLOW, bool PAIRED>
+template <int RANK_, class Stored_, class Position_, class Index_, bool FLOW, bool PAIRED,
+          Rules RULES_ = Rules::own>
 struct Grid {
   static constexpr int RANK = RANK_;
+  static constexpr Rules RULES = RULES_;
   static constexpr bool ANY_TILING = true;
   using Stored = Stored_;
   using Position = Position_;
@@ -69,6 +74,8 @@ struct Grid {
       const Position scaled = multiply(value + p.shift, p.scale[a].value) + p.origin;
       if constexpr (FLOW)
         value += Position(output.at[a]);
+      else if constexpr (RULES != Rules::own)  // ties fall as in PyTorch's CUDA kernel
+        value = multiply_add(value + p.shift, p.scale[a].value, p.origin.value);
       else
         value = fabs(value) < p.limit[a] ? scaled : value;
     }
@@ -107,6 +114,7 @@ struct Grid {
 template <int RANK_, class Stored_, class Position_, class Index_, bool PERSPECTIVE> struct Matrix {
   static constexpr int RANK = RANK_, ROWS = RANK + PERSPECTIVE, COLUMNS = RANK + 1;
   static constexpr int ENTRIES = ROWS * COLUMNS;
+  static constexpr Rules RULES = Rules::own;
   static constexpr bool ANY_TILING = false;
   using Stored = Stored_;
   using Position = Position_;

@@ -130,3 +130,26 @@ __device__ inline AxisTaps<Filter, Index, Real> find_taps(Position position,
     taps.gain = 0;
   return taps;
 }
+
+// Changes what find_taps gave for a non-finite position to what PyTorch's CUDA kernel does.
+//
+// Its cubic weights are NaN, and so is all that they touch. With the other filters it reads nothing
+// or the first pixel, as find_taps has it, but drops the point from the gradients.
+template <Padding PADDING, bool BACKWARD, class Filter, class Index, class Real, class Position>
+__device__ inline void follow_pytorch(AxisTaps<Filter, Index, Real>& taps, Position position,
+                                      const Axis<Index, Position>& axis) {
+  constexpr int COUNT = Filter::SUPPORT;
+  if constexpr (COUNT > 2) {
+    taps.undefined = !isfinite(position);
+    if (taps.undefined) taps.fraction = not_a_number<Real>();
+#pragma unroll
+    for (int k = 0; k < COUNT; ++k)
+      if (PADDING == Padding::reflection && taps.undefined) taps.index[k] = 0;
+  } else {
+    const bool is_one_pixel = PADDING == Padding::reflection && axis.period == 1;
+#pragma unroll
+    for (int k = 0; k < COUNT; ++k)
+      if (BACKWARD && taps.undefined && !is_one_pixel) taps.inside[k] = false;
+    taps.undefined = false;
+  }
+}

@@ -55,6 +55,7 @@ template <class Real, int RANK> struct Jet {
 template <class S, class W> struct Point {
   static constexpr int RANK = S::RANK, TAPS = S::TAPS, PACK = W::PACK;
   static constexpr int ALL_TAPS = power(TAPS, RANK);
+  static constexpr Rules RULES = S::Source::RULES;
   using Value = typename S::Value;
   using Real = typename S::Real;
   using Index = typename S::Index;
@@ -70,6 +71,9 @@ template <class S, class W> struct Point {
   __device__ void place(const typename S::Position (&position)[RANK], const Image<S>& image) {
     taps[AXIS] =
         find_taps<typename S::Filter, S::padding(AXIS), Real>(position[AXIS], image.axes[AXIS]);
+    if constexpr (RULES != Rules::own)
+      follow_pytorch<S::padding(AXIS), RULES == Rules::pytorch_backward>(taps[AXIS], position[AXIS],
+                                                                         image.axes[AXIS]);
     undefined |= taps[AXIS].undefined;
     outside |= !taps[AXIS].any_inside();
     if constexpr (AXIS + 1 < RANK) place<AXIS + 1>(position, image);
@@ -225,8 +229,8 @@ template <class S, class W> struct Point {
     }
   }
 
-  // Whether the point's value depends on the image.
-  __device__ bool reads() const { return !undefined && !outside; }
+  // Whether the point has taps in the image that count.
+  __device__ bool reads() const { return (!undefined || RULES != Rules::own) && !outside; }
 
   // From slopes by the fractions to slopes by the position.
   __device__ void apply_gains(Real (&slopes)[RANK]) const {

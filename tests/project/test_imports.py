@@ -55,7 +55,7 @@ def test_a_module_imports_only_what_lies_below_it(path):
 
 def test_one_module_names_what_is_private_in_pytorch():
     private = re.compile(r"\b(torch|forward_ad)(\.\w+)*(\.| import )_[A-Za-z]")
-    found = {p.name for p in (PACKAGE / "torch").glob("*.py") if private.search(p.read_text())}
+    found = {p.name for p in (PACKAGE / "torch").rglob("*.py") if private.search(p.read_text())}
     assert found == {"_private.py"}
 
 

@@ -41,6 +41,7 @@ def _reason(problem: Sampling) -> str | None:
         "padding_mode='zeros' and fill=0": set(problem.padding) == {"zeros"} and problem.fill == 0,
         "coords='normalized'": problem.coords == "normalized",
         "indexing='xy'": problem.indexing == "xy",
+        "its own rule for non-finite coordinates": not problem.like_pytorch,
         "an affine theta": not problem.is_perspective,
         "a grid with two point axes": len(problem.points) == 2,
         "coordinates of the image's type": source.dtype == x.dtype,

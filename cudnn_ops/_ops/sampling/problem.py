@@ -28,6 +28,7 @@ class Options(NamedTuple):
     channels_last: Any
     deterministic: Any
     wrt: Any = None
+    like_pytorch: bool = False  # a normalised grid follows the rules of PyTorch's CUDA kernel
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Sampling:
     fill: np.generic
     channels_last: bool
     deterministic: bool
+    like_pytorch: bool
     results: tuple[Layout | None, ...]  # with the caller's axes
     backward: bool = False
     dx: Buffer | None = None
@@ -209,6 +211,7 @@ def _describe(
         fill=checks.scalar("fill", options.fill, x.dtype),
         channels_last=axes.channels_last,
         deterministic=checks.flag("deterministic", options.deterministic),
+        like_pytorch=options.like_pytorch,
         results=(axes.outward(y),),
     )
 

@@ -101,7 +101,9 @@ def source_type(problem: Sampling, index: str) -> str:
         and source.steps[-1] == 1
         and source.is_aligned_to(2 * source.dtype.itemsize, except_axis=source.ndim - 1)
     )
-    return template("Grid", *common, problem.coords == "flow", paired)
+    direction = "backward" if problem.backward else "forward"
+    rules = [f"Rules::pytorch_{direction}"] if problem.like_pytorch else []
+    return template("Grid", *common, problem.coords == "flow", paired, *rules)
 
 
 def _source_params(problem: Sampling) -> tuple[Any, ...]:

@@ -11,7 +11,7 @@ from ...._core.chunks import OutputPoints, add_rows, output_chunks, own_batch
 from ...._core.layout import Array
 from ..problem import Sampling
 from .coordinates import Grid, Matrix
-from .taps import Tap, find_taps
+from .taps import Tap, find_taps, follow_pytorch
 
 Corner = tuple[Tap, ...]  # one tap of each axis
 
@@ -26,6 +26,9 @@ class Points:
             find_taps(position[:, a], size, problem.mode, problem.padding[a], problem.align_corners)
             for a, size in enumerate(problem.pixels)
         ]
+        if problem.like_pytorch:
+            found = enumerate(self.axes)
+            self.axes = [follow_pytorch(taps, position[:, a], problem, a) for a, taps in found]
         self.undefined = np.any([axis.undefined for axis in self.axes], axis=0)
         # Where every tap reads the fill, the value is the fill and has no slope.
         reached = [np.any([tap.inside for tap in axis.taps], axis=0) for axis in self.axes]
@@ -57,7 +60,7 @@ class Points:
 
     def add(self, dx: Array, corner: Corner, values: Array) -> None:
         """The adjoint of `read`."""
-        live = _inside(corner) & ~self.undefined
+        live = _inside(corner) & (~self.undefined | self.problem.like_pytorch)
         rows: Array = np.ravel_multi_index(self.index(dx, corner), dx.shape[:-1])
         add_rows(dx.reshape(-1, dx.shape[-1]), rows[live], values[live])
 

@@ -25,7 +25,7 @@ class Grid:
         if self.problem.coords == "flow":
             return stored + np.stack(outputs[1:], axis=1).astype(stored.dtype)
         scaled = (stored + self.shift) * self.scale + self.origin
-        return np.where(np.abs(stored) < self.limit, scaled, stored)
+        return np.where(self.problem.like_pytorch | (np.abs(stored) < self.limit), scaled, stored)
 
     def add_gradient(self, outputs: OutputPoints, dposition: Array) -> None:
         assert self.dgrid is not None

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...._core.filters import FILTERS
 from ...._core.layout import Array
+from ..problem import Sampling
 
 FAR_OUTSIDE = 3  # pixels past an edge centre, from where no tap is inside
 
@@ -30,7 +31,7 @@ def find_taps(position: Array, size: int, mode: str, padding: str, align_corners
     periodic = padding in ("reflection", "wrap")
     period = size if padding == "wrap" else max(2 * (size - align_corners), 1)
     undefined = ~np.isfinite(position) if periodic else np.isnan(position)
-    position = np.where(undefined, 0, position)
+    position = np.where(undefined, 0 if periodic else -FAR_OUTSIDE, position)
     gain = np.ones(len(position))
     moves_position = padding in ("border", "reflection") and mode != "cubic"
     if moves_position:
@@ -58,6 +59,25 @@ def find_taps(position: Array, size: int, mode: str, padding: str, align_corners
         taps.append(Tap(valid, inside, filled, weight, slope * gain, curvature))
     one_pixel = (taps[0].index == taps[-1].index) & (mode == "cubic" and padding == "border")
     return AxisTaps(taps, undefined, (gain == 0) | one_pixel)
+
+
+def follow_pytorch(found: AxisTaps, position: Array, problem: Sampling, axis: int) -> AxisTaps:
+    """`found`, with non-finite positions as in PyTorch's CUDA kernel. taps.cuh says how that is."""
+    is_reflected = problem.padding[axis] == "reflection"
+    if problem.mode != "cubic":
+        is_one_pixel = is_reflected and problem.align_corners and problem.pixels[axis] == 1
+        dropped = found.undefined & (problem.backward and not is_one_pixel)
+        taps = [tap._replace(inside=tap.inside & ~dropped) for tap in found.taps]
+        return found._replace(taps=taps, undefined=np.zeros_like(dropped))
+    undefined = ~np.isfinite(position)
+    taps = [
+        tap._replace(
+            index=np.where(undefined & is_reflected, 0, tap.index),
+            weight=np.where(undefined, np.nan, tap.weight),
+        )
+        for tap in found.taps
+    ]
+    return found._replace(taps=taps, undefined=undefined)
 
 
 def _reflect(position: Array, period: int, mirror: float) -> tuple[Array, Array]:

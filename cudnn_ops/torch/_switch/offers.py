@@ -1,0 +1,307 @@
+"""For each of PyTorch's operators, how to get its result here, or else why that cannot be done.
+
+These take the operator's arguments, and never raise. They turn away what PyTorch refuses and we
+accept, so that PyTorch raises its own error. What we refuse too is found as the call is planned.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..._core.layout import Shape
+from .. import _affine_grid, _private, _resize_ops, _sampling_ops, _shuffle
+from .._arguments import looks_channels_last
+from .._autograd import Options, Tensors
+from .._convolution import geometry_of
+from .._convolution_ops import TRANSPOSE
+from .._op import Op
+from .._private import is_any_autocast_enabled
+from .._resize import scaled
+from .._resize_rules import kernel_for
+from .._symbolic import is_known, typical_sizes
+from . import gains
+from .gains import Work
+
+BAD_ARGUMENTS = "PyTorch is to say what is wrong with the arguments"
+OTHER_TYPE = "the type is not one that both PyTorch and this package have kernels for"
+EMPTY = "a tensor is empty"
+
+HALVES = (torch.float16, torch.bfloat16)
+FLOATS = (*HALVES, torch.float32, torch.float64)
+COMMON = (False, "auto")  # every operator's last options: `deterministic` and `backend`
+PLANAR = False  # for `innermost`, which then follows the input
+
+FOLLOWING_DY = (
+    "upsample_nearest2d",
+    "_upsample_nearest_exact2d",
+    "upsample_bilinear2d",
+    "upsample_trilinear3d",
+)
+MAX_THIN_CHANNELS = 4
+MIN_DIVERTED_CHANNELS = 16  # with fewer, the diverted resize gives a contiguous result on a GPU
+SPARSE_READS = 4  # pixels for each point
+
+
+class Offer(NamedTuple):
+    run: Callable[..., Tensor]  # takes the call's tensors
+    work: Work
+
+
+def _call(op: Op, options: Options, *tensors: Tensor) -> Tensor:
+    result: Tensor = op(tensors, options)
+    return result
+
+
+def _with_contiguous_gradients(run: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    """Ours follow the layout of the tensors or of dy, where some of PyTorch's do not."""
+    result = run(*tensors)
+    if result.grad_fn:
+        result.grad_fn.register_hook(_contiguous)
+    return result
+
+
+def _contiguous(gradients: Tensors, upstream: Tensors) -> Tensors:
+    return tuple([g if g is None else g.contiguous() for g in gradients])
+
+
+def _size(shape: Sequence[int]) -> int:
+    return math.prod(typical_sizes(shape))
+
+
+def _has_zero(shape: Sequence[int]) -> bool:
+    return any(is_known(size <= 0) for size in shape)
+
+
+def sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool) -> Offer | str:
+    modes, paddings = _sampling_ops.PYTORCH_MODES, _sampling_ops.PYTORCH_PADDINGS
+    if mode not in range(len(modes)) or padding not in range(len(paddings)):
+        return BAD_ARGUMENTS
+    ranks = (4,) if modes[mode] == "bicubic" else (4, 5)
+    if x.dim() not in ranks or grid.dim() != x.dim() or _has_zero(x.shape[2:]):
+        return BAD_ARGUMENTS
+    if not is_known(x.shape[0] == grid.shape[0]):  # we would broadcast
+        return BAD_ARGUMENTS
+    if x.dtype not in FLOATS or grid.dtype != x.dtype:
+        return OTHER_TYPE
+    own = modes[mode], paddings[padding], align_corners, _sampling_ops.AS_IN_PYTORCH
+    options = None, *own, "xy", "0", PLANAR, *COMMON
+    values = _size(x.shape[1:2]) * _size(grid.shape[:-1])
+    # We sum a half-precision gradient in float32, which takes two more passes over the whole image.
+    is_sparse = x.dtype in HALVES and x.requires_grad and _size(x.shape) > SPARSE_READS * values
+    rate = None if is_sparse else gains.SAMPLERS[modes[mode]]
+    run = partial(_call, _sampling_ops.BY_GRID.forward, options)
+    if not (x.is_contiguous() and grid.is_contiguous()):
+        run = partial(_with_contiguous_gradients, run)
+    return Offer(run, Work(rate, values, _size(x.shape[1:2])))
+
+
+def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Offer | str:
+    rank = len(size) - 2
+    if rank not in (2, 3) or theta.dim() != 3 or _has_zero(size):
+        return BAD_ARGUMENTS
+    if not all(
+        is_known(a == b) for a, b in zip(theta.shape, (size[0], rank, rank + 1), strict=True)
+    ):
+        return BAD_ARGUMENTS
+    if theta.dtype not in FLOATS:
+        return OTHER_TYPE
+    run = partial(_affine_grid_of, (tuple(size), align_corners, *COMMON))
+    return Offer(run, Work(gains.AFFINE_GRID))
+
+
+def _affine_grid_of(options: Options, theta: Tensor) -> Tensor:
+    """PyTorch's is a matrix product, so autocast gives it the lower type."""
+    if not _is_autocast(theta):
+        return _call(_affine_grid.generate, options, theta)
+    theta = theta.to(torch.get_autocast_dtype(theta.device.type))
+    with _private.below_autocast():
+        return _call(_affine_grid.generate, options, theta)
+
+
+def _is_autocast(tensor: Tensor) -> bool:
+    is_on = is_any_autocast_enabled() and torch.is_autocast_enabled(tensor.device.type)
+    return is_on and tensor.is_floating_point() and tensor.dtype != torch.float64
+
+
+class Resize(NamedTuple):
+    operator: str | None  # the one in aten that autocast may have a rule for
+    rank: int
+    mode: str
+    antialias: bool = False
+
+
+def nearest(kind: Resize, x: Tensor, size: Any, scales: Any) -> Offer | str:
+    geometry = _resized(kind, x, size, scales)
+    if isinstance(geometry, str):
+        return geometry
+    if x.dtype not in (*FLOATS, torch.uint8):
+        return OTHER_TYPE
+    options = *geometry, kind.mode == "nearest-exact", kernel_for(x), PLANAR, *COMMON
+    return _resize(kind, _resize_ops.nearest, options, x, gains.RESIZES[kind.mode])
+
+
+def filtered(kind: Resize, x: Tensor, size: Any, align_corners: Any, scales: Any) -> Offer | str:
+    geometry = _resized(kind, x, size, scales)
+    if isinstance(geometry, str):
+        return geometry
+    if x.dtype not in _filtered_types(kind, x.is_cuda):
+        return OTHER_TYPE
+    if kind.mode == "lanczos" and align_corners:
+        return BAD_ARGUMENTS
+    options = *geometry, kind.mode, align_corners, kind.antialias, PLANAR, *COMMON
+    rate = (gains.ANTIALIASED if kind.antialias else gains.RESIZES)[kind.mode]
+    return _resize(kind, _resize_ops.filtered, options, x, rate)
+
+
+def _filtered_types(kind: Resize, is_cuda: bool) -> tuple[torch.dtype, ...]:
+    if is_cuda or kind.rank != 2 or kind.mode == "area":
+        return FLOATS
+    return (*(FLOATS[2:] if kind.antialias else FLOATS), torch.uint8)
+
+
+def area(rank: int, x: Tensor, size: Any) -> Offer | str:
+    return filtered(Resize(f"adaptive_avg_pool{rank}d", rank, "area"), x, size, False, None)
+
+
+def diverted(x: Tensor, size: Any, align_corners: Any, scales: Any) -> Offer | str:
+    """The linear resize that PyTorch builds of indexing. It has no rule for autocast."""
+    if x.dim() not in (4, 5) or type(align_corners) is not bool:
+        return BAD_ARGUMENTS
+    if not all(isinstance(scale, int | float) for scale in scales or ()):
+        return "a scale is not a Python number, so its product may be rounded in another way"
+    kind = Resize(None, x.dim() - 2, "bilinear" if x.dim() == 4 else "trilinear")
+    offer = filtered(kind, x, size, align_corners, scales) if x.dtype in FLOATS else OTHER_TYPE
+    if isinstance(offer, str):
+        return offer
+    if any(s != 1 and is_known(n * s // 1 == n) for n, s in zip(x.shape[2:], scales or ())):  # noqa: B905
+        return "a scale keeps an axis's size, where PyTorch's kernel and its indexing disagree"
+    if x.is_cuda and is_known(x.shape[1] < MIN_DIVERTED_CHANNELS):
+        return offer._replace(run=partial(_made_contiguous, offer.run))
+    return offer
+
+
+def _made_contiguous(run: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor:
+    return run(*tensors).contiguous()
+
+
+def _resized(kind: Resize, x: Tensor, size: Any, scales: Any) -> tuple[Shape, Any] | str:
+    """The result's spatial sizes, and the scales."""
+    if x.dim() != kind.rank + 2 or (size is None) == (scales is None):
+        return BAD_ARGUMENTS
+    if len(scales if size is None else size) != kind.rank:
+        return BAD_ARGUMENTS
+    if size is None:
+        if not all(0 < scale < 2**63 / max(_size(x.shape[2:]), 1) for scale in scales):
+            return BAD_ARGUMENTS
+        size, scales = scaled(x.shape, scales, False)
+    return EMPTY if _has_zero((*x.shape[1:], *size)) else (tuple(size), scales)
+
+
+def _resize(kind: Resize, op: Op, options: Options, x: Tensor, rate: gains.Rate) -> Offer:
+    run = partial(_call, op, options)
+    if kind.operator and _private.has_autocast_rule(kind.operator, x.device.type):
+        run = partial(_in_float32_under_autocast, op, options)
+    if not _has_channels_last_gradient(kind, x):
+        run = partial(_with_contiguous_gradients, run)
+    planes = _size(x.shape[:2])
+    values = max(_size(x.shape), planes * _size(options[0]))
+    has_own_kernel = kind.mode == "bilinear" and looks_channels_last(x)  # which has no loop
+    return Offer(run, Work(rate, values, 0 if has_own_kernel else planes))
+
+
+def _has_channels_last_gradient(kind: Resize, x: Tensor) -> bool:
+    """Whether PyTorch's can be. Its pooling follows the input, and the others follow dy."""
+    if kind.mode == "area":
+        return kind.rank == 2 and looks_channels_last(x)
+    return kind.operator in FOLLOWING_DY
+
+
+def _in_float32_under_autocast(op: Op, options: Options, x: Tensor) -> Tensor:
+    return _call(op, options, x.float() if x.dtype in HALVES and _is_autocast(x) else x)
+
+
+def convolution(
+    rank: int,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    stride: Sequence[int] = (1,),
+    padding: Sequence[int] = (0,),
+    output_padding: Sequence[int] = (0,),
+    groups: int = 1,
+    dilation: Sequence[int] = (1,),
+) -> Offer | str:
+    per_axis = stride, padding, output_padding, dilation
+    if x.dim() not in (rank + 1, rank + 2) or w.dim() != rank + 2 or not is_known(groups > 0):
+        return BAD_ARGUMENTS
+    if any(len(own) not in (1, rank) or is_known(min(own) < 0) for own in per_axis):
+        return BAD_ARGUMENTS
+    if x.dtype not in FLOATS or any(t.dtype != x.dtype for t in (w, bias) if t is not None):
+        return OTHER_TYPE
+    if _has_zero((*x.shape, *w.shape)):
+        return EMPTY
+    if x.is_cuda and not _private.is_cudnn_enabled():
+        return "torch.backends.cudnn.enabled is False"
+    geometry = geometry_of(rank, stride, padding, output_padding, None, dilation, groups)
+    steps, _, crops, extras, _, spacings, _ = geometry
+    lows, axes = crops[::2], (x.shape[-rank:], w.shape[2:], steps, spacings, extras)
+    size = [
+        (n - 1) * step + (k - 1) * spacing + 1 + extra - 2 * low
+        for low, n, k, step, spacing, extra in zip(lows, *axes, strict=True)
+    ]
+    if _has_zero(size):
+        return EMPTY
+    is_batched, innermost = x.dim() == rank + 2, False
+    images = x.detach() if is_batched else x.detach().unsqueeze(0)
+    is_plain = all(t.is_contiguous() and not looks_channels_last(t) for t in (images, w))
+    if not is_plain or rank == 1:
+        try:
+            own = steps, lows, spacings, True, extras, groups
+            innermost = _private.convolves_channels_last(images, w.detach(), bias, own)
+        except (RuntimeError, TypeError):
+            return BAD_ARGUMENTS
+    options = *geometry, None, innermost, *COMMON
+    run = partial(_convolve, options, is_batched, not (is_plain or innermost))
+    results = _size(x.shape[: -rank - 1]) * _size((w.shape[1], groups)) * _size(size)
+    rate = _convolution_rate(typical_sizes((*w.shape, groups, *steps)), rank, bias is not None)
+    return Offer(run, Work(rate, max(_size(x.shape), results)))
+
+
+def _convolution_rate(sizes: Shape, rank: int, has_bias: bool) -> gains.Rate | None:
+    (inputs, outputs_per_group), kernel = sizes[:2], sizes[2 : 2 + rank]
+    groups, steps = sizes[2 + rank], sizes[3 + rank :]
+    if groups == inputs and outputs_per_group == 1:
+        return gains.DEPTHWISE
+    if groups == 1 and outputs_per_group <= MAX_THIN_CHANNELS:
+        return gains.THIN
+    return gains.DENSE if has_bias or (groups == 1 and kernel == steps) else None
+
+
+def _convolve(
+    options: Options,
+    is_batched: bool,
+    is_copied: bool,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+) -> Tensor:
+    x = x if is_batched else x.unsqueeze(0)
+    if is_copied:  # as in PyTorch. The result and the gradients would follow them.
+        x, w = (t.to(memory_format=torch.contiguous_format).contiguous() for t in (x, w))
+    y: Tensor = TRANSPOSE((x, w, bias), options)
+    return y if is_batched else y.squeeze(0)
+
+
+def shuffle(to_depth: bool, x: Tensor, factor: int) -> Offer | str:
+    if x.dim() < 3 or factor < 1:
+        return BAD_ARGUMENTS
+    if _has_zero(x.shape):
+        return EMPTY
+    if x.is_cpu and x.is_floating_point() and x.dtype not in FLOATS:
+        return OTHER_TYPE
+    run = partial(_shuffle.pixels, to_depth, factor, COMMON)
+    return Offer(run, Work(gains.SHUFFLE, _size(x.shape)))

@@ -1,0 +1,175 @@
+"""Decides whether to take a call, once for each signature, and runs those that it takes."""
+
+import functools
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, is_grad_enabled
+
+from ..._cudnn.library import library as cudnn
+from ..._runtime import cublas, stack
+from ...errors import CudnnError, SetupError, UnsupportedError
+from .. import _private
+from .._op import PLAIN_TYPES
+from .._private import (
+    are_algorithms_deterministic,
+    count_dispatch_modes,
+    is_cudnn_enabled,
+    is_jit_tracing,
+    is_transformed,
+)
+from . import compiling
+from .offers import BAD_ARGUMENTS, Offer
+
+Counts = Counter[tuple[str, str]]  # by function, and TAKEN or the reason for leaving the call
+Verdict = Callable[..., Tensor] | str  # what runs the call on its tensors, or why it is left
+
+TAKEN = "taken"
+BROKEN = "the GPU stack is broken"
+MAX_VERDICTS = 4096
+
+
+class Setting(NamedTuple):
+    functions: frozenset[str]
+    always: bool
+
+
+class Router:
+    """For one of PyTorch's operators, whose first `tensors` arguments are tensors or None."""
+
+    def __init__(
+        self,
+        setting: Setting,
+        counts: Counts,
+        function: str,
+        offer: Callable[..., Offer | str],
+        tensors: int = 1,
+    ) -> None:
+        self._always, self._counts, self._function = setting.always, counts, function
+        self._offer, self._tensors = offer, tensors
+        self._verdicts: dict[tuple[Any, ...], Verdict] = {}
+
+    def take(self, arguments: Sequence[Any]) -> Tensor | None:
+        """The result, or None if the call is left to PyTorch."""
+        if count_dispatch_modes() or is_transformed() or is_jit_tracing():
+            return self._take_watched(arguments)
+        key: tuple[Any, ...] = is_grad_enabled(), are_algorithms_deterministic(), is_cudnn_enabled()
+        try:
+            for a in arguments:
+                if type(a) is list:
+                    key += (tuple(a),)
+                elif isinstance(a, Tensor):
+                    key += type(a), a.shape, a.stride(), a.dtype, a.device, a.layout
+                    key += (a.requires_grad,)
+                else:
+                    key += (a,)
+            verdict = self._verdicts.get(key)
+        except (RuntimeError, TypeError):  # a tensor without strides, or with symbolic ones
+            return self._run(self._judge(arguments), arguments)
+        if verdict is None:
+            if len(self._verdicts) >= MAX_VERDICTS:
+                self._verdicts.clear()
+            verdict = self._verdicts[key] = self._judge(arguments)
+        if type(verdict) is str:
+            self._counts[self._function, verdict] += 1
+            return None
+        return self._run(verdict, arguments)
+
+    def _take_watched(self, arguments: Sequence[Any]) -> Tensor | None:
+        """Under a tracer, a dispatch mode or a function transform."""
+        is_compiled = _private.is_compiling()
+        if is_compiled:
+            compiling.guard()
+        verdict = self._why_watchers_object(is_compiled) or self._judge(arguments, is_compiled)
+        # torch.compile passes over a call several times, and Dynamo's pass is the first.
+        return self._run(verdict, arguments, int(not is_compiled or _private.is_dynamo_pass()))
+
+    def _why_watchers_object(self, is_compiled: bool) -> str | None:
+        if _private.is_forward_mode_active():
+            return "forward-mode differentiation is on"
+        if not is_compiled and _private.is_tracing():
+            return "the program is being traced or exported"
+        if is_compiled and not compiling.is_tagged():
+            return "torch.compiler.config.cache_key_tag lacks the switch's part in this thread"
+        if not self._insists() and (is_transformed() or not is_compiled):
+            return "torch.func or a dispatch mode is at work"
+        return None
+
+    def _insists(self) -> bool:
+        """Whether to take every call that can run here."""
+        return self._always or are_algorithms_deterministic()
+
+    def _judge(self, arguments: Sequence[Any], is_compiled: bool = False) -> Verdict:
+        tensors = [t for t in arguments[: self._tensors] if t is not None]
+        if reason := self._why_unfit(tensors, is_compiled):
+            return reason
+        offer = self._offer(*arguments)
+        if isinstance(offer, str):
+            return offer
+        is_training = is_grad_enabled() and any(t.requires_grad for t in tensors)
+        if not self._insists() and (reason := offer.work.why_no_gain(is_training, is_compiled)):
+            return reason
+        if tensors[0].is_cuda and not _is_stack_working(tensors[0].device.index):
+            return BROKEN
+        if is_compiled or all(type(t) in PLAIN_TYPES for t in tensors):
+            return offer.run
+        return functools.partial(_on_plain_tensors, offer.run)
+
+    def _why_unfit(self, tensors: list[Tensor], is_compiled: bool) -> str | None:
+        for t in tensors:
+            is_traced = is_compiled and isinstance(t, _private.TRACED_TYPES)
+            if not is_traced and type(t).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+                return f"a {type(t).__name__} has operators of its own"
+            if not (t.is_cuda or (t.is_cpu and self._always)):
+                return "the tensors are not on a CUDA GPU"
+            if t.layout != torch.strided or t.is_nested or t.is_quantized or t.is_complex():
+                return "a tensor is sparse, nested, quantized or complex"
+        return None if len({t.device for t in tensors}) == 1 else BAD_ARGUMENTS
+
+    def _run(self, verdict: Verdict, arguments: Sequence[Any], count: int = 1) -> Tensor | None:
+        """What stops a call here is found as it is planned, before anything is written."""
+        result = None
+        try:
+            if not isinstance(verdict, str):
+                result, verdict = verdict(*arguments[: self._tensors]), TAKEN
+        except (ValueError, TypeError):
+            verdict = BAD_ARGUMENTS
+        except (UnsupportedError, CudnnError, torch.OutOfMemoryError) as error:
+            verdict = f"it raised {type(error).__name__} here"
+        except SetupError as error:
+            _give_up(arguments[0].device.index, error)
+            self._verdicts.clear()
+            verdict = BROKEN
+        if count:
+            self._counts[self._function, verdict] += count
+        return result
+
+
+def _on_plain_tensors(run: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor:
+    """A subclass's __torch_function__ has seen PyTorch's function, and will convert the result."""
+    return run(*[t if t is None else t.as_subclass(Tensor) for t in tensors])
+
+
+_working: dict[int, bool] = {}  # by GPU
+
+
+def _is_stack_working(gpu: int) -> bool:
+    """Every part is loaded now, since a backward pass has no way back to PyTorch."""
+    if gpu not in _working:
+        try:
+            stack.gpu_count()
+            stack.device(gpu), stack.nvrtc(), stack.headers(), cublas.library(), cudnn()
+            _working[gpu] = True
+        except SetupError as error:
+            _give_up(gpu, error)
+    return _working[gpu]
+
+
+def _give_up(gpu: int, error: SetupError) -> None:
+    is_first = all(_working.values())
+    _working[gpu] = False
+    if is_first:
+        warnings.warn(f"cudnn_ops leaves its work to PyTorch. {error}", RuntimeWarning, 1)

@@ -1,0 +1,368 @@
+"""Turning the switch on and off, what it takes and leaves, and what it reports."""
+
+import enum
+import math
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from unittest import mock
+
+import numpy as np
+import processes
+import pytest
+from switching import (
+    assert_same_layout,
+    assert_same_values,
+    assert_switch_changes_nothing,
+    counts,
+    deterministic,
+    leaving,
+    taking,
+    with_gradients,
+)
+from torch_calls import F, device, ours, randn, torch  # noqa: F401
+
+from cudnn_ops import SetupError, UnsupportedError
+from cudnn_ops._runtime import stack
+from cudnn_ops.torch import _front
+from cudnn_ops.torch._switch import hooks, offers, router
+
+early_grid_sample = F.grid_sample
+early_conv_transpose2d = F.conv_transpose2d
+
+
+def resize(x):
+    return F.interpolate(x, scale_factor=2.0, mode="bilinear")
+
+
+def sample(x, grid, mode="bilinear", padding_mode="zeros", align_corners=False):
+    return F.grid_sample(x, grid, mode, padding_mode, align_corners)
+
+
+def traces():
+    """All that the switch changes."""
+    from torch._decomp import decompositions
+
+    names = [hook.operator.removesuffix(".default") for hook in hooks.HOOKS]
+    tables = [torch._C._dispatch_dump(f"aten::{name}") for name in names]
+    own = F.interpolate.__code__, decompositions._upsample_linear_vec
+    return tables, own, set(vars(F)), torch.compiler.config.cache_key_tag
+
+
+def test_disable_leaves_no_trace():
+    before = traces()
+    ours.enable()
+    ours.enable(always=True)
+    assert all(now != then for now, then in zip(traces(), before, strict=True))
+    ours.disable()
+    assert traces() == before
+    ours.disable()
+
+
+def test_a_block_restores_the_state_before_it_even_after_an_error():
+    x, before = randn(1, 4, 2, 2), traces()
+    with ours.enable("interpolate", always=True):
+        with pytest.raises(KeyError), ours.enable(["pixel_shuffle"], always=True):
+            F.pixel_shuffle(resize(x), 2)
+            raise KeyError
+        assert counts() == (1, 0) and "interpolate" not in ours.report()
+        F.pixel_shuffle(resize(x), 2)
+        assert counts() == (2, 0) and "interpolate: 1 taken" in ours.report()
+    assert traces() == before and "is off" in ours.report()
+
+
+def test_a_bad_argument_changes_nothing():
+    before = traces()
+    with pytest.raises(ValueError, match="only must be one of 'grid_sample'.* got 'conv2d'"):
+        ours.enable(["interpolate", "conv2d"])
+    with pytest.raises(TypeError, match="only must be"):
+        ours.enable(True)
+    with pytest.raises((TypeError, ValueError), match="always"):
+        ours.enable(always="no")
+    assert traces() == before
+
+
+def test_names_may_be_members_of_an_enum():
+    names = enum.StrEnum("Names", ["interpolate"])
+    with taking(1, only=names.interpolate):
+        resize(randn(1, 1, 2, 2))
+
+
+def test_calls_are_taken_however_they_are_made(device):
+    x, grid = randn(2, 4, 3, 3, device=device), randn(2, 3, 3, 2, device=device)
+    layer = torch.nn.ConvTranspose2d(4, 2, 2, device=device, dtype=x.dtype)
+    scripted = torch.jit.script(resize)
+
+    def in_thread():
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(resize, x).result()
+
+    def in_inference_mode():
+        with torch.inference_mode():
+            return F.pixel_shuffle(x, 2)
+
+    with torch.inference_mode():
+        inferred = x.clone()
+    for call in (
+        lambda: early_grid_sample(x, grid, align_corners=True),
+        lambda: early_conv_transpose2d(x, layer.weight),
+        lambda: layer(x),
+        lambda: torch.nn.Upsample(size=(np.int64(2), torch.tensor(5)), mode="area")(x),
+        lambda: torch.nn.PixelUnshuffle(3)(x),
+        lambda: scripted(x),
+        lambda: resize(inferred),
+        in_thread,
+        in_inference_mode,
+    ):
+        with taking(1):
+            got = call()
+        assert counts() == (1, 0)
+        assert_same_values(got, call())
+
+
+def test_other_operators_are_not_seen():
+    x = randn(1, 2, 4, 4)
+    with ours.enable(always=True):
+        F.conv2d(x, randn(2, 2, 1, 1)), F.adaptive_avg_pool2d(x, 2)
+        torch.nn.AdaptiveAvgPool2d(3)(x)
+        assert ours.report() == "The cudnn_ops switch is on.\nIt has seen no calls."
+
+
+def test_interpolate_can_be_scripted_while_it_is_on():
+    def by_area(x):
+        return F.interpolate(x, [2, 3], mode="area")
+
+    x = randn(1, 2, 5, 5)
+    with ours.enable(always=True):
+        assert_same_values(torch.jit.script(by_area)(x), by_area(x))
+
+
+def test_a_subclass_is_kept_and_sees_only_pytorchs_function(device):
+    class Watching(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            seen.append(function)
+            return super().__torch_function__(function, types, args, kwargs)
+
+    seen, leaf = [], randn(1, 2, 3, 3, device=device).requires_grad_()
+    x, grid = leaf.as_subclass(Watching), randn(1, 2, 2, 2, device=device)
+    with taking(1):
+        y = sample(x, grid)
+        (gradient,) = torch.autograd.grad(y.as_subclass(torch.Tensor).sum(), leaf)
+    assert seen == [F.grid_sample]
+    assert (type(y), type(gradient)) == (Watching, torch.Tensor)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_cannot_run_here_is_left_with_its_reason():
+    from torch.testing._internal.two_tensor import TwoTensor
+
+    x = randn(1, 4, 2, 2, dtype=torch.float32)
+    for reason, tensor in (
+        ("not on a CUDA GPU", x.to("meta")),
+        ("quantized or complex", torch.complex(x, x)),
+        ("quantized or complex", torch.quantize_per_tensor(x, 0.1, 0, torch.qint8)),
+        ("a TwoTensor has operators of its own", TwoTensor(x, x + 1)),
+        ("empty", x[:0]),
+    ):
+        want = F.pixel_shuffle(tensor, 2)
+        with ours.enable(always=True), torch.inference_mode(tensor.is_meta or tensor.is_quantized):
+            got = F.pixel_shuffle(tensor, 2)
+        assert counts() == (0, 1) and reason in ours.report()
+        assert (type(got), got.dtype, got.shape) == (type(want), want.dtype, want.shape)
+    with leaving("not on a CUDA GPU", always=False):
+        resize(x)
+    for sparse in (x.to_sparse(), x.to_sparse_csr()):
+        with leaving("sparse"), pytest.raises(RuntimeError, match="Sparse|strides"):
+            sample(sparse, randn(1, 2, 2, 2, dtype=torch.float32))
+
+
+def test_a_signature_is_judged_once():
+    x = randn(1, 4, 2, 2)
+    with mock.patch.object(offers, "_resized", wraps=offers._resized) as judged, taking(4):
+        resize(x), resize(x + 1), resize(x[:, :3]), resize(x)
+    assert judged.call_count == 2
+
+
+@pytest.mark.parametrize("error", [UnsupportedError, _front.OutOfMemoryError])
+def test_a_call_that_fails_here_runs_in_pytorch(error):
+    x = randn(1, 1, 13, 2)
+    with leaving(f"raised {error.__name__}"), mock.patch.object(_front, "plan", side_effect=error):
+        got = resize(x)
+    assert torch.equal(got, resize(x))
+
+
+def test_a_broken_stack_gives_one_warning_with_the_remedy():
+    broken = mock.patch.object(stack, "gpu_count", side_effect=SetupError("No CuPy", "install it"))
+    with broken, mock.patch.dict(router._working, clear=True), pytest.warns() as seen:
+        assert not any(router._is_stack_working(gpu) for gpu in (0, 0, 1))
+    assert [str(own.message).endswith("To mend it: install it") for own in seen] == [True]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("owner", "name"), [(stack, "nvrtc"), (_front, "plan")])
+def test_pytorch_runs_on_a_broken_stack(owner, name):
+    x = randn(1, 1, 17, 2, device="cuda")
+    broken = mock.patch.object(owner, name, side_effect=SetupError("No NVRTC", "install it"))
+    with broken, mock.patch.dict(router._working, clear=True), pytest.warns() as seen:  # noqa: SIM117
+        with leaving("the GPU stack is broken"):
+            got = [resize(x), resize(x), F.pixel_unshuffle(x, 1)]
+    assert len(seen) == 1 and torch.equal(got[0], resize(x))
+
+
+def test_pytorchs_warnings_are_kept():
+    with taking(1), pytest.warns(UserWarning, match="Default grid_sample"):
+        F.grid_sample(randn(1, 1, 2, 2), randn(1, 2, 2, 2))
+    with warnings.catch_warnings(action="error"), ours.enable():
+        pass
+
+
+def test_results_and_biases_may_be_changed_in_place():
+    def change(x, w, bias):
+        own = bias.clone()
+        y = F.conv_transpose2d(x, w, own)
+        own += 1
+        return F.pixel_shuffle(y.relu_(), 2).mul_(2)
+
+    assert_switch_changes_nothing(change, randn(2, 3, 3), randn(2, 4, 2, 2), randn(4), calls=2)
+
+
+@pytest.mark.parametrize("channels", [3, 16])
+@pytest.mark.parametrize("rank", [2, 3])
+def test_the_resize_that_pytorch_diverts_keeps_its_type_and_layout(rank, channels, device):
+    """On the CPU, `interpolate` does not divert it."""
+    from torch._decomp import decompositions
+
+    def diverted(x):
+        with torch.autocast(device, torch.bfloat16):
+            if device == "cpu":
+                return decompositions._upsample_linear_vec(x, None, False, [1.5] * rank)
+            return F.interpolate(x, scale_factor=1.5, mode=("bilinear", "trilinear")[rank - 2])
+
+    x = randn(2, *[4] * rank, channels, device=device, dtype=torch.bfloat16).movedim(-1, 1)
+    with deterministic():
+        assert_switch_changes_nothing(diverted, x, calls=1)
+
+
+NON_FINITE = (math.nan, math.inf, -math.inf, 3e38, 0.3)
+
+
+def test_non_finite_coordinates_follow_pytorchs_cuda_kernel(device):
+    x = torch.tensor([[[[1.0, 2.0, 4.0]]]], device=device)
+    grid = torch.tensor([[[[value, 0] for value in NON_FINITE[:3]]]], device=device)
+    for padding, values, dx in (
+        ("zeros", [0, 0, 0], [0, 0, 0]),
+        ("border", [1, 4, 1], [1, 0, 1]),
+        ("reflection", [1, 1, 1], [0, 0, 0]),
+    ):
+        leaves = [t.clone().requires_grad_() for t in (x, grid)]
+        with taking(2):
+            y, cubic = (sample(*leaves, mode, padding) for mode in ("bilinear", "bicubic"))
+        gradients = [g.flatten().tolist() for g in torch.autograd.grad(y.sum(), leaves)]
+        assert (y.flatten().tolist(), gradients) == (values, [dx, [0] * 6])
+        assert cubic.isnan().all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
+@pytest.mark.parametrize("shape", [(2, 3, 6, 7), (2, 8, 1, 5), (1, 2, 4, 5, 3)])
+def test_non_finite_coordinates_give_what_pytorch_gives(shape, mode, padding):
+    rank = len(shape) - 2
+    mode = "bilinear" if (rank, mode) == (3, "bicubic") else mode
+    # Reflected, a huge finite coordinate may land anywhere.
+    values = [v for v in NON_FINITE if padding != "reflection" or v != 3e38]
+    points = torch.cartesian_prod(*[torch.tensor(values, device="cuda")] * rank)
+    grid = points.view(1, *[len(values)] * rank, rank).expand(shape[0], *[-1] * (rank + 1))
+    x = randn(*shape, device="cuda", dtype=torch.float32)
+    for align in (False, True):
+        function = partial(sample, mode=mode, padding_mode=padding, align_corners=align)
+        with torch.backends.cudnn.flags(enabled=False):
+            assert_switch_changes_nothing(function, x, grid)
+            want = with_gradients(function, x, grid)
+        with deterministic(), taking(1):
+            for own, stock in zip(with_gradients(function, x, grid), want, strict=True):
+                assert_same_values(own, stock)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("align", [False, True])
+def test_nearest_ties_fall_on_pytorchs_pixels(align, dtype):
+    """Halving a label map puts every point on a tie, but for rounding."""
+    x = torch.arange(202.0 * 198, device="cuda", dtype=dtype).view(1, 1, 202, 198)
+    theta = torch.eye(2, 3, device="cuda", dtype=dtype)[None]
+    grid = F.affine_grid(theta, (1, 1, 403, 395) if align else (1, 1, 101, 99), align)
+    with taking(1):
+        got = sample(x, grid, "nearest", align_corners=align)
+    assert torch.equal(got, sample(x, grid, "nearest", align_corners=align))
+
+
+@pytest.mark.gpu
+def test_small_calls_are_left_unless_algorithms_are_deterministic():
+    small, large = (torch.randn(4, 8, n, n, device="cuda", requires_grad=True) for n in (8, 512))
+    with taking(1, always=False):
+        resize(small), resize(large)
+        assert "1  the call is too small to gain" in ours.report()
+    with taking(2, always=False), deterministic():
+        resize(small), resize(large)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_deterministic_algorithms_take_every_sampler_and_resize(rank):
+    x = randn(2, 3, *[(4000, 60, 14)[rank - 1]] * rank, device="cuda", dtype=torch.float32)
+    modes = ["nearest", "nearest-exact", "area", ("linear", "bilinear", "trilinear")[rank - 1]]
+    options = [{"mode": mode} for mode in modes + ["bicubic"] * (rank == 2)]
+    options += [own | {"antialias": True} for own in options[3:] if rank == 2]
+    functions = [partial(F.interpolate, size=size, **own) for own in options for size in (9, 77)]
+    if rank > 1:
+        grid = randn(2, *[20] * rank, rank, device="cuda", dtype=torch.float32)
+        modes = ("bilinear", "nearest", "bicubic")[: 5 - rank]
+        functions += [partial(sample, grid=grid, mode=mode) for mode in modes]
+    for function in functions:
+        with deterministic(), taking(2, always=False):
+            first, second = (with_gradients(function, x) for _ in range(2))
+        assert all(map(torch.equal, first, second))
+        want = with_gradients(function, x)
+        assert_same_layout(first[0], want[0])
+        assert_same_values(first[0], want[0], 1e-3)
+
+
+def test_cudnns_deterministic_flag_does_not_slow_the_sampler():
+    x, grid = randn(1, 1, 11, 3), randn(1, 2, 2, 2)
+    with mock.patch.object(_front, "plan", wraps=_front.plan) as plan, taking(2):
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True):
+            sample(x, grid)
+        with deterministic():
+            sample(x, grid)
+    assert [call.args[0].options.deterministic for call in plan.call_args_list] == [False, True]
+
+
+def test_the_command_runs_a_script_as_python_does(tmp_path):
+    (tmp_path / "beside.py").write_text("CODE = 7")
+    (script := tmp_path / "train.py").write_text(
+        "import sys, beside, torch\n"
+        "torch.pixel_shuffle(torch.ones(4, 1, 1), 2)\n"
+        "torch.pixel_unshuffle(torch.ones(4, 1, 1), 1)\n"
+        "print(__name__, __file__, sys.argv)\n"
+        "sys.exit(beside.CODE)\n"
+    )
+    arguments = "--report", "--only=pixel_shuffle", script, "--report", "-m", "--", "x"
+    done = processes.python("-m", "cudnn_ops.torch", *arguments)
+    assert done.stdout == f"__main__ {script} {[str(script), '--report', '-m', '--', 'x']}\n"
+    assert done.returncode == 7
+    assert "pixel_shuffle: 0 taken, 1 left" in done.stderr and "unshuffle" not in done.stderr
+
+
+def test_the_command_runs_a_module_and_names_a_missing_script(capsys):
+    from cudnn_ops.torch.__main__ import main
+
+    with mock.patch.object(sys, "argv", ["", "-m", "calendar", "2024", "2"]), ours.enable():
+        main()
+    assert "February 2024" in capsys.readouterr().out
+    for arguments, message in (([], "name a script"), (["no.py"], "there is no script no.py")):
+        with mock.patch.object(sys, "argv", ["", *arguments]), pytest.raises(SystemExit):
+            main()
+        assert message in capsys.readouterr().err
