@@ -4,7 +4,8 @@
     python examples/train_autoencoder.py [--stock] [--deterministic]
     torchrun --nproc-per-node 2 examples/train_autoencoder.py
 
-It draws its own data. It uses a GPU if each process can have one.
+The model is plain PyTorch, and one line turns the switch on. It draws its own data.
+It uses a GPU if each process can have one.
 """
 
 import argparse
@@ -13,7 +14,6 @@ import math
 import os
 import sys
 from pathlib import Path
-from types import ModuleType
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # for a checkout with no install
 
@@ -27,36 +27,27 @@ import cudnn_ops.torch
 SIDE = 32
 
 
-class Upsample(nn.ConvTranspose2d):
-    """PyTorch's layer, with its parameters and checkpoints, on the given `conv_transpose2d`."""
-
-    def __init__(self, ops: ModuleType, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, kernel_size=4, stride=2, padding=1)
-        self.convolve = ops.conv_transpose2d
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.convolve(x, self.weight, self.bias, self.stride, self.padding)
-
-
 class Straightener(nn.Module):
-    """`ops` is `cudnn_ops.torch` or `torch.nn.functional`. Nothing else differs."""
-
-    def __init__(self, ops: ModuleType) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.affine_grid, self.grid_sample = ops.affine_grid, ops.grid_sample
         self.features = nn.Sequential(nn.Conv2d(1, 8, 3, padding=1), nn.SiLU())
         self.locate = nn.Sequential(
             nn.Conv2d(8, 8, 4, stride=4), nn.SiLU(), nn.Flatten(), nn.Linear(SIDE**2 // 2, 6)
         )
         self.encode = nn.Sequential(nn.Conv2d(8, 16, 4, stride=4), nn.SiLU())
-        self.decode = nn.Sequential(Upsample(ops, 16, 8), nn.SiLU(), Upsample(ops, 8, 1))
+        self.decode = nn.Sequential(
+            nn.ConvTranspose2d(16, 8, 4, stride=2, padding=1),
+            nn.SiLU(),
+            nn.Upsample(scale_factor=2, mode="bicubic"),
+            nn.Conv2d(8, 1, 3, padding=1),
+        )
         self.register_buffer("zoom", 0.9 * torch.eye(2, 3))
 
     def forward(self, images: Tensor) -> Tensor:
         features = self.features(images)
         theta = self.zoom + 0.1 * self.locate(features).view(-1, 2, 3)
-        grid = self.affine_grid(theta, features.shape, align_corners=False)
-        return self.decode(self.encode(self.grid_sample(features, grid, align_corners=False)))
+        grid = F.affine_grid(theta, features.shape, align_corners=False)
+        return self.decode(self.encode(F.grid_sample(features, grid, align_corners=False)))
 
 
 def draw(count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
@@ -73,12 +64,10 @@ def draw(count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
     return moved, ellipse(x, y)
 
 
-def train(
-    ops: ModuleType, device: torch.device, steps: int, batch: int
-) -> tuple[nn.Module, list[float]]:
+def train(device: torch.device, steps: int, batch: int) -> tuple[nn.Module, list[float]]:
     """Gives the model, and each step's loss. Processes share each batch evenly."""
     torch.manual_seed(0)
-    model = Straightener(ops).to(device)
+    model = Straightener().to(device)
     rank, processes = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
     shared = nn.parallel.DistributedDataParallel(model) if dist.is_initialized() else model
     optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
@@ -105,7 +94,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--stock", action="store_true", help="use torch.nn.functional")
+    parser.add_argument("--stock", action="store_true", help="leave the switch off")
     parser.add_argument("--deterministic", action="store_true")
     parser.add_argument("--cpu", action="store_true", help="even if there is a GPU")
     parser.add_argument("--steps", type=int, default=100)
@@ -126,11 +115,13 @@ def main() -> None:
     if dist.is_torchelastic_launched():
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
 
-    ops = F if options.stock else cudnn_ops.torch
-    model, losses = train(ops, device, options.steps, options.batch)
+    if not options.stock:
+        cudnn_ops.torch.enable()
+    model, losses = train(device, options.steps, options.batch)
     shown = sorted({*range(0, options.steps, 10), options.steps - 1}) if rank == 0 else []
     lines = [f"step {step + 1:4}  loss {losses[step]:.6f}" for step in shown]
-    lines.append(f"process {rank} on {device}, {ops.__name__}: weights {fingerprint(model)}")
+    lines += [cudnn_ops.torch.report()] if rank == 0 else []
+    lines.append(f"process {rank} on {device}: weights {fingerprint(model)}")
     sys.stdout.write("\n".join(lines) + "\n")  # in one piece, since processes share the output
     if dist.is_initialized():
         dist.destroy_process_group()

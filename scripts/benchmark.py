@@ -32,6 +32,7 @@ from benchmarking import (
     sweep,
     timing,
     training,
+    whole_models,
 )
 from benchmarking.rows import Row
 
@@ -103,8 +104,16 @@ def new_shape_cells(r: Record) -> dict[str, str]:
 
 
 def sweep_cells(r: Record) -> dict[str, str]:
-    pairs = {part: "{:.1f} / {:.1f}".format(*r[part]) for part in ("forward", "backward", "clock")}
+    parts = ("forward", "backward", "clock", "switch")
+    pairs = {part: "{:.1f} / {:.1f}".format(*r[part]) for part in parts}
     return {"random call; µs, ours / PyTorch eager": r["name"]} | pairs
+
+
+def model_cells(r: Record) -> dict[str, str]:
+    columns = {"wall, ms": "wall", "GPU, ms": "gpu time", "memory, GiB": "memory"}
+    pairs = {title: "{:.1f} / {:.1f}".format(*r[key]) for title, key in columns.items()}
+    others = {"same bits": " / ".join(r["repeats"]), "target": r["target"]}
+    return {"model; switch on / off": r["name"]} | pairs | others
 
 
 CELLS = {
@@ -114,6 +123,7 @@ CELLS = {
     "training calls": training_call_cells,
     "new shapes": new_shape_cells,
     "sweep": sweep_cells,
+    "whole models": model_cells,
 }
 
 
@@ -152,6 +162,7 @@ def main() -> None:
         "training calls": host_time.training_calls,
         "new shapes": host_time.new_shapes,
         "sweep": partial(sweep.run, options.seed),
+        "whole models": whole_models.run,
     }
     extras = {name: run for name, run in extras.items() if options.only.search(name)}
     if not rows and not extras:

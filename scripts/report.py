@@ -136,6 +136,31 @@ def sweep_table(records: list[Record]) -> str:
     return markdown([title, "calls", *SWEPT_TIMES, "losses"], rows)
 
 
+def switch_table(records: list[Record]) -> str:
+    rows = []
+    for label, is_taken in (("taken", True), ("left to PyTorch", False)):
+        own = [r for r in records if r["taken"] == is_taken]
+        gains = [r["switch"][1] / r["switch"][0] for r in own]
+        extra = statistics.median(r["switch"][0] - r["switch"][1] for r in own)
+        cells = f"{statistics.median(gains):.2f}", f"{min(gains):.2f}", f"{extra:+.0f}"
+        rows.append([label, str(len(own)), *cells, str(sum(not r["switch met"] for r in own))])
+    titles = "calls", "median speed-up", "least", "median change, µs", "over the limit"
+    return markdown([heading(f"seed {records[0]['seed']}", records), *titles], rows)
+
+
+def model_table(records: list[Record]) -> str:
+    rows = []
+    for r in records:
+        cells = [r["name"]]
+        for on, off in (r["wall"], r["gpu time"]):
+            cells += [f"{off:.1f}", f"{off / on:.2f}"]
+        memory = "{1:.1f} to {0:.1f}".format(*r["memory"])
+        rows.append([*cells, memory, *reversed(r["repeats"]), marked(r["target"], r)])
+    times = "wall, ms", "speed-up", "GPU, ms", "speed-up"
+    others = "memory, GiB", "repeats, off", "repeats, on", "target"
+    return markdown([heading("model", records), *times, *others], rows)
+
+
 def start_up_table(records: list[Record]) -> str:
     keys = ("compiled", "compiled_for_other_sizes")
     rows = [[r["name"], f"{r['seconds']:.2f}", *(str(r[key]) for key in keys)] for r in records]
@@ -148,6 +173,7 @@ SECTIONS = {
     "training calls": training_call_table,
     "new shapes": new_shape_table,
     "sweep": sweep_table,
+    "whole models": model_table,
 }
 
 
@@ -159,6 +185,7 @@ def tables(results: Record) -> dict[str, str]:
                 groups[table][record["name"][match.end() :]] = record
                 break
     others = {name: make(results[name]) for name, make in SECTIONS.items() if name in results}
+    others |= {"switch": switch_table(results["sweep"])} if "sweep" in results else {}
     return {table: workload_table(records) for table, records in groups.items()} | others
 
 

@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import re
+import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -10,6 +12,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+
+from cudnn_ops.torch import enable, report
 
 from . import timing
 from .random_calls import Call, draw
@@ -21,6 +25,9 @@ CALLS = 300
 GROUPS = 3
 MAX_PROCESSES = 16  # each of which holds a few GiB of the GPU's memory
 SLACK_RATIO, SLACK_MICROSECONDS = 1.1, 2  # beyond both together, a call has lost
+SWITCH_SLACK_MICROSECONDS = 15  # by the clock
+SWITCH_ROUNDS, LONG_MICROSECONDS = 5, 1000  # a longer call is timed in one round
+COMPOSED = ("spatial_transformer", "deformable_attention")  # PyTorch rounds between their parts
 
 # Against PyTorch in float32 at least. In float32, convolutions use TF32, and positions are rounded.
 TOLERANCE = {torch.float64: 1e-6, torch.float32: 2e-3, torch.float16: 2e-3, torch.bfloat16: 1e-2}
@@ -52,6 +59,16 @@ def check(seed: int, index: int) -> float:
     wide = torch.promote_types(call.dtype, torch.float32)
     widened = [t.detach().to(wide).requires_grad_() for t in arguments]
     wanted = _pass(call.exact or call.eager, widened, dy.to(wide))
+    with enable():
+        switched = _pass(call.eager, arguments, dy)
+    error = _error(call, got, wanted)
+    if call.family not in COMPOSED and _was_taken():
+        error = max(error, _error(call, switched, wanted))
+    torch.cuda.empty_cache()
+    return error
+
+
+def _error(call: Call, got: list[Tensor], wanted: list[Tensor]) -> float:
     errors = []
     for place, (own, want) in enumerate(zip(got, wanted, strict=True)):
         tolerance = STEP_TOLERANCE if place in call.with_steps else TOLERANCE[call.dtype]
@@ -61,7 +78,6 @@ def check(seed: int, index: int) -> float:
             errors.append(relative_error(own, want, tolerance))
         except AssertionError as error:
             raise AssertionError(f"{call.name}, result {place}: {error}") from None
-    torch.cuda.empty_cache()
     return max(errors)
 
 
@@ -71,7 +87,22 @@ def measure(call: Call) -> Record:
     ours, eager = (_times(function, arguments) for function in (call.ours, call.eager))
     times = {part: (ours[part], eager[part]) for part in ours}
     met = not any(loses(*times[part]) for part in ("forward", "backward"))
-    return {"family": call.family, "name": call.name, **times, "met": met}
+    switch = _switch_times(call, arguments, eager["clock"])
+    return {"family": call.family, "name": call.name, **times, "met": met, **switch}
+
+
+def _switch_times(call: Call, arguments: Sequence[Tensor], microseconds: float) -> Record:
+    """PyTorch's function by the clock, with the switch on and off in turns."""
+    both = partial(_pass, call.eager, arguments, torch.randn_like(call.eager(*arguments)))
+    on, off = [], []
+    for _ in range(SWITCH_ROUNDS if microseconds < LONG_MICROSECONDS else 1):
+        with enable():
+            both()
+            on.append(timing.clock_microseconds(both, GROUPS))
+        off.append(timing.clock_microseconds(both, GROUPS) if len(on) > 1 else microseconds)
+    pair = statistics.median(on), statistics.median(off)
+    met = not loses(*pair, SWITCH_SLACK_MICROSECONDS)
+    return {"switch": pair, "taken": _was_taken(), "switch met": met}
 
 
 def _times(function: Callable[..., Tensor], arguments: Sequence[Tensor]) -> dict[str, float]:
@@ -85,5 +116,9 @@ def _times(function: Callable[..., Tensor], arguments: Sequence[Tensor]) -> dict
     }
 
 
-def loses(ours: float, eager: float) -> bool:
-    return ours > SLACK_RATIO * eager + SLACK_MICROSECONDS
+def _was_taken() -> bool:
+    return bool(re.search(r"[1-9]\d* taken", report()))
+
+
+def loses(ours: float, eager: float, slack: float = SLACK_MICROSECONDS) -> bool:
+    return ours > SLACK_RATIO * eager + slack

@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from torch_calls import F, device, ours, torch  # noqa: F401
+from switching import exact_convolutions, taking
+from torch_calls import device, torch  # noqa: F401
 
 EXAMPLE = Path(__file__).parents[2] / "examples/train_autoencoder.py"
 train = runpy.run_path(str(EXAMPLE))["train"]
@@ -24,8 +25,10 @@ def weights(done):
 
 
 def test_the_losses_fall_and_track_stock_pytorchs(device):
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        own, stock = (train(ops, torch.device(device), 40, 8)[1] for ops in (ours, F))
+    with exact_convolutions():
+        stock = train(torch.device(device), 40, 8)[1]
+        with taking(4 * 40):
+            own = train(torch.device(device), 40, 8)[1]
     assert own == pytest.approx(stock, rel=0.02)
     assert own[-1] < own[0] / 4
 
@@ -35,7 +38,7 @@ def test_two_processes_learn_what_one_does():
     done = run("--cpu", "--steps=11", "--batch=8", launcher=(*torchrun, "--nproc-per-node=2"))
     first, second = weights(done)
     assert first == second
-    alone = train(ours, torch.device("cpu"), 11, 8)[1]
+    alone = train(torch.device("cpu"), 11, 8)[1]
     shown = [float(loss) for loss in re.findall(r"loss (\S+)", done.stdout)]
     assert shown == pytest.approx(alone[::10], rel=1e-3)
 
@@ -44,6 +47,6 @@ def test_two_processes_learn_what_one_does():
 def test_deterministic_runs_end_with_the_same_weights_where_stock_pytorch_refuses():
     first, second = (run("--deterministic", "--steps=30") for _ in range(2))
     assert len(weights(first)) == 1 and weights(first) == weights(second)
-    assert "on cuda" in first.stdout
+    assert "on cuda" in first.stdout and first.stdout.count("30 taken, 0 left") == 4
     stock = run("--deterministic", "--stock", "--steps=1")
-    assert re.search("grid_sampler.* does not have a deterministic implementation", stock.stderr)
+    assert re.search("_backward.* does not have a deterministic implementation", stock.stderr)

@@ -32,7 +32,7 @@ class Model(torch.nn.Module):
     def forward(self, x):
         x = F.interpolate(self.up(x).sin(), scale_factor=2.0, mode="bilinear")
         x = F.pixel_unshuffle(F.interpolate(F.pixel_shuffle(x, 2), scale_factor=2.0), 2)
-        grid = F.affine_grid(self.theta.expand(x.shape[0], -1, -1), x.shape, False)
+        grid = F.affine_grid(self.theta[None], (1, 1, 6, 7), False).expand(x.shape[0], -1, -1, -1)
         x = F.grid_sample(x, grid, "bicubic", align_corners=False) if self.sampler else x
         return F.interpolate(x, (5, 3), mode="area")
 
@@ -179,15 +179,16 @@ def test_activation_checkpointing_works(kind, model, x):
 
 
 def recording(graphs):
-    """A backend for torch.compile that keeps the text of the graphs."""
+    """A backend for torch.compile that keeps the text of the forward graphs."""
     from torch._dynamo.backends.common import aot_autograd
+    from torch._dynamo.backends.debugging import boxed_nop as nop
 
     def keep(graph, inputs):
         graphs.append(graph.code)
-        return torch._functorch.aot_autograd.make_boxed_func(graph)
+        return nop(graph, inputs)
 
     torch.compiler.reset()
-    return aot_autograd(fw_compiler=keep)
+    return aot_autograd(fw_compiler=keep, bw_compiler=nop)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

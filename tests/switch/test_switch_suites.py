@@ -22,6 +22,7 @@ SAMPLED = (
     *(f"interpolate.{mode}" for mode in MODES),
 )
 HALVES = (torch.float16, torch.bfloat16)
+LARGE_ON_THE_CPU = (torch.float32, torch.uint8)  # the large samples take seconds for each type
 
 
 @functools.cache
@@ -46,10 +47,13 @@ def test_pytorchs_operator_samples_give_its_results(name, device):
     info = operators()[name]
     for dtype in sorted(info.supported_dtypes(device), key=str):
         samples = [*info.sample_inputs(device, dtype)]
-        samples += info.reference_inputs(device, dtype) if info.reference_inputs_func else []
-        taken = sum(compare_sample(*on_tensors(info, sample), dtype) for sample in samples)
+        if info.reference_inputs_func and (device == "cuda" or dtype in LARGE_ON_THE_CPU):
+            samples += info.reference_inputs(device, dtype)
         is_ours = not dtype.is_complex and (dtype != torch.int64 or "shuffle" in name)
-        assert taken >= 0.8 * len(samples) if is_ours else taken == 0, ours.report()
+        for sample in samples:
+            if not (device == "cpu" and dtype in HALVES and sample.kwargs.get("antialias")):
+                is_taken = compare_sample(*on_tensors(info, sample), dtype)
+                assert is_taken == is_ours or not sample.input.numel(), ours.report()
 
 
 def compare_sample(function, tensors, dtype):

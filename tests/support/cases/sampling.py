@@ -1,7 +1,10 @@
 import itertools
+from functools import partial
 
 import numpy as np
 from arrays import FLOATS, VIEWS, bfloat16, broadcast, innermost, shifted, values
+
+from cudnn_ops._ops.sampling.problem import Options
 
 from .case import BOTH, BUSY, WIDE, Table, same
 
@@ -240,6 +243,28 @@ for route, way in ROUTES.items():
     sample(f"{route} views", x_view=VIEWS[2], grid_view=VIEWS[3], view=VIEWS[2], **way)
     sample(f"{route} wide", **way | {"limits": way.get("limits", {}) | WIDE})
     transform(f"{route} perspective", rows=3, theta_dtype=np.float64, tolerance=3e-5, **way)
+
+
+def with_non_finite_points(grid):
+    values = np.nan, np.inf, -np.inf
+    grid[0, ..., 0, :3, 0] = grid[1, ..., 1, :3, 1] = grid[1, ..., 1, 2:5, 0] = values
+    return grid
+
+
+def by_pytorchs_rules(name, rank=2, *, limits=None, **fields):
+    rules = {"cudnn_ops._ops.sampling.problem.Options": partial(Options, like_pytorch=True)}
+    fields |= {"grid_view": with_non_finite_points, "limits": rules | (limits or {})}
+    sample(f"by PyTorch's rules, {name}", rank, **fields)
+
+
+for i, (mode, padding) in enumerate(itertools.product(MODES, PADDINGS[:3])):
+    by_pytorchs_rules(f"{mode} {padding}", mode=mode, padding_mode=padding)
+    route, way = [*ROUTES.items()][(i + i // 3) % 3]
+    by_pytorchs_rules(f"{route} {mode} {padding}", mode=mode, padding_mode=padding, **way)
+by_pytorchs_rules("one row", x=(2, 3, 1, 5), padding_mode="reflection", align_corners=True)
+by_pytorchs_rules("3-D windowed", 3, padding_mode="border", limits=WINDOWED)
+by_pytorchs_rules("repacked", x=(2, 8, 5, 9), padding_mode="border", limits=REPACKED)
+by_pytorchs_rules("staged", x=(2, 8, 30, 32), points=(31, 61), dtype=np.float16, **STAGES)
 sample("windowed past its capacity", x=(2, 3, 64, 68), limits=WINDOWED)
 sample("windowed and scattered", x=(2, 3, 150, 151), limits=WINDOWED)
 sample("windowed 3-D past its capacity", 3, x=(2, 3, 18, 19, 20), limits=WINDOWED)

@@ -100,6 +100,7 @@ second("deterministic cubic", 3, mode="cubic", padding_mode="border", determinis
 second("deterministic float64", 3, dtype=np.float64, layout=VIEWS[2], deterministic=True)
 for padding in ("zeros", "wrap"):
     second(f"non-finite {padding}", grid_view=with_non_finite_points, padding_mode=padding)
+second("by PyTorch's rules", grid_view=with_non_finite_points, like_pytorch=True)
 for view in VIEWS[2:]:
     second(view.__name__, layout=view)
 for name in ("dy", "x", "grid"):

@@ -24,8 +24,12 @@ class Grid:
         stored = stored[:, self.problem.components].astype(self.scale.dtype)
         if self.problem.coords == "flow":
             return stored + np.stack(outputs[1:], axis=1).astype(stored.dtype)
+        if self.problem.like_pytorch:  # whose product is not rounded before the sum
+            wide = np.float64 if stored.itemsize == 4 else np.longdouble
+            exact: Array = (stored + self.shift).astype(wide) * self.scale + self.origin
+            return exact.astype(stored.dtype)
         scaled = (stored + self.shift) * self.scale + self.origin
-        return np.where(self.problem.like_pytorch | (np.abs(stored) < self.limit), scaled, stored)
+        return np.where(np.abs(stored) < self.limit, scaled, stored)
 
     def add_gradient(self, outputs: OutputPoints, dposition: Array) -> None:
         assert self.dgrid is not None
