@@ -35,6 +35,7 @@ is_forward_mode_enabled = _C._is_fwd_grad_enabled
 is_function_mode_enabled = _C._is_torch_function_mode_enabled
 is_jit_tracing = _C._is_tracing
 is_profiling = _C._autograd._profiler_enabled
+native_functions = _C._nn
 profiled = _C._profiler._RecordFunctionFast
 require: Callable[[Any, Callable[[], str]], None] = torch._check  # as a traced program runs
 reshaped_in_place = torch.ops.aten._unsafe_view.default  # whose result does not count as a view
@@ -68,6 +69,11 @@ def is_transformed() -> bool:
     return _C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
+def is_watched() -> bool:
+    """Whether a dispatch mode, a tracer or one of those transforms sees the calls."""
+    return bool(count_dispatch_modes() or is_transformed() or is_jit_tracing())
+
+
 def current_gpu_getter() -> Callable[[], int]:
     return _C._cuda_getDevice
 
@@ -98,9 +104,7 @@ def stock_kernel(operator: Any, key: str) -> Callable[[Any, Sequence[Any]], Any]
 
     def composite(keys: Any, arguments: Sequence[Any]) -> Any:
         # Tracers turn on a dispatcher that prefers decompositions in Python.
-        if keys.has(_PYTHON_DISPATCHER) or _C._dispatch_tls_is_dispatch_key_included(
-            _PYTHON_DISPATCHER
-        ):
+        if count_dispatch_modes() and _C._dispatch_tls_is_dispatch_key_included(_PYTHON_DISPATCHER):
             return operator.decompose(*arguments)
         return call(keys, *arguments)
 

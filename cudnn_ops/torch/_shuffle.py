@@ -133,7 +133,8 @@ def _shape(x: Tensor, *options: Any) -> Shape:
 
 def _gradient(needs: Shape, options: Options, x: Shape, dy: Tensor) -> Tensors:
     named = _Options(*options)
-    return (_shuffle((dy,), named._replace(to_depth=not named.to_depth, innermost=None)),)
+    innermost = False if named.innermost is False else None  # contiguous, or else as dy is
+    return (_shuffle((dy,), named._replace(to_depth=not named.to_depth, innermost=innermost)),)
 
 
 _SIGNATURE = Signature("shuffle", ("x",), _Options)

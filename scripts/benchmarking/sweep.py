@@ -26,7 +26,7 @@ GROUPS = 3
 MAX_PROCESSES = 16  # each of which holds a few GiB of the GPU's memory
 SLACK_RATIO, SLACK_MICROSECONDS = 1.1, 2  # beyond both together, a call has lost
 SWITCH_SLACK_MICROSECONDS = 15  # by the clock
-SWITCH_ROUNDS, LONG_MICROSECONDS = 5, 1000  # a longer call is timed in one round
+SWITCH_ROUNDS, LONG_MICROSECONDS = 9, 3000  # a longer call is timed in one round
 COMPOSED = ("spatial_transformer", "deformable_attention")  # PyTorch rounds between their parts
 
 # Against PyTorch in float32 at least. In float32, convolutions use TF32, and positions are rounded.
@@ -98,8 +98,9 @@ def _switch_times(call: Call, arguments: Sequence[Tensor], microseconds: float) 
     for _ in range(SWITCH_ROUNDS if microseconds < LONG_MICROSECONDS else 1):
         with enable():
             both()
-            on.append(timing.clock_microseconds(both, GROUPS))
-        off.append(timing.clock_microseconds(both, GROUPS) if len(on) > 1 else microseconds)
+            on.append(timing.clock_microseconds(both, 1))
+        both()
+        off.append(timing.clock_microseconds(both, 1))
     pair = statistics.median(on), statistics.median(off)
     met = not loses(*pair, SWITCH_SLACK_MICROSECONDS)
     return {"switch": pair, "taken": _was_taken(), "switch met": met}

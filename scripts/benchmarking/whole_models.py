@@ -21,7 +21,7 @@ from .rows import relative_error
 
 Record = dict[str, Any]
 
-ROUNDS, STEPS_PER_ROUND = 4, 3
+MIN_ROUNDS, MAX_ROUNDS, SECONDS = 4, 60, 5  # for each model
 BYTES_PER_PROCESS = 28 * 2**30  # of the GPU's memory
 TOLERANCE = 5e-2  # of the loss or the result, after many layers in bfloat16
 
@@ -104,7 +104,7 @@ def _repeats(side: Side) -> str:
     except RuntimeError as error:
         if "deterministic implementation" not in str(error):
             raise
-        return "refused"
+        return f"refused: {str(error).split()[0]}"
     return "yes" if all(map(torch.equal, first, second)) else "no"
 
 
@@ -115,11 +115,13 @@ def measure(model: Model) -> Record:
         with side.active():
             side.step()
             memory.append(_peak_gibibytes(side))
-    for _ in range(ROUNDS):
+    end = time.perf_counter() + SECONDS
+    for count in range(MAX_ROUNDS):
+        if count >= MIN_ROUNDS and time.perf_counter() > end:
+            break
         for side, times in zip(sides, walls, strict=True):
             with side.active():
-                side.step()
-                times += [_wall_milliseconds(side) for _ in range(STEPS_PER_ROUND)]
+                times.append(_wall_milliseconds(side))
     for side in sides:
         with side.active():
             gpu.append(_gpu_milliseconds(side))

@@ -57,7 +57,7 @@ def with_gradients(function, *tensors):
 def assert_same_values(got, want, tolerance=None):
     """To rounding, measured against the largest finite value."""
     assert (type(got), got.shape, got.dtype) == (type(want), want.shape, want.dtype)
-    tolerance = tolerance or TOLERANCES.get(want.dtype, 0)
+    tolerance = tolerance or TOLERANCES.get(want.real.dtype, 0)
     finite = want[want.isfinite()].abs() if tolerance else want[:0]
     scale = max(finite.max().item(), 1) if finite.numel() else 1
     torch.testing.assert_close(got, want, rtol=0, atol=tolerance * scale, equal_nan=True)

@@ -6,6 +6,7 @@ import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 from unittest import mock
 
 import numpy as np
@@ -26,7 +27,7 @@ from torch_calls import F, device, ours, randn, torch  # noqa: F401
 from cudnn_ops import SetupError, UnsupportedError
 from cudnn_ops._runtime import stack
 from cudnn_ops.torch import _front
-from cudnn_ops.torch._switch import hooks, offers, router
+from cudnn_ops.torch._switch import gains, hooks, offers, router
 
 early_grid_sample = F.grid_sample
 early_conv_transpose2d = F.conv_transpose2d
@@ -47,13 +48,13 @@ def traces():
     names = [hook.operator.removesuffix(".default") for hook in hooks.HOOKS]
     tables = [torch._C._dispatch_dump(f"aten::{name}") for name in names]
     own = F.interpolate.__code__, decompositions._upsample_linear_vec
-    return tables, own, set(vars(F)), torch.compiler.config.cache_key_tag
+    return tables, own, {*vars(F), *vars(torch._C._nn)}, torch.compiler.config.cache_key_tag
 
 
 def test_disable_leaves_no_trace():
     before = traces()
-    ours.enable()
     ours.enable(always=True)
+    ours.enable()
     assert all(now != then for now, then in zip(traces(), before, strict=True))
     ours.disable()
     assert traces() == before
@@ -179,10 +180,29 @@ def test_what_cannot_run_here_is_left_with_its_reason():
 
 
 def test_a_signature_is_judged_once():
-    x = randn(1, 4, 2, 2)
+    x = randn(1, 4, 2, 19)
     with mock.patch.object(offers, "_resized", wraps=offers._resized) as judged, taking(4):
         resize(x), resize(x + 1), resize(x[:, :3]), resize(x)
     assert judged.call_count == 2
+
+
+@pytest.mark.parametrize("is_trained", [False, True])
+def test_a_resize_that_skips_the_hook_would_have_been_left(is_trained):
+    small = 0
+    for kind, planes, side, scale in product(
+        hooks.RESIZES, (1, 60, 900), (1, 40, 999), (0.5, 3, 40)
+    ):
+        shape = planes, 1, *[max(round(side ** (2 / kind.rank)), 2)] * kind.rank
+        x = torch.empty((), dtype=torch.float64 if kind.antialias else torch.half).expand(shape)
+        scales, results = [scale] * kind.rank, x.numel() * scale**kind.rank
+        if gains.is_plainly_small(kind.rate, x.numel(), results, planes, is_trained):
+            small += 1
+            if "nearest" in kind.mode:
+                offer = offers.nearest(kind, x, None, scales)
+            else:
+                offer = offers.filtered(kind, x, None, False, scales)
+            assert offer.work.why_no_gain(is_trained, is_compiled=False) == gains.TOO_SMALL
+    assert small > 100
 
 
 @pytest.mark.parametrize("error", [UnsupportedError, _front.OutOfMemoryError])

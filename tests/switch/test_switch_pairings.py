@@ -91,7 +91,8 @@ def test_forward_mode_is_pytorchs(x, device):
     model = Model(device, sampler=False)
     with leaving("forward-mode"):
         got = torch.func.jvp(model, (x,), (x,))
-    assert all(map(torch.equal, got, torch.func.jvp(model, (x,), (x,))))
+    for own, want in zip(got, torch.func.jvp(model, (x,), (x,)), strict=True):
+        assert_same_values(own, want)
 
 
 def test_forward_mode_can_start_after_the_forward_pass(model, x):

@@ -136,13 +136,32 @@ def compare(family, seed, device):
     assert_same_layout(got[0], want[0])
     for own, stock in zip(got, want, strict=True):
         assert own.dtype == stock.dtype
-    for own, stock in zip(got[1:], want[1:], strict=True):
-        assert own.is_contiguous() or not stock.is_contiguous()
+    # With an axis of size 1, cuDNN may give a channels-last layer a contiguous gradient.
+    is_ambiguous = any(1 in t.shape for t in want) and (family, device) == (conv_transpose, "cuda")
+    for own, stock, tensor in zip(got[1:], want[1:], tensors, strict=False):
+        follows_tensor = is_ambiguous and not tensor.is_contiguous()
+        assert own.is_contiguous() or not stock.is_contiguous() or follows_tensor
     # In half precision, PyTorch rounds positions and partial sums, and we do not.
     if all(t.dtype.itemsize != 2 for t in want) and not autocast:
         for own, stock in zip(got, want, strict=True):
             assert_same_values(own, stock)
     return counts()[0]
+
+
+def test_small_resizes_are_left_just_as_they_are(device):
+    for index in range(4 * CALLS):
+        draw = Draw(index, device)
+        function, tensors = interpolate(draw)
+        if "size" not in function.keywords and index % 2:
+            function.keywords["scale_factor"] = draw.uniform(0.3, 3)
+        want = outcome(function, tensors, autocast=index % 3 == 0)
+        with ours.enable():
+            got = outcome(function, tensors, autocast=index % 3 == 0)
+        if isinstance(want, tuple):
+            assert got == want
+        else:
+            assert counts() == (0, 1) and got[0].stride() == want[0].stride()
+            assert got[0].dtype == want[0].dtype and torch.equal(got[0], want[0])
 
 
 @pytest.mark.parametrize("part", range(4))

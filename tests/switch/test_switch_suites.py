@@ -115,7 +115,8 @@ def test_monais_layers_give_the_same_results_and_gradients(autocast, device):
 
     torch.manual_seed(0)
     image, velocity = (randn(2, c, 6, 7, 8, device=device, dtype=torch.float32) for c in (1, 3))
-    velocity = velocity.bfloat16() if autocast else velocity
+    # On a GPU, autocast would let PyTorch sample it in bfloat16, at positions that it rounds.
+    velocity = velocity.bfloat16() if autocast and device == "cpu" else velocity
     theta = (torch.eye(3, 4) + 0.1 * torch.randn(2, 3, 4)).to(device)
     assert_switch_changes_nothing(integrate_and_warp, image, velocity, theta)
 

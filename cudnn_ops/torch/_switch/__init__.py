@@ -12,12 +12,12 @@ from contextlib import ExitStack
 from ..._core import checks
 from .._arguments import text
 from . import compiling, hooks
-from .router import TAKEN, Counts, Setting
+from .hooks import Setting
+from .router import TAKEN, counts
 
 _lock = threading.Lock()
 _installed = ExitStack()
 _setting: Setting | None = None
-_counts: Counts = Counter()
 
 
 class _Restorer:
@@ -74,14 +74,14 @@ def report() -> str:
     pixel_shuffle: 0 taken, 1 left to PyTorch
              1  the tensors are not on a CUDA GPU
     """
-    lines, counts = [f"The cudnn_ops switch is {'on' if _setting else 'off'}."], _counts.copy()
+    lines, seen = [f"The cudnn_ops switch is {'on' if _setting else 'off'}."], counts.copy()
     for name in hooks.FUNCTIONS:
-        reasons = Counter({reason: n for (own, reason), n in counts.items() if own == name})
+        reasons = Counter({reason: n for (own, reason), n in seen.items() if own == name})
         if reasons:
             taken = reasons.pop(TAKEN, 0)
             lines.append(f"{name}: {taken} taken, {reasons.total()} left to PyTorch")
             lines += [f"{count:10}  {reason}" for reason, count in reasons.most_common()]
-    return "\n".join(lines if counts else [*lines, "It has seen no calls."])
+    return "\n".join(lines if seen else [*lines, "It has seen no calls."])
 
 
 def _functions(only: str | Iterable[str] | None) -> frozenset[str]:
@@ -102,7 +102,7 @@ def _change(setting: Setting | None) -> Setting | None:
             _installed.close()
             if setting:
                 if not before:
-                    _counts.clear()
+                    counts.clear()
                 _installed.enter_context(compiling.tagged(setting.functions, setting.always))
-                hooks.install(setting, _counts, _installed)
+                hooks.install(setting, _installed)
     return before

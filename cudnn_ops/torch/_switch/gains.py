@@ -9,8 +9,11 @@ from enum import Enum
 from math import inf
 from typing import NamedTuple
 
-MIN_FORWARD_MICROSECONDS = 50
-MIN_TRAINING_MICROSECONDS = 250  # of both passes
+MIN_FORWARD_MICROSECONDS = 100
+MIN_TRAINING_MICROSECONDS = 500  # of both passes
+# Results for each input pixel, from where a resize's atomic sums wait for each other.
+CROWDED, CROWDED_IN_HALF_PRECISION = 32, 8
+TOO_SMALL = "the call is too small to gain"
 
 
 class Compiled(Enum):
@@ -62,6 +65,7 @@ class Work(NamedTuple):
     rate: Rate | None  # None where ours are no faster
     values: int = 1
     planes: int = 0  # that one of their threads loops over
+    crowding: float = 1  # by which its backward pass is slower than the rate
 
     def why_no_gain(self, is_training: bool, is_compiled: bool) -> str | None:
         rate = self.rate
@@ -73,6 +77,20 @@ class Work(NamedTuple):
         planes = 0 if is_compiled else self.planes
         time = max(rate.forward * self.values / 1e6, rate.forward_step * planes)
         if is_training:
-            time += max(rate.backward * self.values / 1e6, rate.backward_step * planes)
+            backward = rate.backward * self.values * self.crowding / 1e6
+            time += max(backward, rate.backward_step * planes)
         least = MIN_TRAINING_MICROSECONDS if is_training else MIN_FORWARD_MICROSECONDS
-        return None if time >= least else "the call is too small to gain"
+        return None if time >= least else TOO_SMALL
+
+
+def is_plainly_small(
+    rate: Rate, inputs: int, results: float, planes: int, is_training: bool
+) -> bool:
+    """A quick test of a resize. If it holds, the call is too small in any type and layout."""
+    values = (inputs if inputs > results else results) / 1e6
+    time = rate.forward * values + rate.forward_step * planes
+    if not is_training:
+        return time < MIN_FORWARD_MICROSECONDS
+    crowding = 1 + results / inputs / CROWDED_IN_HALF_PRECISION if inputs else 1
+    time += rate.backward * values * crowding + rate.backward_step * planes
+    return time < MIN_TRAINING_MICROSECONDS

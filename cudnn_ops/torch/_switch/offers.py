@@ -35,6 +35,8 @@ FLOATS = (*HALVES, torch.float32, torch.float64)
 COMMON = (False, "auto")  # every operator's last options: `deterministic` and `backend`
 PLANAR = False  # for `innermost`, which then follows the input
 
+NO_OPERATOR = ""
+# The resizes whose gradient is channels-last if dy is.
 FOLLOWING_DY = (
     "upsample_nearest2d",
     "_upsample_nearest_exact2d",
@@ -128,10 +130,14 @@ def _is_autocast(tensor: Tensor) -> bool:
 
 
 class Resize(NamedTuple):
-    operator: str | None  # the one in aten that autocast may have a rule for
+    operator: str  # in aten
     rank: int
     mode: str
     antialias: bool = False
+
+    @property
+    def rate(self) -> gains.Rate:
+        return (gains.ANTIALIASED if self.antialias else gains.RESIZES)[self.mode]
 
 
 def nearest(kind: Resize, x: Tensor, size: Any, scales: Any) -> Offer | str:
@@ -141,7 +147,7 @@ def nearest(kind: Resize, x: Tensor, size: Any, scales: Any) -> Offer | str:
     if x.dtype not in (*FLOATS, torch.uint8):
         return OTHER_TYPE
     options = *geometry, kind.mode == "nearest-exact", kernel_for(x), PLANAR, *COMMON
-    return _resize(kind, _resize_ops.nearest, options, x, gains.RESIZES[kind.mode])
+    return _resize(kind, _resize_ops.nearest, options, x)
 
 
 def filtered(kind: Resize, x: Tensor, size: Any, align_corners: Any, scales: Any) -> Offer | str:
@@ -153,8 +159,7 @@ def filtered(kind: Resize, x: Tensor, size: Any, align_corners: Any, scales: Any
     if kind.mode == "lanczos" and align_corners:
         return BAD_ARGUMENTS
     options = *geometry, kind.mode, align_corners, kind.antialias, PLANAR, *COMMON
-    rate = (gains.ANTIALIASED if kind.antialias else gains.RESIZES)[kind.mode]
-    return _resize(kind, _resize_ops.filtered, options, x, rate)
+    return _resize(kind, _resize_ops.filtered, options, x)
 
 
 def _filtered_types(kind: Resize, is_cuda: bool) -> tuple[torch.dtype, ...]:
@@ -163,8 +168,11 @@ def _filtered_types(kind: Resize, is_cuda: bool) -> tuple[torch.dtype, ...]:
     return (*(FLOATS[2:] if kind.antialias else FLOATS), torch.uint8)
 
 
-def area(rank: int, x: Tensor, size: Any) -> Offer | str:
+def _area(rank: int, x: Tensor, size: Any) -> Offer | str:
     return filtered(Resize(f"adaptive_avg_pool{rank}d", rank, "area"), x, size, False, None)
+
+
+AREAS = {rank: partial(_area, rank) for rank in (1, 2, 3)}
 
 
 def diverted(x: Tensor, size: Any, align_corners: Any, scales: Any) -> Offer | str:
@@ -173,7 +181,7 @@ def diverted(x: Tensor, size: Any, align_corners: Any, scales: Any) -> Offer | s
         return BAD_ARGUMENTS
     if not all(isinstance(scale, int | float) for scale in scales or ()):
         return "a scale is not a Python number, so its product may be rounded in another way"
-    kind = Resize(None, x.dim() - 2, "bilinear" if x.dim() == 4 else "trilinear")
+    kind = Resize(NO_OPERATOR, x.dim() - 2, "bilinear" if x.dim() == 4 else "trilinear")
     offer = filtered(kind, x, size, align_corners, scales) if x.dtype in FLOATS else OTHER_TYPE
     if isinstance(offer, str):
         return offer
@@ -201,16 +209,18 @@ def _resized(kind: Resize, x: Tensor, size: Any, scales: Any) -> tuple[Shape, An
     return EMPTY if _has_zero((*x.shape[1:], *size)) else (tuple(size), scales)
 
 
-def _resize(kind: Resize, op: Op, options: Options, x: Tensor, rate: gains.Rate) -> Offer:
+def _resize(kind: Resize, op: Op, options: Options, x: Tensor) -> Offer:
     run = partial(_call, op, options)
-    if kind.operator and _private.has_autocast_rule(kind.operator, x.device.type):
+    if kind.operator != NO_OPERATOR and _private.has_autocast_rule(kind.operator, x.device.type):
         run = partial(_in_float32_under_autocast, op, options)
     if not _has_channels_last_gradient(kind, x):
         run = partial(_with_contiguous_gradients, run)
     planes = _size(x.shape[:2])
     values = max(_size(x.shape), planes * _size(options[0]))
     has_own_kernel = kind.mode == "bilinear" and looks_channels_last(x)  # which has no loop
-    return Offer(run, Work(rate, values, 0 if has_own_kernel else planes))
+    crowded = gains.CROWDED_IN_HALF_PRECISION if x.dtype in HALVES else gains.CROWDED
+    crowding = 1 if "nearest" in kind.mode else max(values / max(_size(x.shape), 1) / crowded, 1)
+    return Offer(run, Work(kind.rate, values, 0 if has_own_kernel else planes, crowding))
 
 
 def _has_channels_last_gradient(kind: Resize, x: Tensor) -> bool:

@@ -4,7 +4,7 @@ import functools
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
@@ -16,65 +16,58 @@ from .. import _private
 from .._op import PLAIN_TYPES
 from .._private import (
     are_algorithms_deterministic,
-    count_dispatch_modes,
     is_cudnn_enabled,
-    is_jit_tracing,
     is_transformed,
+    is_watched,
 )
 from . import compiling
 from .offers import BAD_ARGUMENTS, Offer
 
-Counts = Counter[tuple[str, str]]  # by function, and TAKEN or the reason for leaving the call
 Verdict = Callable[..., Tensor] | str  # what runs the call on its tensors, or why it is left
 
 TAKEN = "taken"
+NOT_ON_GPU = "the tensors are not on a CUDA GPU"
 BROKEN = "the GPU stack is broken"
 MAX_VERDICTS = 4096
+OPTION_TYPES = frozenset((int, bool, type(None)))  # to ask `isinstance` about Tensor is slow
 
 
-class Setting(NamedTuple):
-    functions: frozenset[str]
-    always: bool
+# Of calls, by function, and by TAKEN or the reason for leaving them.
+counts: Counter[tuple[str, str]] = Counter()
 
 
 class Router:
     """For one of PyTorch's operators, whose first `tensors` arguments are tensors or None."""
 
     def __init__(
-        self,
-        setting: Setting,
-        counts: Counts,
-        function: str,
-        offer: Callable[..., Offer | str],
-        tensors: int = 1,
+        self, function: str, offer: Callable[..., Offer | str], tensors: int, always: bool
     ) -> None:
-        self._always, self._counts, self._function = setting.always, counts, function
-        self._offer, self._tensors = offer, tensors
+        self._function, self._offer, self._tensors, self._always = function, offer, tensors, always
         self._verdicts: dict[tuple[Any, ...], Verdict] = {}
 
     def take(self, arguments: Sequence[Any]) -> Tensor | None:
         """The result, or None if the call is left to PyTorch."""
-        if count_dispatch_modes() or is_transformed() or is_jit_tracing():
+        if is_watched():
             return self._take_watched(arguments)
-        key: tuple[Any, ...] = is_grad_enabled(), are_algorithms_deterministic(), is_cudnn_enabled()
+        key: list[Any] = [is_grad_enabled(), are_algorithms_deterministic(), is_cudnn_enabled()]
         try:
             for a in arguments:
-                if type(a) is list:
-                    key += (tuple(a),)
-                elif isinstance(a, Tensor):
-                    key += type(a), a.shape, a.stride(), a.dtype, a.device, a.layout
-                    key += (a.requires_grad,)
+                kind = type(a)
+                if kind is list:
+                    key.append(tuple(a))
+                elif kind in OPTION_TYPES or not isinstance(a, Tensor):
+                    key.append(a)
                 else:
-                    key += (a,)
-            verdict = self._verdicts.get(key)
+                    key += kind, a.shape, a.stride(), a.dtype, a.device, a.layout, a.requires_grad
+            verdict = self._verdicts.get(signature := tuple(key))
         except (RuntimeError, TypeError):  # a tensor without strides, or with symbolic ones
             return self._run(self._judge(arguments), arguments)
         if verdict is None:
             if len(self._verdicts) >= MAX_VERDICTS:
                 self._verdicts.clear()
-            verdict = self._verdicts[key] = self._judge(arguments)
+            verdict = self._verdicts[signature] = self._judge(arguments)
         if type(verdict) is str:
-            self._counts[self._function, verdict] += 1
+            counts[self._function, verdict] += 1
             return None
         return self._run(verdict, arguments)
 
@@ -124,7 +117,7 @@ class Router:
             if not is_traced and type(t).__torch_dispatch__ is not Tensor.__torch_dispatch__:
                 return f"a {type(t).__name__} has operators of its own"
             if not (t.is_cuda or (t.is_cpu and self._always)):
-                return "the tensors are not on a CUDA GPU"
+                return NOT_ON_GPU
             if t.layout != torch.strided or t.is_nested or t.is_quantized or t.is_complex():
                 return "a tensor is sparse, nested, quantized or complex"
         return None if len({t.device for t in tensors}) == 1 else BAD_ARGUMENTS
@@ -144,8 +137,11 @@ class Router:
             self._verdicts.clear()
             verdict = BROKEN
         if count:
-            self._counts[self._function, verdict] += count
+            counts[self._function, verdict] += count
         return result
+
+
+router_for = functools.cache(Router)  # so that a block in a loop keeps its verdicts
 
 
 def _on_plain_tensors(run: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor:

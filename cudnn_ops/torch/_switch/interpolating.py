@@ -1,0 +1,115 @@
+"""Hooks inside `F.interpolate`, for what the dispatcher cannot do.
+
+Its code gets other names for some of the functions that it calls, so that their other callers pay
+nothing. Its source, which TorchScript reads, stays as it is.
+"""
+
+import inspect
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from math import prod
+from types import CodeType
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, is_grad_enabled
+
+from .. import _private
+from .._private import are_algorithms_deterministic, is_watched
+from . import gains, offers
+from .router import NOT_ON_GPU, Router, counts, router_for
+
+PREFIX = "_cudnn_ops_"
+NUMBERS = frozenset((int, float))
+
+Function = Callable[..., Tensor]
+
+
+def install(always: bool, kinds: Sequence[offers.Resize], undo: ExitStack) -> None:
+    stand_ins: dict[str, tuple[object, Function]] = {}
+    for rank, offer in offers.AREAS.items():  # which call the pooling functions
+        name, router = f"adaptive_avg_pool{rank}d", router_for("interpolate", offer, 1, always)
+        stand_ins[name] = F, _routed(router, getattr(F, name))
+    for kind in () if always else kinds:
+        stock = getattr(_private.native_functions, kind.operator)
+        stand_ins[kind.operator] = _private.native_functions, _past_the_hook(kind, stock)
+    for name, (owner, function) in stand_ins.items():
+        setattr(owner, PREFIX + name, _private.never_compiled(function))
+        undo.callback(delattr, owner, PREFIX + name)
+    interpolate = inspect.unwrap(F.interpolate)
+    code = _renamed(interpolate.__code__, frozenset(stand_ins))
+    undo.enter_context(_replaced(interpolate, "__code__", code))
+
+    # Under deterministic algorithms, the linear modes go to a Python function.
+    module, name = _private.DIVERTED_RESIZE
+    diverted = _routed(router_for("interpolate", offers.diverted, 1, always), getattr(module, name))
+    undo.enter_context(_replaced(module, name, _private.never_compiled(diverted)))
+
+
+@cache  # torch.compile would take each new code object for a new function
+def _renamed(code: CodeType, names: frozenset[str]) -> CodeType:
+    return code.replace(co_names=tuple(PREFIX + n if n in names else n for n in code.co_names))
+
+
+def _routed(router: Router, stock: Function) -> Function:
+    """For a function of a tensor, its new sizes and further options, which no schema has read."""
+
+    def function(x: Tensor, size: Any, *options: Any) -> Tensor:
+        try:
+            plain = size and [_integer(n) for n in size]
+        except TypeError:
+            return stock(x, size, *options)
+        result = router.take((x, plain, *options))
+        return stock(x, size, *options) if result is None else result
+
+    return function
+
+
+def _integer(size: Any) -> Any:
+    """A tracer's sizes stay as they are."""
+    is_traced = isinstance(size, torch.SymInt) or _private.is_jit_tracing()
+    return size if is_traced else operator.index(size)
+
+
+def _past_the_hook(kind: offers.Resize, stock: Function) -> Function:
+    """Gives a resize that is plainly too small to the overload that has no hook.
+
+    That saves a round trip through the dispatcher and a verdict. Programs resize many small crops,
+    each of another size.
+    """
+    is_small = partial(gains.is_plainly_small, kind.rate)
+
+    def function(x: Tensor, size: Any, *options: Any) -> Tensor:
+        scales = options[-1]
+        if type(x) is not Tensor or is_watched() or are_algorithms_deterministic():
+            return stock(x, size, *options)
+        if not NUMBERS.issuperset(map(type, scales or size)):
+            return stock(x, size, *options)
+        shape, inputs = x.shape, x.numel()
+        planes = shape[0] * shape[1]
+        results = inputs * prod(scales) if scales else planes * prod(size)
+        is_valid = results >= 1 and (scales or type(results) is int)
+        if not (
+            is_valid and is_small(inputs, results, planes, x.requires_grad and is_grad_enabled())
+        ):
+            return stock(x, size, *options)
+        counts["interpolate", gains.TOO_SMALL if x.is_cuda else NOT_ON_GPU] += 1
+        if not scales:
+            return stock(x, size, *options[:-1])
+        size = [int(n * scale) for n, scale in zip(shape[2:], scales, strict=True)]
+        return stock(x, size, *options[:-1], *map(float, scales))
+
+    return function
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
