@@ -37,6 +37,7 @@ struct Grid {
     Components<RANK, Index> layout;
     Param<Position> shift, scale[RANK], origin;  // position = (stored + shift) * scale + origin
     Param<Position> limit[RANK];
+    Param<Position> mirror;  // where reflection turns, for PyTorch's rules; else 0
   };
 
   struct GradientParams {
@@ -74,8 +75,9 @@ struct Grid {
       const Position scaled = multiply(value + p.shift, p.scale[a].value) + p.origin;
       if constexpr (FLOW)
         value += Position(output.at[a]);
-      else if constexpr (RULES != Rules::own)  // ties fall as in PyTorch's CUDA kernel
-        value = multiply_add(value + p.shift, p.scale[a].value, p.origin.value);
+      else if constexpr (RULES != Rules::own)  // rounded as there, in the interior too
+        value =
+            (multiply_add(value + p.shift, p.scale[a].value, p.origin.value) - p.mirror) + p.mirror;
       else
         value = fabs(value) < p.limit[a] ? scaled : value;
     }

@@ -186,23 +186,49 @@ def test_a_signature_is_judged_once():
     assert judged.call_count == 2
 
 
-@pytest.mark.parametrize("is_trained", [False, True])
-def test_a_resize_that_skips_the_hook_would_have_been_left(is_trained):
-    small = 0
-    for kind, planes, side, scale in product(
-        hooks.RESIZES, (1, 60, 900), (1, 40, 999), (0.5, 3, 40)
-    ):
-        shape = planes, 1, *[max(round(side ** (2 / kind.rank)), 2)] * kind.rank
-        x = torch.empty((), dtype=torch.float64 if kind.antialias else torch.half).expand(shape)
-        scales, results = [scale] * kind.rank, x.numel() * scale**kind.rank
-        if gains.is_plainly_small(kind.rate, x.numel(), results, planes, is_trained):
-            small += 1
-            if "nearest" in kind.mode:
-                offer = offers.nearest(kind, x, None, scales)
-            else:
-                offer = offers.filtered(kind, x, None, False, scales)
-            assert offer.work.why_no_gain(is_trained, is_compiled=False) == gains.TOO_SMALL
-    assert small > 100
+def unallocated(*shape):
+    return torch.empty(()).expand(shape)
+
+
+def why_left(offer, is_training=True, is_compiled=False):
+    return offer.work.why_no_gain(is_training, is_compiled)
+
+
+def test_the_quick_tests_leave_only_calls_that_are_too_small():
+    answers = []
+    for channels, side, k in product((1, 30, 900), (9, 100, 400, 2000), range(3)):
+        x, grid = unallocated(2, 4 * channels, side, side), unallocated(2, side, side, 2)
+        w, groups = unallocated(4 * channels, (1, 3, 40)[k], 2, 2), 1 if k else 4 * channels
+        for is_small, offer, arguments in (
+            (gains.is_small_sampler, offers.sampler, (x, grid, k, 0, False)),
+            (gains.is_small_shuffle, partial(offers.shuffle, False), (x, 2)),
+            (
+                gains.is_small_convolution,
+                partial(offers.convolution, 2),
+                (x, w, None, [2, 2], [0], [0], groups),
+            ),
+        ):
+            answers.append(is_small(*arguments))
+            reasons = {why_left(offer(*arguments), is_training) for is_training in (False, True)}
+            assert not answers[-1] or reasons == {gains.TOO_SMALL}
+    assert 0.3 < np.mean(answers) < 0.7
+
+
+def test_a_call_gains_by_its_size_its_crowding_and_what_it_is_compared_with():
+    (kind,) = (own for own in hooks.RESIZES if own.operator == "upsample_bilinear2d")
+
+    def to_65(side, batch=8):
+        return offers.filtered(kind, unallocated(batch, 256, side, side), [65, 65], False, None)
+
+    assert why_left(to_65(33)) == gains.TOO_SMALL
+    assert why_left(to_65(1)) is None  # every atomic sum of a plane meets at one address
+    assert why_left(to_65(1, batch=1), is_training=False) == gains.TOO_SMALL
+    large = to_65(33, batch=64)
+    assert why_left(large, is_training=False) is why_left(large, is_compiled=True) is None
+    assert "torch.compile's own code" in why_left(large, is_training=False, is_compiled=True)
+    x, w = unallocated(8, 64, 512, 512), unallocated(64, 64, 4, 4)
+    assert "as fast" in why_left(offers.convolution(2, x, w, None, [2]))
+    assert why_left(offers.convolution(2, x, w, unallocated(64), [2])) is None
 
 
 @pytest.mark.parametrize("error", [UnsupportedError, _front.OutOfMemoryError])

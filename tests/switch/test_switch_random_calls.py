@@ -148,20 +148,22 @@ def compare(family, seed, device):
     return counts()[0]
 
 
-def test_small_resizes_are_left_just_as_they_are(device):
+@pytest.mark.parametrize("family", [grid_sample, interpolate, conv_transpose, shuffle])
+def test_small_calls_are_left_just_as_they_are(family, device):
     for index in range(4 * CALLS):
-        draw = Draw(index, device)
-        function, tensors = interpolate(draw)
-        if "size" not in function.keywords and index % 2:
+        draw = Draw(f"{family.__name__} {index}", device)
+        function, tensors = family(draw)
+        if "scale_factor" in getattr(function, "keywords", ()) and index % 2:
             function.keywords["scale_factor"] = draw.uniform(0.3, 3)
-        want = outcome(function, tensors, autocast=index % 3 == 0)
-        with ours.enable():
-            got = outcome(function, tensors, autocast=index % 3 == 0)
+        with torch.inference_mode(index % 5 == 0), exact_convolutions():
+            want = outcome(function, tensors, autocast=index % 3 == 0)
+            with ours.enable():
+                got = outcome(function, tensors, autocast=index % 3 == 0)
         if isinstance(want, tuple):
             assert got == want
         else:
-            assert counts() == (0, 1) and got[0].stride() == want[0].stride()
-            assert got[0].dtype == want[0].dtype and torch.equal(got[0], want[0])
+            assert counts()[0] == 0 < counts()[1] and got[0].stride() == want[0].stride()
+            assert_same_values(got[0], want[0])
 
 
 @pytest.mark.parametrize("part", range(4))

@@ -97,12 +97,16 @@ def _change(setting: Setting | None) -> Setting | None:
     """Gives the setting from before."""
     global _setting
     with _lock:
-        before, _setting = _setting, setting
+        before = _setting
         if setting != before:
             _installed.close()
+            _setting = None
             if setting:
+                with ExitStack() as undo:
+                    undo.enter_context(compiling.tagged(setting.functions, setting.always))
+                    hooks.install(setting, undo)
+                    _installed.push(undo.pop_all())
+                _setting = setting
                 if not before:
                     counts.clear()
-                _installed.enter_context(compiling.tagged(setting.functions, setting.always))
-                hooks.install(setting, _installed)
     return before

@@ -5,9 +5,12 @@ with us. Their time is estimated from rates that three quarters of the benchmark
 exceed on an H100 or H200. On a slower GPU they take longer still.
 """
 
+from collections.abc import Sequence
 from enum import Enum
 from math import inf
 from typing import NamedTuple
+
+from torch import Tensor
 
 MIN_FORWARD_MICROSECONDS = 100
 MIN_TRAINING_MICROSECONDS = 500  # of both passes
@@ -33,8 +36,17 @@ class Rate(NamedTuple):
     forward_step: float = 0  # microseconds a plane, in kernels whose threads loop over planes
     backward_step: float = 0
 
+    def least(self) -> tuple[float, float]:
+        """With fewer values and planes than these, a call is too small unless it is crowded."""
+        both = self.forward + self.backward, self.forward_step + self.backward_step
+        shares = [
+            max(forward / MIN_FORWARD_MICROSECONDS, whole / MIN_TRAINING_MICROSECONDS)
+            for forward, whole in zip((self.forward, self.forward_step), both, strict=True)
+        ]
+        return 1e6 / shares[0], 1 / shares[1] if shares[1] else inf
 
-SAMPLERS = {
+
+SAMPLERS = {  # in the order of PyTorch's numbers
     "bilinear": Rate(7, 38, Compiled.ALWAYS, forward_step=0.15, backward_step=0.4),
     "nearest": Rate(5, 10, Compiled.IN_TRAINING),
     "bicubic": Rate(40, 180, Compiled.ALWAYS, forward_step=0.5, backward_step=2),
@@ -52,7 +64,8 @@ ANTIALIASED = {
     **dict.fromkeys(("bilinear", "bicubic"), Rate(7, 21, Compiled.ALWAYS)),
     "lanczos": Rate(inf, inf, Compiled.ALWAYS),  # which PyTorch lacks on a GPU
 }
-AFFINE_GRID = Rate(inf, inf, Compiled.NEVER)  # its many launches take the host longer than ours
+# Its many launches take the host longer than ours, and its gradient is one long, thin product.
+AFFINE_GRID = Rate(1, 1000, Compiled.IN_TRAINING, forward_step=MIN_TRAINING_MICROSECONDS)
 SHUFFLE = Rate(3.5, 3.5, Compiled.NEVER)
 DEPTHWISE = Rate(10, 16, Compiled.ALWAYS)
 THIN = Rate(15, 20, Compiled.ALWAYS)  # a layer with few channels on one side
@@ -75,22 +88,43 @@ class Work(NamedTuple):
         if is_compiled and rate.compiled not in wins:
             return "torch.compile's own code is as fast for this kind of call"
         planes = 0 if is_compiled else self.planes
-        time = max(rate.forward * self.values / 1e6, rate.forward_step * planes)
+        per_value, per_plane = rate.forward, rate.forward_step
         if is_training:
-            backward = rate.backward * self.values * self.crowding / 1e6
-            time += max(backward, rate.backward_step * planes)
+            per_value += rate.backward * self.crowding
+            per_plane += rate.backward_step
+        time = max(per_value * self.values / 1e6, per_plane * planes)
         least = MIN_TRAINING_MICROSECONDS if is_training else MIN_FORWARD_MICROSECONDS
         return None if time >= least else TOO_SMALL
 
 
-def is_plainly_small(
-    rate: Rate, inputs: int, results: float, planes: int, is_training: bool
+# Most calls are far too small, and these find that sooner than a signature is looked up. They take
+# the arguments of PyTorch's operators.
+
+_LEAST_SAMPLED = [rate.least() for rate in SAMPLERS.values()]
+_LEAST_CONVOLVED = min(rate.least()[0] for rate in (DEPTHWISE, THIN, DENSE))
+_LEAST_SHUFFLED = SHUFFLE.least()[0]
+
+
+def is_small_sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align: bool) -> bool:
+    (values, planes), channels = _LEAST_SAMPLED[mode], x.size(1)
+    return channels < planes and channels * grid.numel() < 2 * values
+
+
+def is_small_convolution(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    stride: Sequence[int] = (1,),
+    padding: object = None,
+    output_padding: object = None,
+    groups: int = 1,
+    dilation: object = None,
 ) -> bool:
-    """A quick test of a resize. If it holds, the call is too small in any type and layout."""
-    values = (inputs if inputs > results else results) / 1e6
-    time = rate.forward * values + rate.forward_step * planes
-    if not is_training:
-        return time < MIN_FORWARD_MICROSECONDS
-    crowding = 1 + results / inputs / CROWDED_IN_HALF_PRECISION if inputs else 1
-    time += rate.backward * values * crowding + rate.backward_step * planes
-    return time < MIN_TRAINING_MICROSECONDS
+    """It leaves out the results at the edges."""
+    inputs, outputs, *kernel = w.shape
+    growth: float = max(stride) ** len(kernel) * outputs * groups / inputs
+    return x.numel() * max(growth, 1) < _LEAST_CONVOLVED
+
+
+def is_small_shuffle(x: Tensor, factor: int) -> bool:
+    return x.numel() < _LEAST_SHUFFLED

@@ -4,7 +4,7 @@ Most are caught in the dispatcher, which every caller goes through. The hook is 
 operator that the function calls, since torch.compile never reaches those that it is composed of.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from operator import attrgetter
@@ -14,9 +14,11 @@ import torch
 from torch import Tensor
 
 from .. import _private
-from . import interpolating, offers
+from . import gains, interpolating, offers
 from .offers import Resize
 from .router import Router, router_for
+
+Stock = Callable[[Any, Sequence[Any]], Tensor]  # takes the dispatcher's keys and the arguments
 
 
 class Setting(NamedTuple):
@@ -29,6 +31,8 @@ class Hook(NamedTuple):
     operator: str  # in aten, with its overload
     offer: Callable[..., offers.Offer | str]  # takes the operator's arguments
     tensors: int = 1  # how many of those are tensors
+    is_small: Callable[..., bool] | None = None
+    shortened: Callable[[Stock], Stock] = lambda stock: stock  # the way back to PyTorch
 
 
 def _resize(kind: Resize) -> Hook:
@@ -38,7 +42,34 @@ def _resize(kind: Resize) -> Hook:
 
 def _convolution(rank: int, overload: str) -> Hook:
     name = f"conv_transpose{rank}d"
-    return Hook(name, f"{name}.{overload}", partial(offers.convolution, rank), tensors=3)
+    return Hook(
+        name,
+        f"{name}.{overload}",
+        partial(offers.convolution, rank),
+        tensors=3,
+        is_small=gains.is_small_convolution,
+        shortened=partial(_straight_to_convolution, rank),
+    )
+
+
+def _straight_to_convolution(rank: int, stock: Stock) -> Stock:
+    """For a batch of real images, PyTorch's operator only calls this one. It halves our delay."""
+    ones, zeros = (1,) * rank, (0,) * rank
+    defaults: tuple[Any, ...] = None, None, None, ones, zeros, zeros, 1, ones
+
+    def convolve(keys: Any, arguments: Sequence[Any]) -> Tensor:
+        given = *arguments, *defaults[len(arguments) :]  # the dispatcher leaves those out
+        x, w, bias, stride, padding, extra, groups, dilation = given
+        if type(x) is not Tensor or x.dim() != rank + 2 or x.is_complex():
+            return stock(keys, arguments)
+        return torch.convolution(x, w, bias, stride, padding, dilation, True, extra, groups)
+
+    return convolve
+
+
+def _shuffle(name: str, to_depth: bool) -> Hook:
+    offer = partial(offers.shuffle, to_depth)
+    return Hook(name, f"{name}.default", offer, is_small=gains.is_small_shuffle)
 
 
 _KNOWN_RESIZES = (
@@ -54,14 +85,14 @@ _KNOWN_RESIZES = (
 )
 RESIZES = tuple(kind for kind in _KNOWN_RESIZES if hasattr(torch.ops.aten, kind.operator))
 HOOKS = (
-    Hook("grid_sample", "grid_sampler.default", offers.sampler, tensors=2),
+    Hook("grid_sample", "grid_sampler.default", offers.sampler, 2, gains.is_small_sampler),
     Hook("affine_grid", "affine_grid_generator.default", offers.affine_grid),
     *map(_resize, RESIZES),
     _convolution(1, "default"),
     _convolution(2, "input"),
     _convolution(3, "input"),
-    Hook("pixel_shuffle", "pixel_shuffle.default", partial(offers.shuffle, False)),
-    Hook("pixel_unshuffle", "pixel_unshuffle.default", partial(offers.shuffle, True)),
+    _shuffle("pixel_shuffle", to_depth=False),
+    _shuffle("pixel_unshuffle", to_depth=True),
 )
 FUNCTIONS = tuple(dict.fromkeys(hook.function for hook in HOOKS))
 
@@ -71,23 +102,25 @@ def install(setting: Setting, undo: ExitStack) -> None:
     for hook in HOOKS:
         if hook.function in setting.functions:
             own = attrgetter(hook.operator)(torch.ops.aten)
-            router = router_for(hook.function, hook.offer, hook.tensors, setting.always)
-            _register(library, own, router)
+            router = router_for(
+                hook.function, setting.always, hook.offer, hook.tensors, hook.is_small
+            )
+            _register(library, own, router, hook.shortened)
             _private.forget_dispatch(own)
             undo.callback(_private.forget_dispatch, own)
     if "interpolate" in setting.functions:
         interpolating.install(setting.always, RESIZES, undo)
 
 
-def _register(library: Any, own: Any, router: Router) -> None:
+def _register(library: Any, own: Any, router: Router, shortened: Callable[[Stock], Stock]) -> None:
     for key in ("AutogradCUDA", "AutogradCPU"):
-        kernel = _above_autograd(router, _private.stock_kernel(own, key))
+        kernel = _above_autograd(router, shortened(_private.stock_kernel(own, key)))
         library.impl(own, _private.never_compiled(kernel), key, with_keyset=True)
-    kernel = _in_inference(router, partial(_private.below_backend_select, own))
+    kernel = _in_inference(router, shortened(partial(_private.below_backend_select, own)))
     library.impl(own, _private.never_compiled(kernel), "BackendSelect", with_keyset=True)
 
 
-def _above_autograd(router: Router, stock: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _above_autograd(router: Router, stock: Stock) -> Callable[..., Tensor]:
     take = router.take
 
     def kernel(keys: Any, *arguments: Any) -> Tensor:
@@ -97,7 +130,7 @@ def _above_autograd(router: Router, stock: Callable[..., Tensor]) -> Callable[..
     return kernel
 
 
-def _in_inference(router: Router, stock: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _in_inference(router: Router, stock: Stock) -> Callable[..., Tensor]:
     """Inference mode skips autograd's keys. Any other call that gets here has been left already.
 
     A kernel for CUDA itself would make torch.export stop taking composite operators apart.

@@ -8,14 +8,14 @@ import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import cache
 from math import prod
 from types import CodeType
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, is_grad_enabled
+from torch import Tensor
 
 from .. import _private
 from .._private import are_algorithms_deterministic, is_watched
@@ -31,7 +31,7 @@ Function = Callable[..., Tensor]
 def install(always: bool, kinds: Sequence[offers.Resize], undo: ExitStack) -> None:
     stand_ins: dict[str, tuple[object, Function]] = {}
     for rank, offer in offers.AREAS.items():  # which call the pooling functions
-        name, router = f"adaptive_avg_pool{rank}d", router_for("interpolate", offer, 1, always)
+        name, router = f"adaptive_avg_pool{rank}d", router_for("interpolate", always, offer)
         stand_ins[name] = F, _routed(router, getattr(F, name))
     for kind in () if always else kinds:
         stock = getattr(_private.native_functions, kind.operator)
@@ -45,7 +45,7 @@ def install(always: bool, kinds: Sequence[offers.Resize], undo: ExitStack) -> No
 
     # Under deterministic algorithms, the linear modes go to a Python function.
     module, name = _private.DIVERTED_RESIZE
-    diverted = _routed(router_for("interpolate", offers.diverted, 1, always), getattr(module, name))
+    diverted = _routed(router_for("interpolate", always, offers.diverted), getattr(module, name))
     undo.enter_context(_replaced(module, name, _private.never_compiled(diverted)))
 
 
@@ -80,7 +80,7 @@ def _past_the_hook(kind: offers.Resize, stock: Function) -> Function:
     That saves a round trip through the dispatcher and a verdict. Programs resize many small crops,
     each of another size.
     """
-    is_small = partial(gains.is_plainly_small, kind.rate)
+    least_values, least_planes = kind.rate.least()
 
     def function(x: Tensor, size: Any, *options: Any) -> Tensor:
         scales = options[-1]
@@ -92,9 +92,9 @@ def _past_the_hook(kind: offers.Resize, stock: Function) -> Function:
         planes = shape[0] * shape[1]
         results = inputs * prod(scales) if scales else planes * prod(size)
         is_valid = results >= 1 and (scales or type(results) is int)
-        if not (
-            is_valid and is_small(inputs, results, planes, x.requires_grad and is_grad_enabled())
-        ):
+        is_small = inputs < least_values and results < least_values and planes < least_planes
+        is_crowded = results > gains.CROWDED_IN_HALF_PRECISION * inputs and x.requires_grad
+        if is_crowded or not (is_valid and is_small):
             return stock(x, size, *options)
         counts["interpolate", gains.TOO_SMALL if x.is_cuda else NOT_ON_GPU] += 1
         if not scales:

@@ -112,7 +112,7 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Offe
     if theta.dtype not in FLOATS:
         return OTHER_TYPE
     run = partial(_affine_grid_of, (tuple(size), align_corners, *COMMON))
-    return Offer(run, Work(gains.AFFINE_GRID))
+    return Offer(run, Work(gains.AFFINE_GRID, _size((size[0], *size[2:], rank)), planes=1))
 
 
 def _affine_grid_of(options: Options, theta: Tensor) -> Tensor:

@@ -16,11 +16,13 @@ from .. import _private
 from .._op import PLAIN_TYPES
 from .._private import (
     are_algorithms_deterministic,
+    count_dispatch_modes,
     is_cudnn_enabled,
     is_transformed,
     is_watched,
 )
 from . import compiling
+from .gains import TOO_SMALL
 from .offers import BAD_ARGUMENTS, Offer
 
 Verdict = Callable[..., Tensor] | str  # what runs the call on its tensors, or why it is left
@@ -40,15 +42,29 @@ class Router:
     """For one of PyTorch's operators, whose first `tensors` arguments are tensors or None."""
 
     def __init__(
-        self, function: str, offer: Callable[..., Offer | str], tensors: int, always: bool
+        self,
+        function: str,
+        always: bool,
+        offer: Callable[..., Offer | str],
+        tensors: int = 1,
+        is_small: Callable[..., bool] | None = None,
     ) -> None:
-        self._function, self._offer, self._tensors, self._always = function, offer, tensors, always
+        self._function, self._always, self._offer, self._tensors = function, always, offer, tensors
+        self._is_small = None if always else is_small
         self._verdicts: dict[tuple[Any, ...], Verdict] = {}
 
     def take(self, arguments: Sequence[Any]) -> Tensor | None:
         """The result, or None if the call is left to PyTorch."""
-        if is_watched():
-            return self._take_watched(arguments)
+        if self._is_small and not (count_dispatch_modes() or are_algorithms_deterministic()):
+            try:
+                if self._is_small(*arguments):
+                    counts[self._function, TOO_SMALL if arguments[0].is_cuda else NOT_ON_GPU] += 1
+                    return None
+            except (ArithmeticError, IndexError, RuntimeError, ValueError):
+                pass  # the verdict will say what is wrong with the arguments
+        return self._take_watched(arguments) if is_watched() else self._take_plain(arguments)
+
+    def _take_plain(self, arguments: Sequence[Any]) -> Tensor | None:
         key: list[Any] = [is_grad_enabled(), are_algorithms_deterministic(), is_cudnn_enabled()]
         try:
             for a in arguments:

@@ -113,7 +113,9 @@ def _source_params(problem: Sampling) -> tuple[Any, ...]:
         return matrix_params(problem.source.layout, problem.components, position, *scaling)
     shift, scales, origin = problem.grid_scaling()
     limits = [scaling_limit(scale, position) for scale in scales]
-    numbers = np.array([shift, *scales, origin, *limits], position)
+    reflects_position = "reflection" in problem.padding and problem.mode != "cubic"
+    mirror = origin if problem.like_pytorch and reflects_position else 0
+    numbers = np.array([shift, *scales, origin, *limits, mirror], position)
     return (grid_addressing(problem.source.layout, problem.components), numbers)
 
 

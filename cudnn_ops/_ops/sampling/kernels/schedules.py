@@ -74,7 +74,7 @@ class Transposed(NamedTuple):
 def forward(problem: Sampling, device: Device) -> Direct | Staged | Boxed | Transposed:
     if has_channels_innermost(problem.x.layout):
         pack = channel_pack([problem.x.layout])
-        if pack > 1 or problem.channels > FEW_CHANNELS:
+        if pack > 1 or (problem.channels > FEW_CHANNELS and not _magnifies_to_planes(problem)):
             return _over_lanes(problem, pack)
     if _can_box(problem, device) and _boxing_pays(problem):
         work = Work(points=BOXED_TILE[0], min_blocks=BOXED_BLOCKS)
@@ -88,6 +88,13 @@ def forward(problem: Sampling, device: Device) -> Direct | Staged | Boxed | Tran
     if _walks_planes(problem, device):
         direct = direct._replace(rounds=problem.channels // direct.work.unroll)
     return direct._replace(work=direct.work._replace(reads_ahead=_reads_ahead(problem, device)))
+
+
+def _magnifies_to_planes(problem: Sampling) -> bool:
+    """Neighbouring points then share their taps, so lanes that read no packs gain nothing."""
+    x, y = problem.x.layout, problem.y.layout
+    is_image = problem.taps <= 4 and not is_list(problem)
+    return is_image and y.size >= 2 * x.size and not has_channels_innermost(y)
 
 
 def _can_stage(problem: Sampling, device: Device) -> bool:

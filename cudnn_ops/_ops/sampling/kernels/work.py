@@ -77,7 +77,9 @@ def repacks(problem: Sampling) -> bool:
     if problem.dx and problem.channels % MAX_ATOMIC_PACK == 0 and x.dtype.itemsize <= 4:
         # Each tap of a scattered point costs a whole sector, and an atomic.
         reach = problem.taps * SECTOR_BYTES // 4 if is_list(problem) else 1
-        return reach * y.size >= x.size and y.size >= MIN_REPACKED_VALUES // 8
+        # With one tap and no conversion to do anyway, the copy costs about what it can save.
+        is_plain = problem.taps == 1 and x.dtype.itemsize == 4 and not is_list(problem)
+        return reach * y.size >= x.size and y.size >= MIN_REPACKED_VALUES // (1 if is_plain else 8)
     reads = 1 if has_channels_innermost(y) and not problem.backward else 2
     return y.size >= max(reads * x.size, MIN_REPACKED_VALUES)
 
