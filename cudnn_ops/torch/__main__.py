@@ -1,9 +1,11 @@
 """Runs a Python script or module with the switch on, so that its spatial calls run here."""
 
 import argparse
+import builtins
 import runpy
 import sys
 from pathlib import Path
+from types import ModuleType
 
 from . import enable, report
 
@@ -18,22 +20,31 @@ def main() -> None:
     if not options.program:
         parser.error("name a script to run")
     sys.argv, program = options.program, options.program[0]
-    if not options.m and not Path(program).exists():
+    if not options.m and not Path(program).is_file():
         parser.error(f"there is no script {program}")
     try:
         enable(options.only and options.only.split(","))
     except ValueError as error:
         parser.error(str(error))
     try:
-        if options.m:
-            runpy.run_module(program, run_name="__main__", alter_sys=True)
-        else:
-            if not sys.flags.safe_path:  # as Python has it, in place of the working directory
-                sys.path[0] = str(Path(program).resolve().parent)
-            runpy.run_path(program, run_name="__main__")
+        _run(program, options.m)
     finally:
         if options.report:
             print(report(), file=sys.stderr)
+
+
+def _run(program: str, is_module: bool) -> None:
+    """Unlike with runpy's public functions, it stays `__main__` for threads and exit handlers."""
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    vars(module)["__builtins__"] = builtins
+    if is_module:
+        runpy._run_module_as_main(program)  # type: ignore[attr-defined]
+        return
+    script = Path(program).absolute()
+    if not sys.flags.safe_path:  # in place of the working directory
+        sys.path[0] = str(script.resolve().parent)
+    module.__file__ = str(script)
+    exec(compile(script.read_bytes(), script, "exec"), vars(module))
 
 
 if __name__ == "__main__":

@@ -28,7 +28,9 @@ class Gradient(NamedTuple):
     formula: Callable[..., Tensors]
     # A linear operator's formula gets its one tensor's shape instead, so that the tensor can go.
     is_linear: bool = False
-    saved: int | None = None  # how many of the tensors the formula gets, if not all
+    # The tensors that the formula gets. Where PyTorch has the operator, they are those that it
+    # saves, in its order, so that checkpointing can recompute with either.
+    saved: slice = slice(None)
 
 
 TORCH = ArrayLibrary(
@@ -111,7 +113,7 @@ def _save(ctx: Any, tensors: Sequence[Any], options: Options, gradient: Gradient
     if gradient.is_linear:
         ctx.shape = tensors[0].shape
     else:
-        ctx.save_for_backward(*tensors[: gradient.saved])
+        ctx.save_for_backward(*tensors[gradient.saved])
 
 
 def _apply(

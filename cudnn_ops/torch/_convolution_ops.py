@@ -102,7 +102,9 @@ def _second_gradient(needs: Shape, options: Options, *tensors: Tensor | None) ->
 
 
 _SIGNATURE = Signature("conv_transpose", ("x", "w", "bias?"), _Options)
-TRANSPOSE = Op(_SIGNATURE, _lower, _shape, Gradient(_gradient, saved=2), _settings, _autocast)
+TRANSPOSE = Op(
+    _SIGNATURE, _lower, _shape, Gradient(_gradient, saved=slice(2)), _settings, _autocast
+)
 _backward = Op(
     Signature("conv_transpose_backward", ("dy", "x", "w"), _Options, "bool[] wanted"),
     _lower_backward,

@@ -87,7 +87,8 @@ class _Ops:
     def __init__(self, forward: Operator, backward: Operator) -> None:
         self._operator, self.is_matrix = forward, forward is api.TRANSFORM
         signature = Signature(forward.name, forward.names, _Options)
-        self.forward = Op(signature, self.lower, self._shape, Gradient(self._gradient), determinism)
+        gradient = Gradient(self._gradient, saved=slice(None, None, -1))
+        self.forward = Op(signature, self.lower, self._shape, gradient, determinism)
         self.backward = _gradient_op(backward, Gradient(self._second_gradient))
 
     def lower(self, settings: Determinism, x: Tensor, source: Tensor, *options: Any) -> Request:
@@ -101,7 +102,7 @@ class _Ops:
         return problem.result_shape(x.shape, source.shape, size, self.is_matrix, batch)
 
     def _gradient(
-        self, needs: Shape, options: Options, x: Tensor, source: Tensor, dy: Tensor
+        self, needs: Shape, options: Options, source: Tensor, x: Tensor, dy: Tensor
     ) -> Any:
         return self.backward((dy, x, source), (needs, *options))
 

@@ -2,6 +2,7 @@
 
 import enum
 import math
+import os
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -137,6 +138,16 @@ def test_interpolate_can_be_scripted_while_it_is_on():
     x = randn(1, 2, 5, 5)
     with ours.enable(always=True):
         assert_same_values(torch.jit.script(by_area)(x), by_area(x))
+
+
+def test_a_program_may_replace_pytorchs_functions(monkeypatch):
+    x = randn(1, 2, 5, 5)
+    with ours.enable():
+        monkeypatch.setattr(F, "adaptive_avg_pool2d", lambda x, size: size)
+        assert F.interpolate(x, 3, mode="area") == [3, 3]
+    monkeypatch.setattr(F, "interpolate", partial(F.interpolate))
+    with taking(1):
+        resize(x)
 
 
 def test_a_subclass_is_kept_and_sees_only_pytorchs_function(device):
@@ -389,22 +400,27 @@ def test_cudnns_deterministic_flag_does_not_slow_the_sampler():
 def test_the_command_runs_a_script_as_python_does(tmp_path):
     (tmp_path / "beside.py").write_text("CODE = 7")
     (script := tmp_path / "train.py").write_text(
-        "import sys, beside, torch\n"
+        "import atexit, pickle, sys, beside, torch\n"
+        "class Saved: pass\n"
+        "atexit.register(lambda: print(len(pickle.dumps(Saved())) > 0, __builtins__.__name__))\n"
         "torch.pixel_shuffle(torch.ones(4, 1, 1), 2)\n"
         "torch.pixel_unshuffle(torch.ones(4, 1, 1), 1)\n"
         "print(__name__, __file__, sys.argv)\n"
         "sys.exit(beside.CODE)\n"
     )
-    arguments = "--report", "--only=pixel_shuffle", script, "--report", "-m", "--", "x"
+    given = os.path.relpath(script, processes.ROOT)
+    arguments = "--report", "--only=pixel_shuffle", given, "--report", "-m", "--", "x"
     done = processes.python("-m", "cudnn_ops.torch", *arguments)
-    assert done.stdout == f"__main__ {script} {[str(script), '--report', '-m', '--', 'x']}\n"
+    seen = f"__main__ {processes.ROOT / given} {[given, '--report', '-m', '--', 'x']}"
+    assert done.stdout == f"{seen}\nTrue builtins\n"
     assert done.returncode == 7
     assert "pixel_shuffle: 0 taken, 1 left" in done.stderr and "unshuffle" not in done.stderr
 
 
-def test_the_command_runs_a_module_and_names_a_missing_script(capsys):
+def test_the_command_runs_a_module_and_names_a_missing_script(capsys, monkeypatch):
     from cudnn_ops.torch.__main__ import main
 
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # to be put back
     with mock.patch.object(sys, "argv", ["", "-m", "calendar", "2024", "2"]), ours.enable():
         main()
     assert "February 2024" in capsys.readouterr().out

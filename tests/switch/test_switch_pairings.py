@@ -1,12 +1,14 @@
 """The switch beside PyTorch's other features: tracers, transforms, compilation and processes."""
 
 import re
+import warnings
 from contextlib import nullcontext
 from functools import partial
 
 import processes
 import pytest
 from switching import (
+    assert_same_layout,
     assert_same_values,
     assert_switch_changes_nothing,
     counts,
@@ -63,6 +65,13 @@ def test_export_records_what_it_does_without_the_switch(strict, inference, model
     want = graphs()
     with taking(0):
         assert graphs() == want
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tracing_gives_no_new_warning(model, x):
+    with ours.enable(), warnings.catch_warnings(action="error", category=torch.jit.TracerWarning):
+        traced = torch.jit.trace(model.up, x)
+    assert_same_values(traced(x), model.up(x))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -179,6 +188,24 @@ def test_activation_checkpointing_works(kind, model, x):
     assert_same_values(got, gradient())
 
 
+def test_pytorch_can_recompute_a_checkpoint_that_ran_here(device):
+    """The image and the grid have one shape, so nothing would notice if they changed places."""
+    from torch.utils.checkpoint import checkpoint
+
+    def warp(x, grid):
+        return F.conv_transpose2d(F.grid_sample(x, grid, align_corners=False), x, grid[0, 0, 0])
+
+    def forward_here(x, grid):
+        with taking(2):
+            return checkpoint(warp, x, grid, use_reentrant=False)
+
+    torch.manual_seed(0)
+    tensors = 0.5 * randn(2, 2, 2, 2, 2, device=device)
+    pairs = with_gradients(forward_here, *tensors), with_gradients(warp, *tensors)
+    for got, want in zip(*pairs, strict=True):
+        assert_same_values(got, want)
+
+
 def recording(graphs):
     """A backend for torch.compile that keeps the text of the forward graphs."""
     from torch._dynamo.backends.common import aot_autograd
@@ -202,6 +229,25 @@ def test_compiled_code_follows_the_switch(dynamic, model, x):
             for got, want in zip(with_gradients(compiled, x), wanted, strict=True):
                 assert_same_values(got, want)
     assert list(map(is_ours, graphs)) == [True, False]
+
+
+def test_compiled_calls_have_the_types_and_layouts_of_compiled_pytorch(device):
+    def function(x, theta):
+        with torch.autocast(device, torch.bfloat16):
+            modes = ("nearest", "bilinear", "bicubic", "area")
+            results = [F.interpolate(x, scale_factor=2.0, mode=mode) for mode in modes]
+            results.append(F.interpolate(x.float(), (2, 3), mode="bilinear", antialias=True))
+            return [*results, F.pixel_unshuffle(x, 2), F.affine_grid(theta, (1, 1, 2, 500), False)]
+
+    x = randn(2, 4, 6, 3, device=device, dtype=torch.bfloat16).movedim(-1, 1)
+    theta = randn(1, 2, 3, device=device, dtype=torch.float32)
+    wanted = torch.compile(function, backend=recording([]))(x, theta)
+    with taking(7):
+        results = torch.compile(function, backend=recording(graphs := []))(x, theta)
+    assert graphs[0].count("cudnn_ops.") == 7 and not re.search("index|upsample|pool", graphs[0])
+    for got, want in zip(results, wanted, strict=True):
+        assert_same_values(got, want)
+        assert_same_layout(got, want)
 
 
 def test_compiling_works_in_inference_mode_and_after_a_graph_break(model, x):

@@ -1,12 +1,15 @@
-"""Keeps torch.compile from reusing a graph that was made under another setting of the switch."""
+"""The switch under torch.compile: its types and layouts, and its caches."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from torch import Tensor
 from torch.compiler import config
 
 from ... import __version__
 from .. import _private
+from .._arguments import looks_channels_last
+from .._symbolic import typical
 
 tag = ""  # names the setting while the switch is on
 
@@ -31,3 +34,15 @@ def is_tagged() -> bool:
 def guard() -> None:
     """Makes the function that is being compiled recompile once the setting changes."""
     _private.guard_on(__name__, "tag")
+
+
+def run_like(stock: Tensor, run: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor:
+    """Gives the type and the memory format of `stock`, PyTorch's own result, which goes unused.
+
+    They are not those of eager PyTorch, since the compiler takes operators apart before autocast.
+    """
+    with _private.below_autocast():
+        result = run(*[t if t is None else t.to(stock.dtype) for t in tensors])
+    if looks_channels_last(result) == looks_channels_last(stock):
+        return result
+    return result.contiguous(memory_format=_private.suggest_memory_format(typical(stock)))

@@ -4,6 +4,7 @@ Most are caught in the dispatcher, which every caller goes through. The hook is 
 operator that the function calls, since torch.compile never reaches those that it is composed of.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -16,9 +17,12 @@ from torch import Tensor
 from .. import _private
 from . import gains, interpolating, offers
 from .offers import Resize
-from .router import Router, router_for
+from .router import Router, Stock, router_for
 
-Stock = Callable[[Any, Sequence[Any]], Tensor]  # takes the dispatcher's keys and the arguments
+KEYS = ("AutogradCUDA", "AutogradCPU", "BackendSelect")
+
+# Another thread may still be inside a kernel that has been removed, so they are not freed at once.
+_recent_kernels: deque[object] = deque(maxlen=4096)
 
 
 class Setting(NamedTuple):
@@ -98,47 +102,40 @@ FUNCTIONS = tuple(dict.fromkeys(hook.function for hook in HOOKS))
 
 
 def install(setting: Setting, undo: ExitStack) -> None:
-    library = undo.enter_context(_private.scoped_library("aten", "IMPL"))
+    # The last key goes first, or a call that had passed autograd unseen could look for it in vain.
+    libraries = {key: undo.enter_context(_private.scoped_library("aten", "IMPL")) for key in KEYS}
     for hook in HOOKS:
         if hook.function in setting.functions:
             own = attrgetter(hook.operator)(torch.ops.aten)
             router = router_for(
                 hook.function, setting.always, hook.offer, hook.tensors, hook.is_small
             )
-            _register(library, own, router, hook.shortened)
+            _register(libraries, own, router, hook.shortened)
             _private.forget_dispatch(own)
             undo.callback(_private.forget_dispatch, own)
     if "interpolate" in setting.functions:
         interpolating.install(setting.always, RESIZES, undo)
 
 
-def _register(library: Any, own: Any, router: Router, shortened: Callable[[Stock], Stock]) -> None:
-    for key in ("AutogradCUDA", "AutogradCPU"):
-        kernel = _above_autograd(router, shortened(_private.stock_kernel(own, key)))
-        library.impl(own, _private.never_compiled(kernel), key, with_keyset=True)
-    kernel = _in_inference(router, shortened(partial(_private.below_backend_select, own)))
-    library.impl(own, _private.never_compiled(kernel), "BackendSelect", with_keyset=True)
+def _register(
+    libraries: dict[str, Any], own: Any, router: Router, shortened: Callable[[Stock], Stock]
+) -> None:
+    for key, library in libraries.items():
+        if key == "BackendSelect":
+            below = shortened(partial(_private.below_backend_select, own))
+            kernel = partial(_in_inference, router, below)
+        else:
+            kernel = partial(router.call, shortened(_private.stock_kernel(own, key)))
+        library.impl(own, kernel, key, with_keyset=True)
+        _recent_kernels.append(torch.library.get_kernel(own, key))
 
 
-def _above_autograd(router: Router, stock: Stock) -> Callable[..., Tensor]:
-    take = router.take
-
-    def kernel(keys: Any, *arguments: Any) -> Tensor:
-        result = take(arguments)
-        return stock(keys, arguments) if result is None else result
-
-    return kernel
-
-
-def _in_inference(router: Router, stock: Stock) -> Callable[..., Tensor]:
+@_private.never_compiled
+def _in_inference(router: Router, stock: Stock, keys: Any, *arguments: Any) -> Tensor:
     """Inference mode skips autograd's keys. Any other call that gets here has been left already.
 
     A kernel for CUDA itself would make torch.export stop taking composite operators apart.
     """
-
-    def kernel(keys: Any, *arguments: Any) -> Tensor:
-        is_new = torch.is_inference_mode_enabled() or arguments[0].is_inference()
-        result = router.take(arguments) if is_new else None
-        return stock(keys, arguments) if result is None else result
-
-    return kernel
+    if torch.is_inference_mode_enabled() or arguments[0].is_inference():
+        return router.call(stock, keys, *arguments)
+    return stock(keys, arguments)

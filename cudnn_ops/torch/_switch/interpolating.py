@@ -8,7 +8,7 @@ import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from math import prod
 from types import CodeType
 from typing import Any
@@ -32,7 +32,7 @@ def install(always: bool, kinds: Sequence[offers.Resize], undo: ExitStack) -> No
     stand_ins: dict[str, tuple[object, Function]] = {}
     for rank, offer in offers.AREAS.items():  # which call the pooling functions
         name, router = f"adaptive_avg_pool{rank}d", router_for("interpolate", always, offer)
-        stand_ins[name] = F, _routed(router, getattr(F, name))
+        stand_ins[name] = F, _routed(router, partial(_pool, name))
     for kind in () if always else kinds:
         stock = getattr(_private.native_functions, kind.operator)
         stand_ins[kind.operator] = _private.native_functions, _past_the_hook(kind, stock)
@@ -40,8 +40,9 @@ def install(always: bool, kinds: Sequence[offers.Resize], undo: ExitStack) -> No
         setattr(owner, PREFIX + name, _private.never_compiled(function))
         undo.callback(delattr, owner, PREFIX + name)
     interpolate = inspect.unwrap(F.interpolate)
-    code = _renamed(interpolate.__code__, frozenset(stand_ins))
-    undo.enter_context(_replaced(interpolate, "__code__", code))
+    if getattr(interpolate, "__globals__", None) is vars(F):  # or the program has replaced it
+        code = _renamed(interpolate.__code__, frozenset(stand_ins))
+        undo.enter_context(_replaced(interpolate, "__code__", code))
 
     # Under deterministic algorithms, the linear modes go to a Python function.
     module, name = _private.DIVERTED_RESIZE
@@ -54,6 +55,11 @@ def _renamed(code: CodeType, names: frozenset[str]) -> CodeType:
     return code.replace(co_names=tuple(PREFIX + n if n in names else n for n in code.co_names))
 
 
+def _pool(name: str, x: Tensor, size: Any) -> Tensor:
+    result: Tensor = getattr(F, name)(x, size)
+    return result
+
+
 def _routed(router: Router, stock: Function) -> Function:
     """For a function of a tensor, its new sizes and further options, which no schema has read."""
 
@@ -62,8 +68,7 @@ def _routed(router: Router, stock: Function) -> Function:
             plain = size and [_integer(n) for n in size]
         except TypeError:
             return stock(x, size, *options)
-        result = router.take((x, plain, *options))
-        return stock(x, size, *options) if result is None else result
+        return router.call(lambda *_: stock(x, size, *options), None, x, plain, *options)
 
     return function
 

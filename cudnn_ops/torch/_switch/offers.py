@@ -206,6 +206,8 @@ def _resized(kind: Resize, x: Tensor, size: Any, scales: Any) -> tuple[Shape, An
         if not all(0 < scale < 2**63 / max(_size(x.shape[2:]), 1) for scale in scales):
             return BAD_ARGUMENTS
         size, scales = scaled(x.shape, scales, False)
+    if _size(size) >= 2**63:
+        return BAD_ARGUMENTS
     return EMPTY if _has_zero((*x.shape[1:], *size)) else (tuple(size), scales)
 
 

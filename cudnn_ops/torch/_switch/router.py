@@ -1,9 +1,9 @@
 """Decides whether to take a call, once for each signature, and runs those that it takes."""
 
-import functools
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -18,6 +18,7 @@ from .._private import (
     are_algorithms_deterministic,
     count_dispatch_modes,
     is_cudnn_enabled,
+    is_jit_tracing,
     is_transformed,
     is_watched,
 )
@@ -25,6 +26,7 @@ from . import compiling
 from .gains import TOO_SMALL
 from .offers import BAD_ARGUMENTS, Offer
 
+Stock = Callable[[Any, Sequence[Any]], Tensor]  # takes the dispatcher's keys and the arguments
 Verdict = Callable[..., Tensor] | str  # what runs the call on its tensors, or why it is left
 
 TAKEN = "taken"
@@ -53,16 +55,24 @@ class Router:
         self._is_small = None if always else is_small
         self._verdicts: dict[tuple[Any, ...], Verdict] = {}
 
-    def take(self, arguments: Sequence[Any]) -> Tensor | None:
-        """The result, or None if the call is left to PyTorch."""
-        if self._is_small and not (count_dispatch_modes() or are_algorithms_deterministic()):
-            try:
-                if self._is_small(*arguments):
-                    counts[self._function, TOO_SMALL if arguments[0].is_cuda else NOT_ON_GPU] += 1
-                    return None
-            except (ArithmeticError, IndexError, RuntimeError, ValueError):
-                pass  # the verdict will say what is wrong with the arguments
-        return self._take_watched(arguments) if is_watched() else self._take_plain(arguments)
+    @_private.never_compiled
+    def call(self, stock: Stock, keys: Any, *arguments: Any) -> Tensor:
+        """Runs the call here, or else by `stock`."""
+        is_usual = not (
+            count_dispatch_modes() or is_jit_tracing() or are_algorithms_deterministic()
+        )
+        try:
+            is_small = is_usual and self._is_small and self._is_small(*arguments)
+        except (ArithmeticError, IndexError, RuntimeError, ValueError):
+            is_small = False  # the verdict will say what is wrong with the arguments
+        if is_small:
+            counts[self._function, TOO_SMALL if arguments[0].is_cuda else NOT_ON_GPU] += 1
+            return stock(keys, arguments)
+        if is_watched():
+            result = self._take_watched(arguments, partial(stock, keys, arguments))
+        else:
+            result = self._take_plain(arguments)
+        return stock(keys, arguments) if result is None else result
 
     def _take_plain(self, arguments: Sequence[Any]) -> Tensor | None:
         key: list[Any] = [is_grad_enabled(), are_algorithms_deterministic(), is_cudnn_enabled()]
@@ -87,12 +97,14 @@ class Router:
             return None
         return self._run(verdict, arguments)
 
-    def _take_watched(self, arguments: Sequence[Any]) -> Tensor | None:
+    def _take_watched(self, arguments: Sequence[Any], stock: Callable[[], Tensor]) -> Tensor | None:
         """Under a tracer, a dispatch mode or a function transform."""
         is_compiled = _private.is_compiling()
         if is_compiled:
             compiling.guard()
         verdict = self._why_watchers_object(is_compiled) or self._judge(arguments, is_compiled)
+        if is_compiled and not isinstance(verdict, str):
+            verdict = partial(compiling.run_like, stock(), verdict)
         # torch.compile passes over a call several times, and Dynamo's pass is the first.
         return self._run(verdict, arguments, int(not is_compiled or _private.is_dynamo_pass()))
 
@@ -125,7 +137,7 @@ class Router:
             return BROKEN
         if is_compiled or all(type(t) in PLAIN_TYPES for t in tensors):
             return offer.run
-        return functools.partial(_on_plain_tensors, offer.run)
+        return partial(_on_plain_tensors, offer.run)
 
     def _why_unfit(self, tensors: list[Tensor], is_compiled: bool) -> str | None:
         for t in tensors:
@@ -157,7 +169,7 @@ class Router:
         return result
 
 
-router_for = functools.cache(Router)  # so that a block in a loop keeps its verdicts
+router_for = cache(Router)  # so that a block in a loop keeps its verdicts
 
 
 def _on_plain_tensors(run: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor:
