@@ -260,7 +260,7 @@ def test_a_broken_stack_gives_one_warning_with_the_remedy():
 @pytest.mark.gpu
 @pytest.mark.parametrize(("owner", "name"), [(stack, "nvrtc"), (_front, "plan")])
 def test_pytorch_runs_on_a_broken_stack(owner, name):
-    x = randn(1, 1, 17, 2, device="cuda")
+    x = randn(1, 1, 17, len(name), device="cuda")  # a signature that has no verdict yet
     broken = mock.patch.object(owner, name, side_effect=SetupError("No NVRTC", "install it"))
     with broken, mock.patch.dict(router._working, clear=True), pytest.warns() as seen:  # noqa: SIM117
         with leaving("the GPU stack is broken"):

@@ -207,12 +207,12 @@ def test_pytorch_can_recompute_a_checkpoint_that_ran_here(device):
 
 
 def recording(graphs):
-    """A backend for torch.compile that keeps the text of the forward graphs."""
+    """A backend for torch.compile that keeps the forward graphs."""
     from torch._dynamo.backends.common import aot_autograd
     from torch._dynamo.backends.debugging import boxed_nop as nop
 
     def keep(graph, inputs):
-        graphs.append(graph.code)
+        graphs.append(graph)
         return nop(graph, inputs)
 
     torch.compiler.reset()
@@ -241,13 +241,16 @@ def test_compiled_calls_have_the_types_and_layouts_of_compiled_pytorch(device):
 
     x = randn(2, 4, 6, 3, device=device, dtype=torch.bfloat16).movedim(-1, 1)
     theta = randn(1, 2, 3, device=device, dtype=torch.float32)
-    wanted = torch.compile(function, backend=recording([]))(x, theta)
+    wanted = torch.compile(function, backend=recording(graphs := []))(x, theta)
     with taking(7):
-        results = torch.compile(function, backend=recording(graphs := []))(x, theta)
-    assert graphs[0].count("cudnn_ops.") == 7 and not re.search("index|upsample|pool", graphs[0])
-    for got, want in zip(results, wanted, strict=True):
+        results = torch.compile(function, backend=recording(graphs))(x, theta)
+    stock, own = graphs
+    assert own.code.count("cudnn_ops.") == 7 and not re.search("index|upsample|pool", own.code)
+    # Inductor gives the layouts that were traced, which PyTorch's kernels do not always have.
+    traced = [node.meta["val"] for node in stock.graph.output_node().args[0]]
+    for got, want, like in zip(results, wanted, traced, strict=True):
         assert_same_values(got, want)
-        assert_same_layout(got, want)
+        assert_same_layout(got, like)
 
 
 def test_compiling_works_in_inference_mode_and_after_a_graph_break(model, x):
