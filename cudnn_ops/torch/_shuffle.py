@@ -105,7 +105,7 @@ def pixels(to_depth: bool, factor: int, common: tuple[bool, str], x: Tensor) -> 
     innermost = None if ndim == 4 and not x.is_cuda else False
     options = (to_depth, (factor, factor), "CRD", innermost, *common)
     images = x if ndim == 4 else x.reshape(prod(x.shape[:-3]), *x.shape[-3:])
-    y: Tensor = _shuffle((images,), options)
+    y: Tensor = rearrange((images,), options)
     return y if ndim == 4 else reshaped_in_place(y, (*x.shape[:-3], *y.shape[1:]))
 
 
@@ -114,7 +114,7 @@ def _blocks(
 ) -> Tensor:
     require_tensor("x", x)
     options = (to_depth, per_axis("block", block, x.dim() - 2), order, channels_last or None)
-    y: Tensor = _shuffle((channels_first("x", x) if channels_last else x,), (*options, *common))
+    y: Tensor = rearrange((channels_first("x", x) if channels_last else x,), (*options, *common))
     return y.movedim(1, -1) if channels_last else y
 
 
@@ -134,8 +134,8 @@ def _shape(x: Tensor, *options: Any) -> Shape:
 def _gradient(needs: Shape, options: Options, x: Shape, dy: Tensor) -> Tensors:
     named = _Options(*options)
     innermost = False if named.innermost is False else None  # contiguous, or else as dy is
-    return (_shuffle((dy,), named._replace(to_depth=not named.to_depth, innermost=innermost)),)
+    return (rearrange((dy,), named._replace(to_depth=not named.to_depth, innermost=innermost)),)
 
 
 _SIGNATURE = Signature("shuffle", ("x",), _Options)
-_shuffle = Op(_SIGNATURE, _lower, _shape, Gradient(_gradient, is_linear=True))
+rearrange = Op(_SIGNATURE, _lower, _shape, Gradient(_gradient, is_linear=True))

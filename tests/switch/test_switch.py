@@ -231,7 +231,7 @@ def test_a_call_gains_by_its_size_its_crowding_and_what_it_is_compared_with():
     def to_65(side, batch=8):
         return offers.filtered(kind, unallocated(batch, 256, side, side), [65, 65], False, None)
 
-    assert why_left(to_65(33)) == gains.TOO_SMALL
+    assert why_left(to_65(33, batch=4)) == gains.TOO_SMALL
     assert why_left(to_65(1)) is None  # every atomic sum of a plane meets at one address
     assert why_left(to_65(1, batch=1), is_training=False) == gains.TOO_SMALL
     large = to_65(33, batch=64)

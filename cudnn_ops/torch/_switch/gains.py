@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-MIN_FORWARD_MICROSECONDS = 100
+MIN_FORWARD_MICROSECONDS = 60
 MIN_TRAINING_MICROSECONDS = 500  # of both passes
 # Results for each input pixel, from where a resize's atomic sums wait for each other.
 CROWDED, CROWDED_IN_HALF_PRECISION = 32, 8
@@ -47,17 +47,17 @@ class Rate(NamedTuple):
 
 
 SAMPLERS = {  # in the order of PyTorch's numbers
-    "bilinear": Rate(7, 38, Compiled.ALWAYS, forward_step=0.15, backward_step=0.4),
-    "nearest": Rate(5, 10, Compiled.IN_TRAINING),
-    "bicubic": Rate(40, 180, Compiled.ALWAYS, forward_step=0.5, backward_step=2),
+    "bilinear": Rate(7, 38, Compiled.ALWAYS, forward_step=0.2, backward_step=0.7),
+    "nearest": Rate(5, 10, Compiled.IN_TRAINING, forward_step=0.15, backward_step=0.3),
+    "bicubic": Rate(40, 180, Compiled.ALWAYS, forward_step=2.5, backward_step=10),
 }
 RESIZES = {
     **dict.fromkeys(("nearest", "nearest-exact"), Rate(3, 3, Compiled.NEVER)),
     **dict.fromkeys(
         ("linear", "bilinear", "trilinear"),
-        Rate(5, 14, Compiled.IN_TRAINING, forward_step=0.05, backward_step=0.05),
+        Rate(5, 14, Compiled.IN_TRAINING, forward_step=0.18, backward_step=0.05),
     ),
-    "bicubic": Rate(10, 150, Compiled.ALWAYS, forward_step=0.25, backward_step=1.5),
+    "bicubic": Rate(10, 150, Compiled.ALWAYS, forward_step=0.55, backward_step=3.5),
     "area": Rate(6, 8, Compiled.IN_TRAINING),
 }
 ANTIALIASED = {
@@ -68,7 +68,7 @@ ANTIALIASED = {
 AFFINE_GRID = Rate(1, 1000, Compiled.IN_TRAINING, forward_step=MIN_TRAINING_MICROSECONDS)
 SHUFFLE = Rate(3.5, 3.5, Compiled.NEVER)
 DEPTHWISE = Rate(10, 16, Compiled.ALWAYS)
-THIN = Rate(15, 20, Compiled.ALWAYS)  # a layer with few channels on one side
+THIN = Rate(6, 10, Compiled.ALWAYS)  # a layer with few channels on one side
 DENSE = Rate(4, 8, Compiled.NEVER)  # only the part that we shorten: the bias and the layout
 
 

@@ -67,7 +67,14 @@ def _with_contiguous_gradients(run: Callable[..., Tensor], *tensors: Tensor) -> 
 
 
 def _contiguous(gradients: Tensors, upstream: Tensors) -> Tensors:
-    return tuple([g if g is None else g.contiguous() for g in gradients])
+    return tuple([g if g is None or g.is_contiguous() else _copied(g) for g in gradients])
+
+
+def _copied(image: Tensor) -> Tensor:
+    """A shuffle by 1, which is several times faster than `contiguous`."""
+    return _call(
+        _shuffle.rearrange, (True, (1,) * (image.dim() - 2), "DCR", PLANAR, *COMMON), image
+    )
 
 
 def _size(shape: Sequence[int]) -> int:

@@ -87,6 +87,8 @@ def forward(problem: Sampling, device: Device) -> Direct | Staged | Boxed | Tran
     direct = (_all_channels if unroll == problem.channels else _some_channels)(problem, unroll)
     if _walks_planes(problem, device):
         direct = direct._replace(rounds=problem.channels // direct.work.unroll)
+    elif _leaves_gpu_idle(problem, direct, device):
+        direct = direct._replace(rounds=1)
     return direct._replace(work=direct.work._replace(reads_ahead=_reads_ahead(problem, device)))
 
 
@@ -143,6 +145,13 @@ def _walks_planes(problem: Sampling, device: Device) -> bool:
     fills_gpu = problem.batch * prod(problem.points) * MAX_IDLE_FACTOR >= device.busy_threads
     overflows = problem.channels * prod(problem.pixels) > device.cached_values
     return problem.rank == 2 and is_list(problem) and fills_gpu and overflows
+
+
+def _leaves_gpu_idle(problem: Sampling, direct: Direct, device: Device) -> bool:
+    """Then a thread's rounds only wait for each other, and are better done by other threads."""
+    chunks = ceil_div(problem.channels, direct.rounds * direct.work.unroll)
+    threads = problem.batch * prod(problem.points) * chunks // direct.work.points
+    return threads * direct.rounds <= device.busy_threads
 
 
 def _reads_ahead(problem: Sampling, device: Device) -> bool:
