@@ -14,6 +14,7 @@ MAX_THIN_CHANNELS = 8  # [to RGB]
 MAX_THIN_COLUMNS = 128  # output channels times taps [to RGB]
 MIN_THIN_PIXELS = 2**14  # [to RGB]
 MAX_PRODUCTS_PER_INPUT = 4  # at stride 1, from where storing them costs more than cuDNN wastes
+MIN_FLOAT64_INPUTS = 32  # channels at stride 1, from where the products repay their storing
 FEW_PIXELS = 2**11  # [nnU-Net 8^3 below; 16^3 above, both channels-last]
 
 
@@ -58,11 +59,12 @@ def _wins(problem: Convolution, task: Task, device: Device) -> bool:
     if _fuses(problem, task, device):
         return task.kind == "expand" or not last
     columns, pixels = tasks.fine_columns(task), patches.coarse_pixels(task)
-    may_win = task.kind == "expand" and problem.dtype != np.float64
-    if not (may_win and overlap_add.images_that_fit(problem, task)):
+    if not (task.kind == "expand" and overlap_add.images_that_fit(problem, task)):
         return False
     is_strided = any(axis.stride > 1 for axis in problem.axes)
     inputs, outputs = task.weight.layout.shape[:2]
+    if problem.dtype == np.float64:  # for which cuDNN has only its oldest kernels
+        return is_strided or inputs >= max(MIN_FLOAT64_INPUTS, columns // outputs)
     is_thin = columns <= MAX_THIN_COLUMNS and outputs <= MAX_THIN_CHANNELS
     if not is_strided and outputs > 1:
         is_thin = is_thin and columns <= MAX_PRODUCTS_PER_INPUT * inputs
