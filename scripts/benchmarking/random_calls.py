@@ -186,7 +186,7 @@ def _convolution(random: Random) -> Call | None:
     return replace(call, family="conv_transpose", details=details)
 
 
-def _interpolate(random: Random) -> Call:
+def _interpolate(random: Random) -> Call | None:
     rank = random.choice((1, 2, 2, 2, 2, 3))
     shape = _image(random, rank)
     linear = ("linear", "bilinear", "trilinear")[rank - 1]
@@ -194,6 +194,8 @@ def _interpolate(random: Random) -> Call:
     mode = random.choice((*modes, *["bicubic"] * (rank == 2)))
     scale = random.choice((2, 2, 2, 4, 8, 0.5, 0.25, *(random.uniform(0.2, 3) for _ in range(3))))
     size = tuple(max(round(n * scale), 2) for n in shape[2:])
+    if mode == "area" and max(size) * max(shape[2:]) >= 2**31:
+        return None  # PyTorch's indices overflow, and it crashes (pytorch/pytorch#176784)
     options: dict[str, Any] = {"mode": mode}
     options |= {"scale_factor": scale} if scale in (2, 4, 8, 0.5) else {"size": size}
     if mode in (linear, "bicubic"):

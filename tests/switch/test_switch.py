@@ -240,6 +240,8 @@ def test_a_call_gains_by_its_size_its_crowding_and_what_it_is_compared_with():
     x, w = unallocated(8, 64, 512, 512), unallocated(64, 64, 4, 4)
     assert "as fast" in why_left(offers.convolution(2, x, w, None, [2]))
     assert why_left(offers.convolution(2, x, w, unallocated(64), [2])) is None
+    wide = unallocated(64, 64, 8, 8)
+    assert "as fast" in why_left(offers.convolution(2, x, wide, unallocated(64), [4]))
 
 
 @pytest.mark.parametrize("error", [UnsupportedError, _front.OutOfMemoryError])

@@ -44,6 +44,7 @@ FOLLOWING_DY = (
     "upsample_trilinear3d",
 )
 MAX_THIN_CHANNELS = 4
+MAX_DENSE_TAPS = 32  # larger kernels gain little, and one measured several times slower
 MIN_DIVERTED_CHANNELS = 16  # with fewer, the diverted resize gives a contiguous result on a GPU
 SPARSE_READS = 4  # pixels for each point
 
@@ -297,6 +298,8 @@ def _convolution_rate(sizes: Shape, rank: int, has_bias: bool) -> gains.Rate | N
         return gains.DEPTHWISE
     if groups == 1 and outputs_per_group <= MAX_THIN_CHANNELS:
         return gains.THIN
+    if math.prod(kernel) > MAX_DENSE_TAPS:
+        return None
     return gains.DENSE if has_bias or (groups == 1 and kernel == steps) else None
 
 
