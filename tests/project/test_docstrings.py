@@ -11,12 +11,13 @@ from cudnn_ops import compat
 
 MODULES = ["cudnn_ops", "cudnn_ops.torch", *(f"cudnn_ops.compat.{name}" for name in compat.__all__)]
 SHAPE = re.compile(r"``\((N|\*), ")
+TAKE_NO_ARRAYS = ("fuse_attention", "enable", "disable", "report")
 
 
 def faults(function):
     text = inspect.getdoc(function) or ""
     examples = doctest.DocTestParser().get_examples(text)
-    if not SHAPE.search(text) and "model" not in inspect.signature(function).parameters:
+    if not SHAPE.search(text) and function.__name__ not in TAKE_NO_ARRAYS:
         yield "no shape"
     if not any(example.want for example in examples):
         yield "no example with a result"

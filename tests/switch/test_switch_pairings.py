@@ -1,5 +1,6 @@
 """The switch beside PyTorch's other features: tracers, transforms, compilation and processes."""
 
+import importlib
 import re
 import warnings
 from contextlib import nullcontext
@@ -169,9 +170,16 @@ def test_a_flop_counter_counts_the_same(model, x):
     assert got == flops() > 0
 
 
+@pytest.fixture
+def checkpoint():
+    """Where compiling a torch.func call has failed in an earlier test, its hooks are still off."""
+    torch._C._autograd._saved_tensors_hooks_enable()
+    return importlib.import_module("torch.utils.checkpoint").checkpoint
+
+
 @pytest.mark.parametrize("kind", ["reentrant", "plain", "selective"])
-def test_activation_checkpointing_works(kind, model, x):
-    from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
+def test_activation_checkpointing_works(kind, model, x, checkpoint):
+    from torch.utils.checkpoint import create_selective_checkpoint_contexts
 
     options = {"use_reentrant": kind == "reentrant"}
     if kind == "selective":
@@ -188,9 +196,8 @@ def test_activation_checkpointing_works(kind, model, x):
     assert_same_values(got, gradient())
 
 
-def test_pytorch_can_recompute_a_checkpoint_that_ran_here(device):
+def test_pytorch_can_recompute_a_checkpoint_that_ran_here(device, checkpoint):
     """The image and the grid have one shape, so nothing would notice if they changed places."""
-    from torch.utils.checkpoint import checkpoint
 
     def warp(x, grid):
         return F.conv_transpose2d(F.grid_sample(x, grid, align_corners=False), x, grid[0, 0, 0])

@@ -57,6 +57,8 @@ def disable() -> None:
     """Leaves every call to PyTorch again, and removes all that `enable` installed.
 
     >>> disable()
+    >>> report().splitlines()[0]
+    'The cudnn_ops switch is off.'
     """
     _change(None)
 

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from torch import Tensor
 from torch.compiler import config
 
-from ... import __version__
 from .. import _private
 from .._arguments import looks_channels_last
 from .._symbolic import typical
@@ -18,7 +17,7 @@ tag = ""  # names the setting while the switch is on
 def tagged(functions: Iterable[str], always: bool) -> Iterator[None]:
     """The caches on disk know a graph by PyTorch's functions in it, and by this tag."""
     global tag
-    tag = f"[cudnn_ops {__version__} {sorted(functions)} {always}]"
+    tag = f"[cudnn_ops {sorted(functions)} {always}]"
     config.cache_key_tag += tag
     try:
         yield

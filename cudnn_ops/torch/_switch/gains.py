@@ -68,7 +68,7 @@ ANTIALIASED = {
 AFFINE_GRID = Rate(1, 1000, Compiled.IN_TRAINING, forward_step=MIN_TRAINING_MICROSECONDS)
 SHUFFLE = Rate(3.5, 3.5, Compiled.NEVER)
 DEPTHWISE = Rate(10, 16, Compiled.ALWAYS)
-THIN = Rate(6, 10, Compiled.ALWAYS)  # a layer with few channels on one side
+THIN = Rate(6, 10, Compiled.ALWAYS)  # a layer with few output channels
 DENSE = Rate(4, 8, Compiled.NEVER)  # only the part that we shorten: the bias and the layout
 
 
