@@ -28,7 +28,9 @@ LARGE_ON_THE_CPU = (torch.float32, torch.uint8)  # the large samples take second
 @functools.cache
 def operators():
     pytest.importorskip("expecttest")
-    from torch.testing._internal.common_methods_invocations import op_db
+    # The import forbids setting the backends' flags, which later tests do. The block undoes that.
+    with torch.backends.__allow_nonbracketed_mutation():
+        from torch.testing._internal.common_methods_invocations import op_db
 
     return {info.full_name.removeprefix("nn.functional."): info for info in op_db}
 
