@@ -74,11 +74,11 @@ def _lower_backward(
     return Request(convolution.TRANSPOSE_BACKWARD, named.backend, arrays, lowered, wanted=wanted)
 
 
-def _shape(x: Tensor, w: Tensor, bias: Tensor | None, *options: Any) -> Shape:
+def result_shape(x: Tensor, w: Tensor, bias: Tensor | None, *options: Any) -> Shape:
     return problem.transposed_shape(x.shape, w.shape, _Options(*options).lowered(_settings()))
 
 
-def _autocast(tensor: Tensor) -> Tensor:
+def in_lower_type(tensor: Tensor) -> Tensor:
     """Autocast leaves float64 and integers alone."""
     is_eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
     return tensor.to(torch.get_autocast_dtype(tensor.device.type)) if is_eligible else tensor
@@ -103,7 +103,7 @@ def _second_gradient(needs: Shape, options: Options, *tensors: Tensor | None) ->
 
 _SIGNATURE = Signature("conv_transpose", ("x", "w", "bias?"), _Options)
 TRANSPOSE = Op(
-    _SIGNATURE, _lower, _shape, Gradient(_gradient, saved=slice(2)), _settings, _autocast
+    _SIGNATURE, _lower, result_shape, Gradient(_gradient, saved=slice(2)), _settings, in_lower_type
 )
 _backward = Op(
     Signature("conv_transpose_backward", ("dy", "x", "w"), _Options, "bool[] wanted"),

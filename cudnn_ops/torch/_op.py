@@ -186,10 +186,10 @@ def _item(tensor: Any, axis: int | None, index: int) -> Any:
 
 
 def _converted(convert: Callable[[Tensor], Tensor], tensors: Tensors) -> Tensors:
-    return tuple([convert(t) if t is not None and _is_autocast(t) else t for t in tensors])
+    return tuple([convert(t) if t is not None and is_autocast(t) else t for t in tensors])
 
 
-def _is_autocast(tensor: Tensor) -> bool:
+def is_autocast(tensor: Tensor) -> bool:
     if tensor.is_cuda:
         return torch.is_autocast_enabled("cuda")
     return tensor.is_cpu and torch.is_autocast_enabled("cpu")

@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 
 from ..._core import checks
-from .._arguments import text
 from . import compiling, hooks
 from .hooks import Setting
 from .router import TAKEN, counts
@@ -92,7 +91,7 @@ def _functions(only: str | Iterable[str] | None) -> frozenset[str]:
     if not isinstance(only, Iterable):
         raise TypeError(f"only must be a function's name, or several; got {only!r}")
     names = [only] if isinstance(only, str) else only
-    return frozenset(checks.choice("only", text(name), hooks.FUNCTIONS) for name in names)
+    return frozenset(checks.choice("only", name, hooks.FUNCTIONS) for name in names)
 
 
 def _change(setting: Setting | None) -> Setting | None:

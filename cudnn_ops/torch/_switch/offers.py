@@ -17,9 +17,8 @@ from .. import _affine_grid, _private, _resize_ops, _sampling_ops, _shuffle
 from .._arguments import looks_channels_last
 from .._autograd import Options, Tensors
 from .._convolution import geometry_of
-from .._convolution_ops import TRANSPOSE
-from .._op import Op
-from .._private import is_any_autocast_enabled
+from .._convolution_ops import TRANSPOSE, in_lower_type, result_shape
+from .._op import Op, is_autocast
 from .._resize import scaled
 from .._resize_rules import kernel_for
 from .._symbolic import is_known, typical_sizes
@@ -125,16 +124,11 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Offe
 
 def _affine_grid_of(options: Options, theta: Tensor) -> Tensor:
     """PyTorch's is a matrix product, so autocast gives it the lower type."""
-    if not _is_autocast(theta):
+    if not is_autocast(theta):
         return _call(_affine_grid.generate, options, theta)
-    theta = theta.to(torch.get_autocast_dtype(theta.device.type))
+    theta = in_lower_type(theta)
     with _private.below_autocast():
         return _call(_affine_grid.generate, options, theta)
-
-
-def _is_autocast(tensor: Tensor) -> bool:
-    is_on = is_any_autocast_enabled() and torch.is_autocast_enabled(tensor.device.type)
-    return is_on and tensor.is_floating_point() and tensor.dtype != torch.float64
 
 
 class Resize(NamedTuple):
@@ -241,7 +235,7 @@ def _has_channels_last_gradient(kind: Resize, x: Tensor) -> bool:
 
 
 def _in_float32_under_autocast(op: Op, options: Options, x: Tensor) -> Tensor:
-    return _call(op, options, x.float() if x.dtype in HALVES and _is_autocast(x) else x)
+    return _call(op, options, x.float() if x.dtype in HALVES and is_autocast(x) else x)
 
 
 def convolution(
@@ -268,27 +262,22 @@ def convolution(
         return "torch.backends.cudnn.enabled is False"
     geometry = geometry_of(rank, stride, padding, output_padding, None, dilation, groups)
     steps, _, crops, extras, _, spacings, _ = geometry
-    lows, axes = crops[::2], (x.shape[-rank:], w.shape[2:], steps, spacings, extras)
-    size = [
-        (n - 1) * step + (k - 1) * spacing + 1 + extra - 2 * low
-        for low, n, k, step, spacing, extra in zip(lows, *axes, strict=True)
-    ]
-    if _has_zero(size):
-        return EMPTY
     is_batched, innermost = x.dim() == rank + 2, False
     images = x.detach() if is_batched else x.detach().unsqueeze(0)
+    shape = result_shape(images, w, bias, *geometry, None, PLANAR, *COMMON)
+    if _has_zero(shape):
+        return EMPTY
     is_plain = all(t.is_contiguous() and not looks_channels_last(t) for t in (images, w))
     if not is_plain or rank == 1:
         try:
-            own = steps, lows, spacings, True, extras, groups
+            own = steps, crops[::2], spacings, True, extras, groups
             innermost = _private.convolves_channels_last(images, w.detach(), bias, own)
         except (RuntimeError, TypeError):
             return BAD_ARGUMENTS
     options = *geometry, None, innermost, *COMMON
     run = partial(_convolve, options, is_batched, not (is_plain or innermost))
-    results = _size(x.shape[: -rank - 1]) * _size((w.shape[1], groups)) * _size(size)
     rate = _convolution_rate(typical_sizes((*w.shape, groups, *steps)), rank, bias is not None)
-    return Offer(run, Work(rate, max(_size(x.shape), results)))
+    return Offer(run, Work(rate, max(_size(x.shape), _size(shape))))
 
 
 def _convolution_rate(sizes: Shape, rank: int, has_bias: bool) -> gains.Rate | None:
