@@ -140,16 +140,22 @@ class Execution:
                 return [engine]
         return []
 
-    def _other_kinds(self, may_compile: bool) -> Iterator[Engine]:
-        """The first configuration of each engine that has not had one tried."""
+    def _other_kinds(self) -> Iterator[Engine]:
+        """The first configuration of each engine that is ready to run and has not had one tried."""
         seen = set()
         for place, config in enumerate(usable_configs(self._operation, self._refused, [])):
-            is_new = place >= self._configs_tried and config.engine not in seen
-            seen.add(config.engine)
-            if is_new and (may_compile or not config.is_compiled):
-                yield from self._built(config, [])
             if config.is_compiled:
                 return
+            if place >= self._configs_tried and config.engine not in seen:
+                yield from self._built(config, [])
+            seen.add(config.engine)
+
+    def _first_compiled(self) -> list[Engine]:
+        """Unless it has been tried."""
+        for place, config in enumerate(usable_configs(self._operation, self._refused, [])):
+            if config.is_compiled:
+                return self._built(config, []) if place >= self._configs_tried else []
+        return []
 
     def __call__(self, addresses: Sequence[int], stream: int, allocate: Allocate) -> None:
         tensors = tuple([addresses[slot] for slot in self._slots])
@@ -210,9 +216,13 @@ class Execution:
         library().call("cudnnBackendExecute", handle().on(stream), plan, pack.pointer)
 
     def _contestants(self, search: Search) -> Iterator[Engine]:
-        yield from islice(self._candidates(may_compile=False), TIMED_ENGINES)
+        suggested = islice(self._candidates(may_compile=False), TIMED_ENGINES)
+        yield from islice(suggested, 1)
+        if search is Search.COMPILED_TOO:  # before a slow engine has used up the time
+            yield from self._first_compiled()
+        yield from suggested
         if search is not Search.SUGGESTED:
-            yield from self._other_kinds(may_compile=search is Search.COMPILED_TOO)
+            yield from self._other_kinds()
 
     def _sort_by_time(
         self, search: Search, tensors: tuple[int, ...], stream: int, allocate: Allocate

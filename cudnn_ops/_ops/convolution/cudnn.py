@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from math import prod
 
 from ..._core.device import Device
 from ..._core.layout import Layout, Shape, channels_last_order
@@ -23,6 +24,7 @@ INEXACT |= {"FFT", "WINOGRAD_TILE_6x6", "WINOGRAD_TILE_13x13"}
 # A layer that has shown this many sizes will show more, so its further ones are not timed.
 TIMED_SIZES = 4
 MAX_THIN_CHANNELS = 8
+MAX_READY_TAPS = 32  # past which only a compiled engine is known to find dw on tensor cores
 MAX_LAYERS = 4096
 _timed_sizes: dict[Hashable, set[Hashable]] = {}  # by layer
 
@@ -124,7 +126,8 @@ def _add_execution(
 
 def _search(problem: Convolution, task: Task) -> Search:
     """cuDNN's suggestions are good for wide dense layers. For others, the best may come last."""
-    if problem.groups > 1:
+    has_many_taps = prod(task.weight.layout.shape[2:]) > MAX_READY_TAPS
+    if problem.groups > 1 or (has_many_taps and task.kind == "correlate"):
         return Search.COMPILED_TOO
     is_thin = min(task.weight.layout.shape[:2]) <= MAX_THIN_CHANNELS
     return Search.EVERY_KIND if is_thin else Search.SUGGESTED

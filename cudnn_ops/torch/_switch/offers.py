@@ -43,7 +43,7 @@ FOLLOWING_DY = (
     "upsample_trilinear3d",
 )
 MAX_THIN_CHANNELS = 4
-MAX_DENSE_TAPS = 32  # larger kernels gain little, and one measured several times slower
+MAX_DENSE_TAPS = 32  # larger kernels gain little, and their first call compiles an engine
 MIN_DIVERTED_CHANNELS = 16  # with fewer, the diverted resize gives a contiguous result on a GPU
 SPARSE_READS = 4  # pixels for each point
 
