@@ -11,10 +11,13 @@ from typing import Any, cast
 import numpy as np
 
 from .layout import DType, Layout, Shape, type_name
+from .parts import COMPLEX_TYPES, is_complex, part_type
 
 MAX_STEP = 2**31 - 1
+PART_SEPARATOR = ","  # in the key of a complex number
 FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
-INTERPOLATED_TYPES = (*FLOAT_TYPES, "int8", "uint8", "int16", "uint16")
+DIFFERENTIABLE_TYPES = (*FLOAT_TYPES, *COMPLEX_TYPES)
+INTERPOLATED_TYPES = (*DIFFERENTIABLE_TYPES, "int8", "uint8", "int16", "uint16")
 
 # An array argument, or the shape that stands in for it.
 Operand = Layout | Shape
@@ -73,9 +76,13 @@ def is_float(dtype: DType) -> bool:
     return type_name(dtype) in FLOAT_TYPES
 
 
+def require_type(name: str, array: Layout, types: Collection[str]) -> None:
+    if array.type_name not in types:
+        raise TypeError(f"{name} must be one of {', '.join(types)}, got {array.dtype}")
+
+
 def require_float(name: str, array: Layout) -> None:
-    if not is_float(array.dtype):
-        raise TypeError(f"{name} must be one of {', '.join(FLOAT_TYPES)}, got {array.dtype}")
+    require_type(name, array, FLOAT_TYPES)
 
 
 def require_plain_bytes(name: str, array: Layout) -> None:
@@ -109,14 +116,33 @@ def exact_key(name: str, value: Any) -> int | str:
         return int(value)
     if isinstance(value, numbers.Real) or (isinstance(value, np.generic) and is_float(value.dtype)):
         return float(value).hex()
-    raise TypeError(f"{name} must be a real number, got {value!r}")
+    if isinstance(value, numbers.Complex):
+        return f"{float(value.real).hex()}{PART_SEPARATOR}{float(value.imag).hex()}"
+    raise TypeError(f"{name} must be a real number or a complex one, got {value!r}")
+
+
+def number_of(key: int | str) -> int | float | complex:
+    """The inverse of `exact_key`."""
+    if isinstance(key, int):
+        return key
+    real, *imaginary = map(float.fromhex, key.split(PART_SEPARATOR))
+    return complex(real, *imaginary) if imaginary else real
 
 
 @functools.lru_cache
 def scalar(name: str, key: int | str, dtype: DType) -> np.generic:
     """The number from `exact_key` in the given type. Floats may round, but not overflow."""
-    value = float.fromhex(key) if isinstance(key, str) else key
+    value = number_of(key)
     error = ValueError(f"{name} must be a value that {dtype} can hold, got {value!r}")
+    if is_complex(dtype):
+        parts = [_held(part, part_type(dtype), error).item() for part in (value.real, value.imag)]
+        return cast(np.generic, dtype.type(complex(*parts)))
+    if isinstance(value, complex):
+        raise TypeError(f"{name} must be a real number for an array of {dtype}, got {value!r}")
+    return _held(value, dtype, error)
+
+
+def _held(value: float, dtype: DType, error: ValueError) -> np.generic:
     if not is_float(dtype):
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         if not low <= value <= high or value != int(value):

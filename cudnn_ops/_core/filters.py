@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import comb, factorial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,11 @@ class Filter(NamedTuple):
     before: int  # of them that lie before the whole part of the position
     whole_part: Callable[[Array], Array]
     weights: Callable[[Array], Weights]  # from the fraction that the whole part leaves
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it has more than two taps. Padding then moves each tap, and not the position."""
+        return self.support > 2
 
     def profile(self, distance: Array) -> Array:
         """The weight at a distance from the centre, within the support."""
@@ -40,16 +46,38 @@ def _keys(a: float, t: Array) -> Weights:
     return [first, inner(t, 1), inner(u, -1), last]
 
 
+def bspline(degree: int) -> Filter:
+    """For an even degree, the fraction is from -1/2 to 1/2."""
+    rounding = 0.0 if degree % 2 else 0.5
+
+    def tap(k: int, t: Array) -> tuple[Array, Array, Array]:
+        """A sum of truncated powers, counted from the nearer end of the support."""
+        sign, piece = (-1, k) if 2 * k < degree else (1, degree - k)
+        u = 1 - rounding - t if sign < 0 else t + rounding
+        terms = [((-1) ** j * comb(degree + 1, j), u + (piece - j)) for j in range(piece + 1)]
+        weight, slope, curvature = (
+            sum(c * v**n for c, v in terms) / factorial(n) if n >= 0 else 0.0
+            for n in (degree, degree - 1, degree - 2)
+        )
+        return weight, sign * slope, curvature
+
+    def weights(t: Array) -> Weights:
+        return [tap(k, t) for k in range(degree + 1)]
+
+    return Filter(degree + 1, degree // 2, lambda p: np.floor(p + rounding), weights)
+
+
 FILTERS = {
     "nearest": Filter(1, 0, np.rint, lambda t: [(np.ones_like(t), 0.0, 0.0)]),
     "linear": Filter(2, 0, np.floor, lambda t: [(1 - t, -1.0, 0.0), (t, 1.0, 0.0)]),
     "cubic": Filter(4, 1, np.floor, partial(_keys, -0.75)),
+    "bspline": bspline(3),
 }
 CATMULL_ROM = FILTERS["cubic"]._replace(weights=partial(_keys, -0.5))
 
 # The names that callers may give the filters.
 MODES = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "trilinear": "linear"}
-MODES |= {"cubic": "cubic", "bicubic": "cubic", "tricubic": "cubic"}
+MODES |= {"cubic": "cubic", "bicubic": "cubic", "tricubic": "cubic", "bspline": "bspline"}
 
 
 def lanczos(distance: Array) -> Array:

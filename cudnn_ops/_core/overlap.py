@@ -10,7 +10,7 @@ from .layout import Layout
 MAX_WORK = 10**6  # candidate solutions to try before assuming that two views overlap
 
 
-def _overlaps(a: Layout, a_address: int, b: Layout, b_address: int) -> bool:
+def overlaps(a: Layout, a_address: int, b: Layout, b_address: int) -> bool:
     try:
         views = array_at(a, a_address), array_at(b, b_address)
         return bool(np.shares_memory(*views, max_work=MAX_WORK))  # type: ignore[arg-type]
@@ -31,7 +31,7 @@ def array_at(layout: Layout, address: int) -> Any:
 
 
 def check_apart(out: Layout, out_address: int, name: str, array: Layout, address: int) -> None:
-    if out.size and array.size and _overlaps(out, out_address, array, address):
+    if out.size and array.size and overlaps(out, out_address, array, address):
         raise ValueError(f"out must not overlap an input, but shares memory with {name}")
 
 
@@ -42,7 +42,7 @@ def check_distinct_elements(out: Layout) -> None:
         if size > 1 and out.size:
             first = Layout(out.shape[axis + 1 :], out.strides[axis + 1 :], out.dtype)
             others = Layout((size - 1, *first.shape), out.strides[axis:], out.dtype)
-            if _overlaps(first, base, others, base + out.strides[axis]):
+            if overlaps(first, base, others, base + out.strides[axis]):
                 raise ValueError(
                     f"out must have distinct elements, got strides {out.strides} for {out.shape}"
                 )

@@ -43,7 +43,7 @@ def interpolate(
 
     Args:
         input: ``(N, C, *spatial)`` with one to three spatial axes. The nearest modes take any type,
-            and the others the float types and 8- and 16-bit integers.
+            and the others the float and complex types and 8- and 16-bit integers.
         size: The output's spatial sizes: one integer, or one per axis.
         scale_factor: In place of ``size``. It gives ``floor(in * scale_factor)``.
         mode: ``"nearest"``, ``"nearest-exact"`` or ``"area"`` for any rank; ``"linear"`` for one

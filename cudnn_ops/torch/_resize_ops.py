@@ -8,6 +8,7 @@ from torch import Tensor
 from .._core import checks
 from .._core.layout import Shape, type_name
 from .._core.operator import Operator
+from .._core.parts import part_type
 from .._ops.resize import api as nearest_api
 from .._ops.separable import api as separable_api
 from . import _filter_rules, _resize_rules
@@ -46,7 +47,7 @@ class _FilterOptions(NamedTuple):
 
     def rules(self, tensor: Tensor) -> Options:
         own = self.size, self.scales, self.mode, self.align_corners, self.antialias
-        return *own, tensor.is_cuda, type_name(numpy_type(tensor.dtype))
+        return *own, tensor.is_cuda, type_name(part_type(numpy_type(tensor.dtype)))
 
     def keeps_channels_innermost(self, x: Tensor) -> bool:
         """PyTorch pools a signal as an image of one row, and a volume into contiguous memory."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .._arrays.arguments import as_matrix
-from .._core.checks import exact_key
+from .._core.checks import exact_key, number_of
 from ._arguments import channels_first, require_tensor, sizes, text
 from ._sampling_ops import BY_GRID, BY_MATRIX
 from ._symbolic import constant
@@ -23,7 +23,7 @@ def grid_sample(
     *,
     coords: str = "normalized",
     indexing: str = "xy",
-    fill: float = 0,
+    fill: complex = 0,
     channels_last: bool = False,
     backend: str = "auto",
     deterministic: bool = False,
@@ -63,7 +63,7 @@ def spatial_transformer(
     align_corners: bool = False,
     coords: str = "normalized",
     indexing: str = "xy",
-    fill: float = 0,
+    fill: complex = 0,
     channels_last: bool = False,
     backend: str = "auto",
     deterministic: bool = False,
@@ -127,5 +127,4 @@ def _spelled(fill: Any) -> str:
     """As text, since numbers make poor cache keys: 0.0 == -0.0, and NaN != NaN."""
     if type(fill) in (int, float) or isinstance(fill, (torch.SymInt, torch.SymFloat)):
         return f"{constant(fill)}"
-    key = exact_key("fill", fill)
-    return f"{key if isinstance(key, int) else float.fromhex(key)}"
+    return f"{fill if type(fill) is complex else number_of(exact_key('fill', fill))}"

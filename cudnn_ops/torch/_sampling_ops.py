@@ -41,12 +41,13 @@ class _Options(NamedTuple):
 
     def lowered(self, settings: Determinism, wrt: tuple[str, ...] | None = None) -> problem.Options:
         padding, is_whole = self.padding_mode, self.fill.lstrip("-").isdigit()
+        fill_type = int if is_whole else complex if "j" in self.fill else float
         checks.flag("channels_last", self.innermost)
         like_pytorch = self.coords == AS_IN_PYTORCH
         strict = settings[0] if like_pytorch else any(settings)  # its sampler ignores cuDNN's flag
         return problem.Options(
             size=self.size,
-            fill=checks.exact_key("fill", int(self.fill) if is_whole else float(self.fill)),
+            fill=checks.exact_key("fill", fill_type(self.fill)),
             mode=self.mode,
             padding_mode=padding.split(",")[:-1] if padding.endswith(",") else padding,
             align_corners=self.align_corners,

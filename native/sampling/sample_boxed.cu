@@ -8,22 +8,10 @@
 //
 // The rank is 3, the filter has more than two taps, Value is float, and Index is int32.
 #include "common/values.cuh"
-#include "sampling/box.cuh"
+#include "sampling/box_cells.cuh"
 #include "sampling/direct.cuh"
 
-constexpr int MAX_SIDE = WARP - 1;  // of a box
-constexpr int MAX_CELL = 1 << 22;   // farther from 0, a position is not boxed
-constexpr int FILLED = -1;          // in place of a pixel's index
-
-// Where a box's cells lie. Along a row of points, a step on any axis moves by one bank, and always
-// the same way, so that half a warp never meets itself.
-struct BoxLayout {
-  int row, slice;
-
-  __device__ BoxLayout(const Box<3>& box, const int (&signs)[2]) : row(WARP + signs[1]) {
-    slice = (box.extent(1) * row + WARP) / WARP * WARP + signs[0];
-  }
-};
+constexpr int MAX_CELL = 1 << 22;  // farther from 0, a position is not boxed
 
 // Each position as find_taps would move it. Gives the box of the block's taps, unpadded.
 template <class S, class W>
@@ -45,93 +33,13 @@ __device__ inline Box<3> survey(OutputPoints<S, W>& own, const Image<S>& image) 
   return box;
 }
 
-// For the first two axes, whether the block's first row of points runs along or against the last.
-template <class S, class W>
-__device__ inline void note_signs(const OutputPoints<S, W>& own, int (&signs)[2]) {
-  bool rises[3];
-#pragma unroll
-  for (int a = 0; a < 3; ++a)
-    rises[a] = __shfl_sync(WHOLE_WARP, own.positions[0][a], WARP / 2 - 1) >= own.positions[0][a];
-#pragma unroll
-  for (int a = 0; a < 2; ++a)
-    if (thread_index() == 0) signs[a] = rises[a] == rises[2] ? 1 : -1;
-}
-
 // The pixel that a cell repeats, or FILLED.
-template <int AXIS, class S> __device__ inline int pixel_of(int cell, const Image<S>& image) {
+template <int AXIS, class S>
+__device__ inline int pixel_of(int cell, const Image<S>& image, OnAxis<AXIS>) {
   using Filter = typename S::Filter;
   const auto taps =
       find_taps<Filter, S::padding(AXIS), float>(typename S::Position(cell), image.axes[AXIS]);
   return taps.inside[Filter::BEFORE] ? taps.index[Filter::BEFORE] : FILLED;
-}
-
-// A thread's cells of the box. A warp takes whole rows, the same ones of each slice.
-struct OwnCells {
-  static constexpr int WARPS = Box<3>::WARPS, ROWS = WARP / WARPS;
-  float* first;
-  const float* from[ROWS];  // in the volume's first slice
-  bool exists[ROWS], reads[ROWS];
-  int slices, slice_stride, slice_of_lane;
-  bool has_filled;
-
-  template <class S>
-  __device__ OwnCells(float* cells, const Box<3>& box, BoxLayout layout, const float* volume,
-                      const Image<S>& image)
-      : slices(box.extent(0)), slice_stride(image.strides.axis[0]) {
-    const int lane = thread_index() % WARP, warp = thread_index() / WARP;
-    const int column = pixel_of<2>(box.low[2] + lane, image);
-    first = cells + (warp * layout.row + lane);
-    slice_of_lane = pixel_of<0>(box.low[0] + lane, image);
-    has_filled = lane < slices && slice_of_lane == FILLED;
-#pragma unroll
-    for (int r = 0; r < ROWS; ++r) {
-      const int row = pixel_of<1>(box.low[1] + warp + r * WARPS, image);
-      exists[r] = warp + r * WARPS < box.extent(1) && lane < box.extent(2);
-      reads[r] = exists[r] && row != FILLED && column != FILLED;
-      has_filled |= exists[r] && !reads[r];
-      from[r] = volume + (row * image.strides.axis[1] + column * image.strides.axis[2]);
-    }
-  }
-
-  // Starts to copy the cells that repeat a pixel, or else writes the others.
-  template <bool COPIES> __device__ void write(BoxLayout layout, float fill) const {
-    float* to = first;
-#pragma unroll 1
-    for (int z = 0; z < slices; ++z, to += layout.slice) {
-      const int slice = __shfl_sync(WHOLE_WARP, slice_of_lane, z);
-#pragma unroll
-      for (int r = 0; r < ROWS; ++r) {
-        float* cell = to + r * WARPS * layout.row;
-        const bool is_inside = reads[r] && slice != FILLED;
-        if (COPIES && is_inside) start_small_copy(cell, from[r] + slice * slice_stride);
-        if (!COPIES && exists[r] && !is_inside) *cell = fill;
-      }
-    }
-  }
-
-  __device__ void load(BoxLayout layout, float fill) const {
-    write<true>(layout, fill);
-    end_group_of_copies();
-    if (!__all_sync(WHOLE_WARP, !has_filled)) write<false>(layout, fill);
-    await_copies<0>();
-  }
-};
-
-template <int AXIS = 0, class S, class W>
-__device__ inline float sum_cells(const Point<S, W>& point, const float* from, BoxLayout layout) {
-  if constexpr (AXIS == 3) {
-    return *from;
-  } else {
-    const int step = AXIS == 0 ? layout.slice : AXIS == 1 ? layout.row : 1;
-    float sum = 0;
-#pragma unroll
-    for (int k = 0; k < S::TAPS; ++k) {
-      const float weight = point.taps[AXIS].weight(k);
-      const float part = sum_cells<AXIS + 1>(point, from + k * step, layout);
-      sum = k == 0 ? multiply(weight, part) : multiply_add(weight, part, sum);
-    }
-    return sum;
-  }
 }
 
 template <class S, class W>
@@ -175,11 +83,10 @@ __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS) sample_boxed(const For
   __shared__ int signs[2];
   float* cells = dynamic_shared<float[CELLS]>();
   OutputPoints<S, W> own(p);
-  note_signs(own, signs);
+  note_signs(own.positions[0], signs);
   const Box<3> box = survey(own, p.image);
   const BoxLayout layout(box, signs);
-  const int side = greater(box.extent(0), greater(box.extent(1), box.extent(2)));
-  if (side > MAX_SIDE || box.extent(0) * layout.slice > CELLS) return sample_unboxed(own, p);
+  if (!layout.fits(box, CELLS)) return sample_unboxed(own, p);
 
   const auto& outputs = own.tile.outputs;
   const int channel = own.tile.chunk;

@@ -3,8 +3,7 @@
 // Threads are laid out as Tile describes, over the grid's points, with one chunk and one output
 // per thread: the lanes of an output (a power of two) share its channels. A grid that serves
 // several images walks them in turn, so that only dx needs atomics. Blocks are whole warps. dx is
-// zeroed beforehand and has the type of the sums. The mode is linear or cubic, and no array is
-// empty.
+// zeroed beforehand and has the type of the sums. The mode is not nearest, and no array is empty.
 #include "sampling/sampler.cuh"
 
 using OneValue = Work<1, 1, 1, false, false, false, 1, false>;

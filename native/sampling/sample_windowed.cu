@@ -3,7 +3,7 @@
 // A block of (1, MAX_THREADS) threads takes a tile of outputs. Its threads are WIDTH along the last
 // axis and, in 3-D, HEIGHT along the middle one. The rest lie along the first, where each has
 // POINTS neighbouring outputs. A point that the window does not hold goes straight to dx, so any
-// grid is right. dx is dense and aligned to a quad. The mode is linear or cubic.
+// grid is right. dx is dense and aligned to a quad. The mode is not nearest.
 #include "sampling/backward.cuh"
 #include "sampling/window.cuh"
 

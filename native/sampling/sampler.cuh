@@ -9,6 +9,7 @@ template <class Value_, class Source_, class Filter_, Padding... PADDINGS> struc
   using Source = Source_;
   using Filter = Filter_;
   using Real = Sum<Value>;
+  using Fill = Value;
   using Position = typename Source::Position;
   using Index = typename Source::Index;
   static constexpr int RANK = Source::RANK, TAPS = Filter::SUPPORT;
@@ -40,7 +41,7 @@ template <class S> struct Image {
   Axis<typename S::Index, typename S::Position> axes[S::RANK];
   Strides<S::RANK, typename S::Index> strides;
   Param<typename S::Index> channels;
-  Param<typename S::Value> fill;
+  Param<typename S::Fill> fill;
 };
 
 template <class Real, int N> struct Vector {
@@ -130,7 +131,10 @@ template <class S, class W> struct Point {
   template <int AXIS = 0>
   __device__ Channels interpolate(Cursor<const Value> from, const Image<S>& image) const {
     Channels sum;
-    if constexpr (AXIS == RANK) {
+    if constexpr (AXIS == RANK && !IS_SAME<typename S::Fill, Value>) {  // then a pack is one value
+      sum.at[0] = from.inside ? convert<Real>(Pixel::template load<W::AHEAD>(from.at)[0])
+                              : image.fill.value;
+    } else if constexpr (AXIS == RANK) {
       const Pixel pixel = read(from, image);
 #pragma unroll
       for (int c = 0; c < PACK; ++c) sum.at[c] = convert<Real>(pixel[c]);

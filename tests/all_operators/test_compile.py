@@ -53,7 +53,9 @@ def compiler_log(cupy, kernel, architecture):
 
 def test_the_cases_reach_every_kernel(kernels):
     text = "".join(path.read_text() for path in sources.folder().glob("*/*.cu"))
-    defined = set(re.findall(r"__global__ void __launch_bounds__\(.*?\)\s+(\w+)\(", text))
+    defined = set(
+        re.findall(r"__global__ void __launch_bounds__\(.*?\)\s+(\w+)\(", text, re.DOTALL)
+    )
     assert defined == {kernel.name.partition("<")[0] for kernel in kernels}
 
 

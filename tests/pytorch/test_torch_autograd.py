@@ -23,6 +23,8 @@ CALLS |= {
     "nearest": call("grid_sample", IMAGE, GRID, mode="nearest"),
     "one volume": call("grid_sample", VOLUME, (2, 5, 3), fill=2),
     "cubic volume": call("grid_sample", VOLUME, (1, 4, 3), mode="cubic", indexing="ij"),
+    "bspline": call("grid_sample", IMAGE, GRID, mode="bspline", padding_mode="reflection"),
+    "bspline matrix": call("spatial_transformer", VOLUME, (3, 4), mode="bspline", fill=1),
     "one flow": call("grid_sample", (2, 3, 4, 2), (1, 3, 4, 2), coords="flow", channels_last=True),
     "perspective": call("spatial_transformer", IMAGE, (2, 3, 3), mode="cubic", fill=1),
     "one 3-D perspective": call("spatial_transformer", VOLUME, (4, 4), align_corners=True),

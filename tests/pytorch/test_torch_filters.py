@@ -140,6 +140,7 @@ def test_an_axis_that_keeps_its_size_is_copied_where_pytorch_copies_it(
     ("keywords", "error", "message"),
     [
         ({"mode": "cubic"}, ValueError, "mode must be one of"),
+        ({"mode": "bspline"}, ValueError, "mode must be one of"),
         ({"mode": ["area"]}, ValueError, "mode must be one of"),
         ({"mode": "trilinear"}, NotImplementedError, "needs an input with 5 axes, got 4"),
         ({"mode": "area", "align_corners": False}, ValueError, "align_corners cannot"),

@@ -60,7 +60,7 @@ def test_cubic_sites_near_the_horizon_add_no_rounding_residue(anywhere, options,
     assert_close(got, anywhere.spatial_transformer_backward(dy, x, theta, **options)[1], 0)
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", [*MODES, "bspline"])
 @pytest.mark.parametrize("fill", [-inf, 0.3])
 def test_far_outside_is_exactly_the_fill(anywhere, mode, fill):
     y = anywhere.grid_sample(
@@ -167,6 +167,14 @@ def test_identities_return_the_image_exactly(anywhere, mode, align):
     assert_array_equal(
         anywhere.grid_sample(x, np.zeros((1, 7, 1001, 2), np.float32), coords="flow", **options), x
     )
+
+
+def test_a_bspline_smooths_at_whole_positions_and_on_an_axis_of_one_pixel(anywhere):
+    options, grid = {"mode": "bspline", "coords": "pixel"}, along_row(-1, 1, 4, nan)
+    y = anywhere.grid_sample(ROW, grid, **options)
+    assert_close(y.ravel(), np.float32([1, 13, 8, nan]) / 6 * 4 / 6)
+    _, dgrid = anywhere.grid_sample_backward(np.ones_like(y), ROW, grid, **options)
+    assert_close(dgrid[0, 0], np.float32([(1, 0), (3, 0), (-8, 0), (nan, nan)]) / 2 * 4 / 6)
 
 
 def test_aligned_corners_are_exactly_on_the_edge_pixels(anywhere):

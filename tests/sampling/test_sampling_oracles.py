@@ -31,6 +31,7 @@ def calls(draw, torch_only):
     )
     pixels, points = (draw(st.tuples(*[st.integers(1, 6)] * rank)) for _ in range(2))
     modes = ["nearest", "bilinear", "bicubic"][: 2 if torch_only and rank == 3 else 3]
+    modes += [] if torch_only else ["bspline"]
     paddings = st.sampled_from(["zeros", "border", "reflection", "wrap"][: 4 - torch_only])
     options = {"mode": draw(st.sampled_from(modes)), "align_corners": draw(st.booleans())}
     options["padding_mode"] = draw(paddings if torch_only else st.tuples(*[paddings] * rank))
@@ -109,18 +110,31 @@ def test_coordinate_gradients_match_finite_differences(call, fill):
     )
 
 
-@pytest.mark.parametrize("shape", [(7, 9), (4, 6, 5)])
+@pytest.mark.parametrize("shape", [(7, 9), (4, 6, 5), (1, 2)])
 @pytest.mark.parametrize("mode", SCIPY_MODES)
-def test_pixel_coordinates_are_scipys(shape, mode):
+@pytest.mark.parametrize(("order", "own_mode"), [(1, "linear"), (3, "bspline")])
+def test_pixel_coordinates_are_scipys(shape, mode, order, own_mode):
     random, rank = np.random.default_rng(1), len(shape)
     image, points = random.standard_normal(shape), random.uniform(-20, 25, (500, rank))
     theta = np.eye(rank, rank + 1) + random.uniform(-1.5, 1.5, (rank, rank + 1))
-    theirs = {"order": 1, "mode": mode, "cval": 1.5}
-    ours = {"coords": "pixel", "indexing": "ij", **SCIPY_MODES[mode]}
+    theirs = {"order": order, "mode": mode, "cval": 1.5, "prefilter": False}
+    ours = {"mode": own_mode, "coords": "pixel", "indexing": "ij", **SCIPY_MODES[mode]}
     sampled = ops.grid_sample(image[None, None], points[None], **ours)
     assert_close(sampled[0, 0], scipy.ndimage.map_coordinates(image, points.T, **theirs))
     warped = ops.spatial_transformer(image[None, None], theta, **ours)
     assert_close(warped[0, 0], scipy.ndimage.affine_transform(image, theta, **theirs))
+
+
+@pytest.mark.parametrize("shape", [(17, 19), (14, 16, 15)])
+@pytest.mark.parametrize("mode", ["grid-wrap", "mirror", "reflect"])
+def test_a_bspline_interpolates_after_the_spline_filter(shape, mode):
+    random, rank = np.random.default_rng(1), len(shape)
+    image, points = random.standard_normal(shape), random.uniform(-20, 35, (500, rank))
+    x = scipy.ndimage.spline_filter(image, mode=mode)[None, None]
+    ours = {"mode": "bspline", "coords": "pixel", "indexing": "ij", **SCIPY_MODES[mode]}
+    assert_close(ops.spatial_transformer(x, np.eye(rank, rank + 1), **ours)[0, 0], image)
+    sampled = ops.grid_sample(x, points[None], **ours)
+    assert_close(sampled[0, 0], scipy.ndimage.map_coordinates(image, points.T, mode=mode))
 
 
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])

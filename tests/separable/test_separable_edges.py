@@ -151,6 +151,7 @@ def test_channels_last_arrays_and_a_result_in_place(place):
         *(({"size": None, "scale": s}, ValueError, "^scale ") for s in (0, np.nan, 1e8, 10**5000)),
         ({"mode": "nearest"}, ValueError, "resize_nearest"),
         ({"mode": "box"}, ValueError, "^mode must be one of"),
+        ({"mode": "bspline"}, ValueError, "^mode must be one of"),
         ({"antialias": "yes"}, TypeError, "^antialias "),
         *(
             (FILTERS[name] | {"align_corners": True}, ValueError, "^align_corners ")

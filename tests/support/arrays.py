@@ -10,11 +10,13 @@ TOLERANCE = {"float64": 1e-11, "float32": 3e-5, "float16": 1.5e-3, "bfloat16": 1
 
 def values(random, shape, dtype=np.float32):
     dtype = np.dtype(dtype)
-    if dtype.kind in "biuc":
+    if dtype.kind in "biu":
         raw = random.integers(
             2 if dtype.kind == "b" else 256, size=(*shape, dtype.itemsize), dtype=np.uint8
         )
         return raw.view(dtype)[..., 0].copy()
+    if dtype.kind == "c":
+        return (random.standard_normal(shape) + 1j * random.standard_normal(shape)).astype(dtype)
     return random.standard_normal(shape).astype(dtype)
 
 
@@ -72,7 +74,9 @@ def assert_close(got, want, tolerance=None):
     if tolerance == 0:
         assert got.tobytes() == want.tobytes()
         return
-    if want.dtype.name in TOLERANCE:
+    if want.dtype.kind == "c":
+        assert_close((got.real, got.imag), (want.real, want.imag), tolerance)
+    elif want.dtype.name in TOLERANCE:
         got, wide = got.astype(np.float64), want.astype(np.float64)
         largest = np.abs(wide[np.isfinite(wide)]).max(initial=1)
         atol = (tolerance or TOLERANCE[want.dtype.name]) * largest

@@ -190,6 +190,12 @@ def test_what_cannot_run_here_is_left_with_its_reason():
             sample(sparse, randn(1, 2, 2, 2, dtype=torch.float32))
 
 
+def test_pytorchs_sampler_gains_no_bspline_mode():
+    x, grid = randn(1, 2, 3, 3), randn(1, 2, 2, 2)
+    with ours.enable(always=True), pytest.raises(ValueError, match=r"nn\.functional\.grid_sample"):
+        sample(x, grid, "bspline")
+
+
 def test_a_signature_is_judged_once():
     x = randn(1, 4, 2, 19)
     with mock.patch.object(offers, "_resized", wraps=offers._resized) as judged, taking(4):

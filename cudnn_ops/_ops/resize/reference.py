@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.layout import Array
+from ..._core.parts import PARTS, is_complex, part_of
 from .problem import Resize
 from .rules import AxisRule
 
@@ -36,6 +37,10 @@ def axis_by_axis(
     """`along` takes an axis's rule and its size in x. The axes that shrink most go first."""
     if source.size == 0 or target.size == 0:
         target[...] = np.zeros((), target.dtype)
+        return
+    if is_complex(source.dtype):
+        for part in range(PARTS):
+            axis_by_axis(problem, part_of(source, part), part_of(target, part), along, finish)
         return
     if problem.channels_last:
         source, target = np.moveaxis(source, -1, 1), np.moveaxis(target, -1, 1)

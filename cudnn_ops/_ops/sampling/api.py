@@ -57,7 +57,7 @@ def grid_sample(
     align_corners: bool = False,
     coords: str = "normalized",
     indexing: str = "xy",
-    fill: float = 0,
+    fill: complex = 0,
     channels_last: bool = False,
     backend: str = "auto",
     deterministic: bool = False,
@@ -66,15 +66,16 @@ def grid_sample(
     """Samples images or volumes at the given coordinates.
 
     Args:
-        x: ``(N, C, H, W)`` or ``(N, C, D, H, W)``.
+        x: ``(N, C, H, W)`` or ``(N, C, D, H, W)``, real or complex.
         grid: ``(N, *points, d)``, with ``d`` 2 or 3. A batch of 1 here or in ``x`` broadcasts.
-        mode: ``"nearest"``, ``"linear"`` or ``"cubic"``.
+        mode: ``"nearest"``, ``"linear"``, ``"cubic"``, or ``"bspline"``, which takes ``x`` as the
+            coefficients of a cubic B-spline and so smooths an image that is not prefiltered.
         padding_mode: ``"zeros"``, ``"border"``, ``"reflection"`` or ``"wrap"``, or one per axis.
         align_corners: Whether -1 and 1 are the edge pixels' centres, not their outer edges.
         coords: ``"normalized"`` (-1 to 1), ``"pixel"``, or ``"flow"`` (pixels added to each
             output position).
         indexing: ``"xy"`` orders a coordinate (x, y[, z]), ``"ij"`` as the array's axes.
-        fill: What a tap outside reads under ``"zeros"``.
+        fill: What a tap outside reads under ``"zeros"``. It may be complex if ``x`` is.
         channels_last: Images are ``(N, *spatial, C)``.
         backend: ``"auto"``, ``"native"`` or ``"cudnn"``.
         deterministic: Give the same bits on every run.
@@ -103,7 +104,7 @@ def grid_sample_backward(
     align_corners: bool = False,
     coords: str = "normalized",
     indexing: str = "xy",
-    fill: float = 0,
+    fill: complex = 0,
     channels_last: bool = False,
     backend: str = "auto",
     deterministic: bool = False,
@@ -111,7 +112,8 @@ def grid_sample_backward(
 ) -> Gradients:
     """The gradients ``(dx, dgrid)``, given ``dy``, that of `grid_sample`'s result.
 
-    ``dy`` is ``(N, C, *points)``, and each gradient has its argument's shape.
+    ``dy`` is ``(N, C, *points)``, and each gradient has its argument's shape. For a complex image,
+    ``dx`` is the adjoint and ``dgrid`` is ``Re(conj(dy) * slope)``, as in PyTorch.
 
     ``wrt`` names those to compute, ``"x"`` or ``"grid"``; the other is None. With ``wrt="x"``,
     the shape of ``x`` may stand in for it. The other arguments are `grid_sample`'s.
@@ -137,7 +139,7 @@ def spatial_transformer(
     align_corners: bool = False,
     coords: str = "normalized",
     indexing: str = "xy",
-    fill: float = 0,
+    fill: complex = 0,
     channels_last: bool = False,
     backend: str = "auto",
     deterministic: bool = False,
@@ -146,7 +148,7 @@ def spatial_transformer(
     """Warps images or volumes by a matrix: `affine_grid` then `grid_sample`, with no grid stored.
 
     Args:
-        x: ``(N, C, H, W)`` or ``(N, C, D, H, W)``.
+        x: ``(N, C, H, W)`` or ``(N, C, D, H, W)``, real or complex.
         theta: ``(N, d, d + 1)``, or ``(N, d + 1, d + 1)`` for a perspective transform, or one such
             matrix. It maps output coordinates to input coordinates, and may be on the host.
         size: The output's spatial shape, or ``(N, C, *spatial)``. The default is the input's.
@@ -176,7 +178,7 @@ def spatial_transformer_backward(
     align_corners: bool = False,
     coords: str = "normalized",
     indexing: str = "xy",
-    fill: float = 0,
+    fill: complex = 0,
     channels_last: bool = False,
     backend: str = "auto",
     deterministic: bool = False,
@@ -184,7 +186,8 @@ def spatial_transformer_backward(
 ) -> Gradients:
     """The gradients ``(dx, dtheta)``, given ``dy``, that of `spatial_transformer`'s result.
 
-    ``dy`` is ``(N, C, *size)``, and each gradient has its argument's shape.
+    ``dy`` is ``(N, C, *size)``, and each gradient has its argument's shape. ``dtheta`` is real for
+    a complex image too, as in `grid_sample_backward`.
 
     ``wrt`` names those to compute, ``"x"`` or ``"theta"``; the other is None. With ``wrt="x"``,
     the shape of ``x`` may stand in for it. The other arguments are `spatial_transformer`'s.

@@ -10,6 +10,7 @@ from ..._core.coordinates import centre, half_extent, position_type
 from ..._core.filters import FILTERS, MODES
 from ..._core.images import ImageAxes, require_pixels
 from ..._core.layout import DType, Layout, Shape, channels_first_order, type_name
+from ..._core.parts import part_type
 from ..._core.program import NULL, Buffer, Slots
 
 PADDINGS = ("zeros", "border", "reflection", "wrap")
@@ -63,6 +64,10 @@ class Sampling:
         return int(FILTERS[self.mode].support ** self.rank)
 
     @property
+    def has_wide_filter(self) -> bool:
+        return FILTERS[self.mode].is_wide
+
+    @property
     def batch(self) -> int:
         return self.y.layout.shape[0]
 
@@ -85,7 +90,7 @@ class Sampling:
     @property
     def position_type(self) -> DType:
         sizes = self.pixels + (self.points if self.is_matrix or self.coords == "flow" else ())
-        return position_type((self.x.layout.dtype, self.source.layout.dtype), sizes)
+        return position_type((part_type(self.x.layout.dtype), self.source.layout.dtype), sizes)
 
     @property
     def components(self) -> list[int]:
@@ -136,9 +141,11 @@ def backward(
     source = checks.require_values(source_name, source, "for any gradient")
     x_slot = slots["x"] if isinstance(x, Layout) else NULL
     image = checks.stand_in("x", x, dy.dtype)
-    if not checks.is_float(image.dtype):
+    if image.type_name not in checks.DIFFERENTIABLE_TYPES:
         name = "dy" if x_slot == NULL else "x"
-        raise TypeError(f"{name} must be of a float type to have a gradient, got {image.dtype}")
+        raise TypeError(
+            f"{name} must be of a float type or a complex one to have a gradient, got {image.dtype}"
+        )
     problem = _describe(source_name, slots, image, source, options)
     if source_name in wanted and problem.mode != "nearest":
         checks.require_values("x", x, f'for the gradient of {source_name} (wrt="x" needs none)')

@@ -40,7 +40,7 @@ def resize(
     """Resizes one to three spatial axes with a linear, cubic, Lanczos or area filter.
 
     Args:
-        x: ``(N, C, *spatial)``, of a float type or an 8- or 16-bit integer type.
+        x: ``(N, C, *spatial)``, of a float or complex type, or an 8- or 16-bit integer type.
         size, scale: Exactly one of them, as for `resize_nearest`.
         mode: ``"linear"``, ``"cubic"``, ``"lanczos"`` (always antialiased), or ``"area"``, which is
             the mean over an output's exact footprint.

@@ -25,8 +25,7 @@ _SPELLINGS |= {mode: mode for mode in _FILTERS}
 
 
 def forward(rules: Rules, slots: Slots, x: Layout, *others: Any) -> Problem:
-    if x.type_name not in checks.INTERPOLATED_TYPES:
-        raise TypeError(f"x must be one of {', '.join(checks.INTERPOLATED_TYPES)}, got {x.dtype}")
+    checks.require_type("x", x, checks.INTERPOLATED_TYPES)
     return resizes.forward(rules, slots, x, *others)
 
 

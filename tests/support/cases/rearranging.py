@@ -77,6 +77,12 @@ resize("RGB bytes, last", (3, 5, 6, 3), np.uint8, size=(8, 10), channels_last=Tr
 resize("odd channels, last", (2, 5, 6, 5), np.float16, scale=2, channels_last=True)
 resize("labels", (1, 1, 4, 5, 8), np.uint8, scale=2)
 resize("16-byte type", (2, 2, 5), np.complex128, scale=3)
+CASES.add(
+    "resize complex",
+    "resize_nearest",
+    lambda r: (values(r, (2, 3, 4, 5), np.complex64),),
+    scale=(1.5, 2.7),
+)
 resize("wide", (2, 9, 20, 30), scale=(2, 1.7), limits=WIDE)
 
 for function, view in itertools.product(

@@ -284,6 +284,22 @@ for channels, dtype in ((24, np.float16), (40, np.float32), (7, np.float32)):
     last = {"channels_last": True, "dtype": dtype, "limits": GATHERED}
     sample(f"gathered {channels} channels, last", x=(2, 9, 8, channels), points=(7, 9), **last)
 
+SPLINE = {"mode": "bspline"}
+sample("bspline", padding_mode=("zeros", "reflection"), fill=2, limits=WINDOWED, **SPLINE)
+sample("bspline, serial", padding_mode="border", dtype=np.float16, **ROUTES["serial"], **SPLINE)
+sample(
+    "bspline, sorted thin axes", x=(2, 3, 1, 2), padding_mode="wrap", **ROUTES["sorted"], **SPLINE
+)
+transform("bspline 3-D", 3, **SPLINE)
+transform("bspline boxed", 3, x=(1, 2, 9, 15, 17), size=(8, 15, 16), **BOXES | SPLINE)
+
+COMPLEX = {"dtype": np.complex64, "grid_dtype": np.float32}
+sample("complex, one channel", x=(2, 1, 9, 11), limits=WINDOWED, **COMPLEX)
+sample("complex, planes as a batch", batch=1, view=shifted, **COMPLEX)
+sample("complex, copied", x=(2, 2, 6, 7), x_view=VIEWS[-1], view=VIEWS[2], **COMPLEX)
+sample("complex fill", fill=2 - 3j, view=same, **COMPLEX)
+transform("complex128", 3, dtype=np.complex128, theta_dtype=np.float64, fill=1.5)
+
 for dtype in (np.bool_, np.int8, np.uint16, np.int32, np.uint64):
     sample(
         f"{np.dtype(dtype)} nearest",

@@ -6,6 +6,7 @@ import numpy as np
 from arrays import VIEWS, bfloat16, innermost, values
 
 from cudnn_ops._arrays import call
+from cudnn_ops._core.checks import exact_key
 from cudnn_ops._ops.sampling.api import SECOND
 from cudnn_ops._ops.sampling.problem import Options
 
@@ -78,12 +79,15 @@ def with_non_finite_points(grid):
 for i, (mode, padding) in enumerate(itertools.product(("linear", "cubic"), PADDINGS)):
     second(f"{mode} {padding}", mode=mode, padding_mode=padding, align_corners=i % 3 == 0)
 second("nearest", mode="nearest")
+second("bspline", mode="bspline", padding_mode=("border", "zeros"), fill=2)
 second("3-D", 3)
 second("3-D cubic", 3, mode="cubic", padding_mode=("zeros", "reflection", "wrap"), fill=2)
 second("3-D cubic float64", 3, mode="cubic", dtype=np.float64)
 second("3-D flow", 3, coords="flow", points=IMAGE[3][2:], indexing="ij")
 second("3-D point list", 3, points=(301,))
 second("pixels", coords="pixel", indexing="ij", fill=-3)
+second("complex", dtype=np.complex64, grid_dtype=np.float32)
+second("complex fill", dtype=np.complex64, grid_dtype=np.float32, fill=exact_key("fill", 2j))
 second("float16", dtype=np.float16)
 second("bfloat16 with a float32 grid", dtype=bfloat16, grid_dtype=np.float32)
 second("one image", x=(1, 3, 9, 11), batch=3)

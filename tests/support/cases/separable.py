@@ -23,7 +23,7 @@ def resize(name, shape, size, dtype=np.float32, x_view=same, limits=IN_BANDS, **
     def arguments(random):
         return x_view(values(random, shape, dtype)), size
 
-    fields |= {} if dtype in FLOATS else {"backward": None}
+    fields |= {"backward": None} if np.dtype(dtype).kind in "iu" else {}
     CASES.add(f"filtered {name}", "resize", arguments, limits=limits, **fields)
 
 
@@ -57,6 +57,7 @@ resize("frames", (2, 2, 3, 5, 8), (3, 10, 16))
 resize("from one pixel", (2, 3, 1, 1), (40, 40), align_corners=True)
 resize("to one pixel", (2, 3, 30, 20), 1, align_corners=True)
 resize("same size", (2, 3, 4, 5), (4, 5), mode="lanczos")
+resize("complex", (2, 3, 19, 16), (38, 32), np.complex64)
 resize("broadcast", (2, 3, 4, 8), (8, 16), x_view=broadcast)
 resize("wide", (2, 5, 20, 16), (40, 32), limits=IN_BANDS | WIDE)
 for view in VIEWS:
@@ -69,4 +70,5 @@ resize("small signal", (1, 2, 50), 21, np.float16, limits={}, mode="lanczos")
 resize("small and wide", (2, 3, 9, 17), (8, 11), limits=WIDE, **AREA)
 resize("small and deep", (2, 392, 3, 4), (5, 7), x_view=innermost, limits={}, **CUBIC, **SMOOTH)
 resize("small and deep, shrinking", (1, 128, 9, 2, 7), (2, 3, 2), bfloat16, innermost, limits={})
+resize("small and complex", (2, 3, 5, 7), (8, 11), np.complex128, VIEWS[2], {}, view=VIEWS[3])
 resize("axis by axis", (1, 1, 300, 700), (1, 2), np.float16, limits={}, **SMOOTH)

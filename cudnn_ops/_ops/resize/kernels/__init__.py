@@ -9,6 +9,7 @@ from ...._core.program import Buffer, Program
 from ...._planning.copy import aligned
 from ...._planning.launches import MAX_THREADS, ceil_div, divisor, index_type, kernel, launch, span
 from ...._planning.walk import Axis, in_words, merged
+from ..parts import real_images
 from ..problem import Resize
 from ..rules import AxisRule, ExactMap, Float32Map
 from .index_maps import UNMAPPED_PARAMS, IndexMap, MapKind
@@ -47,7 +48,11 @@ def plan(problem: Resize[AxisRule], device: Device) -> Program | str:
         if not isinstance(rule.sources, ExactMap | Float32Map):
             return "only the reference rounds indices by this rule"
         maps.append(IndexMap.of(rule.sources, inputs, rule.size))
-    (_add_backward if problem.backward else _add_forward)(program, problem, maps)
+    if problem.backward:
+        with real_images(program, problem.y, problem.x) as (dy, dx):
+            _add_backward(program, aligned(program, dy), dx, maps)
+    else:
+        _add_forward(program, problem, maps)
     return program
 
 
@@ -99,8 +104,7 @@ def _repeat(walk: _Walk, pack: int, alignment: int) -> int:
     return factor if common % (pack // factor) == 0 else 0
 
 
-def _add_backward(program: Program, problem: Resize[AxisRule], maps: list[IndexMap | None]) -> None:
-    dy, dx = aligned(program, problem.y), problem.x
+def _add_backward(program: Program, dy: Buffer, dx: Buffer, maps: list[IndexMap | None]) -> None:
     itemsize = dx.layout.dtype.itemsize
     axes = _axes(dy.layout, dx.layout, maps)
     walk = _walk([axis.in_units(itemsize) for axis in axes], itemsize, dy.layout.alignment)

@@ -12,6 +12,7 @@ from ...._planning.launches import ceil_div, kernel
 from ..problem import Sampling
 from . import schedules
 from .backward import add_backward
+from .parts import real_calls
 from .sampler import (
     flattened,
     ready_image,
@@ -29,10 +30,9 @@ def plan(problem: Sampling, device: Device) -> Program:
     program = Program(device)
     if problem.y.layout.size == 0:
         return program.zero([problem.dx, problem.dsource])
-    if not problem.backward:
-        _add_forward(program, problem)
-    elif problem.dx or problem.dsource:
-        add_backward(program, problem)
+    if not problem.backward or problem.dx or problem.dsource:
+        for real, _ in real_calls(program, problem):
+            (add_backward if problem.backward else _add_forward)(program, real)
     return program
 
 

@@ -162,7 +162,7 @@ def backward(problem: Sampling, device: Device) -> Spread:
     while outputs * lanes < enough and lanes < min(problem.channels // pack // 2, WARP):
         lanes *= 2
     points = 2 if shares_atomics or (problem.is_matrix and problem.taps <= 8) else 1
-    min_blocks = {16: 2, 64: 1}.get(problem.taps, 0)  # cubic taps spill unless given registers
+    min_blocks = {16: 2, 64: 1}.get(problem.taps, 0)  # a wide filter needs the registers
     unroll = channel_unroll(problem) if not problem.dx and pack == lanes == 1 else 1
     return Spread(
         Work(points=points, unroll=unroll, pack=pack, min_blocks=min_blocks),

@@ -15,6 +15,8 @@ from ...._planning.tiling import Tiling, grid_strides, tile
 from ..problem import Sampling
 from .work import Block, Work, holds_packs
 
+FILTER_TYPES = {"nearest": "Nearest", "linear": "Linear", "cubic": "Cubic", "bspline": "BSpline<3>"}
+
 
 def ready_image(program: Program, problem: Sampling, repack: bool) -> Buffer:
     if not repack:
@@ -68,7 +70,7 @@ def sampler_type(problem: Sampling, *more: Buffer | None) -> str:
     value = f"uint{8 * dtype.itemsize}" if moves_bits else dtype
     source = source_type(problem, sampler_index(problem, *more))
     paddings = (f"Padding::{padding}" for padding in problem.padding)
-    return template("Sampler", value, source, problem.mode.title(), *paddings)
+    return template("Sampler", value, source, FILTER_TYPES[problem.mode], *paddings)
 
 
 def work_type(
@@ -113,7 +115,7 @@ def _source_params(problem: Sampling) -> tuple[Any, ...]:
         return matrix_params(problem.source.layout, problem.components, position, *scaling)
     shift, scales, origin = problem.grid_scaling()
     limits = [scaling_limit(scale, position) for scale in scales]
-    reflects_position = "reflection" in problem.padding and problem.mode != "cubic"
+    reflects_position = "reflection" in problem.padding and not problem.has_wide_filter
     mirror = origin if problem.like_pytorch and reflects_position else 0
     numbers = np.array([shift, *scales, origin, *limits, mirror], position)
     return (grid_addressing(problem.source.layout, problem.components), numbers)

@@ -121,7 +121,8 @@ def _staging_pays(problem: Sampling) -> bool:
 
 def _can_box(problem: Sampling, device: Device) -> bool:
     return (
-        (problem.rank, problem.mode) == (3, "cubic")
+        problem.rank == 3
+        and problem.has_wide_filter
         and problem.x.layout.type_name == "float32"
         and device.shared_per_multiprocessor > BOXED_BLOCKS * BOXED_BYTES
         and sampler_index(problem) == "int32"
@@ -155,9 +156,9 @@ def _leaves_gpu_idle(problem: Sampling, direct: Direct, device: Device) -> bool:
 
 
 def _reads_ahead(problem: Sampling, device: Device) -> bool:
-    """Not where few of the pixels are read, nor for cubic taps, which measure slower with it."""
+    """Not where few of the pixels are read, nor for wide filters, which measure slower with it."""
     mostly_read = max(SPARSE_PIXELS * problem.y.layout.size, device.cached_values)
-    return problem.x.layout.size <= mostly_read and problem.mode != "cubic"
+    return problem.x.layout.size <= mostly_read and not problem.has_wide_filter
 
 
 def _some_channels(problem: Sampling, unroll: int) -> Direct:

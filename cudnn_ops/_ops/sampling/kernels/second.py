@@ -15,6 +15,7 @@ from ..problem import Sampling
 from ..second_problem import SecondDerivative
 from .backward import summed_image
 from .gather import add_gather
+from .parts import real_calls
 from .sampler import grid_addressing, ready_points, sampler_params, sampler_type
 
 LANES = 8  # threads per point, from that many channels on: a 32-byte sector of float32 per tap
@@ -24,6 +25,13 @@ def plan(problem: SecondDerivative, device: Device) -> Program:
     first, program = problem.first, Program(device)
     if first.y.layout.size == 0 or first.mode == "nearest" or not any(problem.results):
         return program.zero([problem.ddy, first.dx, first.dsource])
+    for real, ddy in real_calls(program, first, problem.ddy):
+        _add_steps(program, replace(problem, first=real, ddy=ddy))
+    return program
+
+
+def _add_steps(program: Program, problem: SecondDerivative) -> None:
+    first = problem.first
 
     def points(buffer: Buffer | None, axis: int) -> Buffer | None:
         return buffer and ready_points(program, buffer, axis, first.rank)
@@ -51,7 +59,6 @@ def plan(problem: SecondDerivative, device: Device) -> Program:
         with summed_image(program, ready.dx, repacks) if ready.dx else nullcontext() as sums:
             step = _launch(replace(ready, dx=sums), direction, points(problem.ddy, 2))
             program.steps.append(step)
-    return program
 
 
 def _lanes(problem: Sampling) -> int:

@@ -1,7 +1,8 @@
 """grid_sample, spatial_transformer and their gradients. Sums are float64."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ...._core.checks import is_float
 from ...._core.chunks import OutputPoints, add_rows, output_chunks, own_batch
 from ...._core.layout import Array
+from ...._core.parts import PARTS, is_complex, part_of
 from ..problem import Sampling
 from .coordinates import Grid, Matrix
 from .taps import Tap, find_taps, follow_pytorch
@@ -101,7 +103,23 @@ def point_chunks(problem: Sampling, source: Grid | Matrix) -> Iterator[Points]:
         yield Points(problem, source, outputs)
 
 
+def each_part(
+    problem: Sampling, images: Sequence[Array | None], dsource: Array | None = None
+) -> Iterator[tuple[Sampling, list[Array], Array | None]]:
+    """The problem, images and `dsource` of each part of a complex call. It adds up the last."""
+    shares = None if dsource is None else np.zeros((PARTS, *dsource.shape))
+    for part in range(PARTS):
+        real = replace(problem, fill=part_of(problem.fill, part))
+        yield real, [part_of(i, part) for i in images], None if shares is None else shares[part]
+    if dsource is not None and shares is not None:
+        dsource[...] = shares.sum(axis=0)
+
+
 def forward(problem: Sampling, x: Array, coordinates: Array, y: Array) -> None:
+    if is_complex(y.dtype):
+        for real, (own_x, own_y), _ in each_part(problem, (x, y)):
+            forward(real, own_x, coordinates, own_y)
+        return
     if y.size == 0:
         return
     x, y = channels_last(problem, x), channels_last(problem, y)
@@ -118,6 +136,10 @@ def backward(
     dx: Array | None,
     dcoordinates: Array | None,
 ) -> None:
+    if is_complex(dy.dtype):
+        for real, (own_dy, own_x, own_dx), share in each_part(problem, (dy, x, dx), dcoordinates):
+            backward(real, own_dy, own_x, coordinates, own_dx, share)
+        return
     if dy.size == 0:
         for gradient in (dx, dcoordinates):
             if gradient is not None:

@@ -1,14 +1,16 @@
 """The sampler's second derivative. Sums are float64."""
 
 import itertools
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 
 from ...._core.chunks import own_batch
 from ...._core.layout import Array
+from ...._core.parts import is_complex
 from ..second_problem import SecondDerivative
-from . import Points, channels_last, point_chunks
+from . import Points, channels_last, each_part, point_chunks
 from .coordinates import Grid
 from .taps import AxisTaps
 
@@ -24,6 +26,12 @@ def compute(
     dgrid: Array | None,
 ) -> None:
     first = problem.first
+    if is_complex(dy.dtype):
+        for real, images, share in each_part(first, (dy, x, ddy, dx), dgrid):
+            own_dy, own_x, own_ddy, own_dx = images
+            own = replace(problem, first=real)
+            compute(own, own_dy, own_x, grid, direction, own_ddy, own_dx, share)
+        return
     if dy.size == 0 or first.mode == "nearest":
         for gradient in (ddy, dx, dgrid):
             if gradient is not None:

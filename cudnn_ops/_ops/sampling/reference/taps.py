@@ -27,13 +27,13 @@ class AxisTaps(NamedTuple):
 
 
 def find_taps(position: Array, size: int, mode: str, padding: str, align_corners: bool) -> AxisTaps:
-    """As in PyTorch, border and reflection move the position, but each tap in cubic mode."""
-    periodic = padding in ("reflection", "wrap")
+    """As in PyTorch, border and reflection move the position, but each tap of a wide filter."""
+    is_wide, periodic = FILTERS[mode].is_wide, padding in ("reflection", "wrap")
     period = size if padding == "wrap" else max(2 * (size - align_corners), 1)
     undefined = ~np.isfinite(position) if periodic else np.isnan(position)
     position = np.where(undefined, 0 if periodic else -FAR_OUTSIDE, position)
     gain = np.ones(len(position))
-    moves_position = padding in ("border", "reflection") and mode != "cubic"
+    moves_position = padding in ("border", "reflection") and not is_wide
     if moves_position:
         if padding == "reflection":
             position, gain = _reflect(position, period, 0.0 if align_corners else -0.5)
@@ -57,14 +57,14 @@ def find_taps(position: Array, size: int, mode: str, padding: str, align_corners
         inside = (valid == index) | (padding == "border" and not moves_position)
         filled = ~inside & (padding == "zeros")
         taps.append(Tap(valid, inside, filled, weight, slope * gain, curvature))
-    one_pixel = (taps[0].index == taps[-1].index) & (mode == "cubic" and padding == "border")
+    one_pixel = (taps[0].index == taps[-1].index) & (is_wide and padding == "border")
     return AxisTaps(taps, undefined, (gain == 0) | one_pixel)
 
 
 def follow_pytorch(found: AxisTaps, position: Array, problem: Sampling, axis: int) -> AxisTaps:
     """`found`, with non-finite positions as in PyTorch's CUDA kernel. taps.cuh says how that is."""
     is_reflected = problem.padding[axis] == "reflection"
-    if problem.mode != "cubic":
+    if not problem.has_wide_filter:
         is_one_pixel = is_reflected and problem.align_corners and problem.pixels[axis] == 1
         dropped = found.undefined & (problem.backward and not is_one_pixel)
         taps = [tap._replace(inside=tap.inside & ~dropped) for tap in found.taps]

@@ -5,6 +5,7 @@ from ...._core.layout import Layout
 from ...._core.program import Program
 from ...._planning.copy import aligned, copy, written_aligned
 from ...._planning.launches import WARP
+from ...resize.parts import real_images
 from ..problem import Problem
 from .bands import add_bands
 from .elements import add_elements, add_pixels
@@ -26,9 +27,10 @@ def plan(problem: Problem, device: Device) -> Program:
     if not filtered:
         copy(program, source, target)
         return program
-    source = aligned(program, source)
-    with written_aligned(program, target) as written:
-        _add_pass(program, Pass(source, written, problem.rules[0].weighting, filtered))
+    with real_images(program, source, target) as (source, target):
+        source = aligned(program, source)
+        with written_aligned(program, target) as written:
+            _add_pass(program, Pass(source, written, problem.rules[0].weighting, filtered))
     return program
 
 
