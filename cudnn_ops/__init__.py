@@ -1,6 +1,6 @@
 """Fast, exact spatial operators for CuPy and NumPy arrays, with their gradients."""
 
-from . import compat
+from . import compat, ndimage
 from ._ops.affine_grid.api import affine_grid, affine_grid_backward
 from ._ops.attention.api import deformable_attention, deformable_attention_backward
 from ._ops.convolution.api import conv, conv_backward, conv_transpose, conv_transpose_backward
@@ -33,6 +33,7 @@ __all__ = [
     "depth_to_space",
     "grid_sample",
     "grid_sample_backward",
+    "ndimage",
     "resize",
     "resize_backward",
     "resize_nearest",

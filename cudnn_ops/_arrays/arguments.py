@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core import checks
-from .._core.layout import Array, Shape
+from .._core.layout import Array, Layout, Shape
 from .._core.operator import Argument, Operator
 from . import foreign
 
@@ -21,14 +21,22 @@ def adopt(operator: Operator, arrays: tuple[Any, ...], out: Any) -> tuple[list[A
     if out is not None:
         out = as_array("out", out, writable=True)
         given.append((OUT, out))
-    on_host = [own.name for own, a in given if isinstance(a, np.ndarray) and not own.may_be_on_host]
-    on_gpu = [own.name for own, a in given if not isinstance(a, NOT_ON_A_GPU)]
+    placed = {
+        own.name: a for own, a in given if not (own.may_be_on_host and isinstance(a, np.ndarray))
+    }
+    return adopted, out, require_one_place(placed)
+
+
+def require_one_place(named: dict[str, Any]) -> bool:
+    """Gives whether that place is a GPU."""
+    on_host = [name for name, a in named.items() if isinstance(a, np.ndarray)]
+    on_gpu = [name for name, a in named.items() if not isinstance(a, NOT_ON_A_GPU)]
     if on_host and on_gpu:
         raise TypeError(
             f"{on_gpu[0]} is on a GPU and {on_host[0]} is a NumPy array; expected both in one "
             "place. Move one with cupy.asarray or cupy.asnumpy"
         )
-    return adopted, out, bool(on_gpu)
+    return bool(on_gpu)
 
 
 def _adopted(argument: Argument, value: Any) -> Any:
@@ -75,6 +83,12 @@ def as_array(name: str, value: Any, writable: bool = False) -> Array:
     if writable and read_only:
         raise ValueError(f"{name} must be writable, got a read-only array")
     return array
+
+
+def in_memory(array: Array) -> tuple[Layout, int]:
+    """The layout and the address of what `as_array` gives."""
+    view = array.view if isinstance(array, foreign.Borrowed) else array
+    return Layout.of(view), view.ctypes.data if isinstance(view, np.ndarray) else view.data.ptr
 
 
 def shape_of(name: str, value: Any) -> Shape:

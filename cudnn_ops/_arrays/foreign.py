@@ -6,7 +6,8 @@ stops the owner from then reusing, overwriting or reading the memory while ours 
 
 import ctypes
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
@@ -83,6 +84,23 @@ def borrow(name: str, value: Any, writable: bool) -> Borrowed | None:
             return _by_dlpack(value)
     except BufferError as error:
         raise TypeError(f"{name} cannot be shared by its library: {error}") from error
+
+
+@contextmanager
+def viewed(arrays: Sequence[Any], out: Any) -> Iterator[list[Any]]:
+    """Gives the arrays and then `out`, with CuPy views in place of the borrowed ones."""
+    borrowed = [a for a in (*arrays, out) if type(a) is Borrowed]
+    views = [a.view if type(a) is Borrowed else a for a in (*arrays, out)]
+    if not borrowed:
+        yield views
+        return
+    with stack.on_device(borrowed[0].view.data.device_id):
+        try:
+            yield views
+        finally:  # a call that fails may have queued some of its steps
+            give_back(borrowed, None if views[-1] is out else out)
+    if views[-1] is not out:
+        out.mark_written()
 
 
 def give_back(arrays: Sequence[Borrowed], out: Borrowed | None) -> None:

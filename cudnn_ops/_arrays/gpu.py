@@ -64,16 +64,8 @@ def run(
     """Takes CuPy and borrowed arrays, shapes, None, and matrices that may be on the host."""
     if foreign.Borrowed not in map(type, (*arrays, out)):
         return _run(operator, backend, arrays, out, options)
-    borrowed = [a for a in (*arrays, out) if type(a) is foreign.Borrowed]
-    *views, target = (a.view if type(a) is foreign.Borrowed else a for a in (*arrays, out))
-    with stack.on_device(borrowed[0].view.data.device_id):
-        try:
-            results = _run(operator, backend, views, target, options)
-        finally:  # a call that fails may have queued some of its steps
-            foreign.give_back(borrowed, None if target is out else out)
-    if target is not out:
-        out.mark_written()
-    return results
+    with foreign.viewed(arrays, out) as (*views, target):
+        return _run(operator, backend, views, target, options)
 
 
 def _run(

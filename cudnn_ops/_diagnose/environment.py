@@ -121,6 +121,8 @@ def small_calls() -> list[SmallCall]:
         SmallCall(ops.resize_nearest_backward, [dy, (2, 3, 4, 4), (5, 6)], {}, NATIVE),
         SmallCall(ops.resize, [x, (7, 4)], {}, NATIVE),
         SmallCall(ops.resize_backward, [dy, (2, 3, 4, 4), (5, 6)], {}, NATIVE),
+        SmallCall(ops.ndimage.zoom, [x, (1, 1, 1.5, 2)], {}, NATIVE),
+        SmallCall(ops.ndimage.rotate, [x, 20, (2, 3)], {"mode": "nearest"}, NATIVE),
     ]
 
 
@@ -136,7 +138,8 @@ def agreement(call: SmallCall, got: Any) -> str:
 
 def _compare(call: SmallCall, backend: str) -> str:
     on_gpu = [stack.cupy().asarray(a) if isinstance(a, np.ndarray) else a for a in call.arguments]
-    got = call.function(*on_gpu, **call.keywords, backend=backend)
+    has_choice = call.function.__name__ not in ops.ndimage.__all__
+    got = call.function(*on_gpu, **call.keywords, **({"backend": backend} if has_choice else {}))
     if isinstance(got, tuple):
         return agreement(call, [None if result is None else result.get() for result in got])
     return agreement(call, got.get())

@@ -1,5 +1,5 @@
 """Other frameworks' conventions, as thin functions over the operators."""
 
-from . import caffe2, darknet, mxnet, paddle
+from . import caffe2, cupyx_cudnn, darknet, mxnet, paddle
 
-__all__ = ["caffe2", "darknet", "mxnet", "paddle"]
+__all__ = ["caffe2", "cupyx_cudnn", "darknet", "mxnet", "paddle"]

@@ -14,14 +14,15 @@ LAYERS = [
     ("_runtime", "_planning"),
     ("_cudnn", "_arrays"),
     ("_ops",),
-    ("compat", "torch"),
+    ("compat", "ndimage", "torch"),
+    ("dask",),
     ("__init__",),
     ("_diagnose",),
     ("__main__",),
 ]
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 # Other operators are independent of each other.
-BUILT_ON = {"sampling": {"affine_grid"}, "separable": {"resize"}}
+BUILT_ON = {"sampling": {"affine_grid"}, "separable": {"resize"}, "spline": {"sampling"}}
 PACKAGE = ROOT / "cudnn_ops"
 every_module = pytest.mark.parametrize(
     "path", sorted(p.relative_to(PACKAGE) for p in PACKAGE.rglob("*.py")), ids=str
@@ -50,7 +51,7 @@ def test_a_module_imports_only_what_lies_below_it(path):
                 assert names[1] in {path.parts[1], *BUILT_ON.get(path.parts[1], ())}, names
         else:
             assert top not in ("cupy", "jax") or path.name == "stack.py"
-            assert top != "torch" or own == "torch"
+            assert top not in ("torch", "dask") or own == top
 
 
 def test_one_module_names_what_is_private_in_pytorch():
@@ -59,9 +60,10 @@ def test_one_module_names_what_is_private_in_pytorch():
     assert found == {"_private.py"}
 
 
-def test_cuda_sources_include_only_their_own_folder_and_the_common_one():
+def test_cuda_sources_include_only_their_own_folder_and_those_that_it_is_built_on():
     sources = list((ROOT / "native").glob("*/*.cu*"))
     assert sources
     for source in sources:
         folders = set(re.findall(r'#include "(\w+)/', source.read_text()))
-        assert folders <= {source.parent.name, "common"}, source
+        own = source.parent.name
+        assert folders <= {own, "common", *BUILT_ON.get(own, ())}, source

@@ -13,6 +13,14 @@ def with_gradients(*names):
 
 COMPAT = {
     "caffe2": with_gradients("resize_nearest_3d"),
+    "cupyx_cudnn": {
+        "CUDNN_TENSOR_NCHW",
+        "CUDNN_TENSOR_NHWC",
+        "convolution_backward_data",
+        "convolution_backward_filter",
+        "convolution_forward",
+        "install",
+    },
     "darknet": with_gradients("reorg"),
     "mxnet": with_gradients("bilinear_sampler", "grid_generator", "spatial_transformer"),
     "paddle": with_gradients(
@@ -38,11 +46,16 @@ OPERATORS = {"depth_to_space", "space_to_depth"} | with_gradients(
 def test_the_package_exports_its_operators_and_errors():
     assert set(ops.__all__) == OPERATORS | {
         "compat",
+        "ndimage",
         "CudnnError",
         "SetupError",
         "UnsupportedError",
     }
     assert set(ops.compat.__all__) == COMPAT.keys()
+    assert set(ops.ndimage.__all__) == {
+        *("affine_transform", "map_coordinates", "rotate", "shift", "zoom"),
+        *("spline_filter", "spline_filter1d"),
+    }
 
 
 @pytest.mark.parametrize("framework", COMPAT)

@@ -39,7 +39,8 @@ def test_the_check_on_a_gpu_runs_every_small_call():
 
 def test_the_small_calls_reach_every_function_and_each_dense_path():
     calls = {call.name: call for call in environment.small_calls()}
-    assert {name for name in ops.__all__ if name.islower()} - calls.keys() == {"compat"}
+    assert {name for name in ops.__all__ if name.islower()} - calls.keys() == {"compat", "ndimage"}
+    assert calls.keys() & set(ops.ndimage.__all__)
 
     def files(name):
         function, arguments, keywords, *_ = calls[name]

@@ -6,6 +6,7 @@ from .rearranging import CASES as REARRANGING
 from .sampling import CASES as SAMPLING
 from .sampling_second import CASES as SAMPLING_SECOND
 from .separable import CASES as SEPARABLE
+from .spline import CASES as SPLINE
 
 FAMILIES = {
     "sampling": SAMPLING,
@@ -14,5 +15,6 @@ FAMILIES = {
     "rearranging": REARRANGING,
     "separable": SEPARABLE,
     "attention": ATTENTION,
+    "spline": SPLINE,
 }
 ALL = [case for cases in FAMILIES.values() for case in cases]

@@ -52,6 +52,9 @@ WITHOUT_BARRIERS = (
     "gather_points<",
     "realign<",
     "deinterleave<",
+    "interpolate_points<",
+    "prefilter_short<",
+    "find_inflows<",
 )
 POISON = 0xFF  # NaN in every float type
 

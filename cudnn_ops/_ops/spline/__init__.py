@@ -1,0 +1,1 @@
+"""SciPy's spline interpolation, and its prefilter."""

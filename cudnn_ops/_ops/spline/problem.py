@@ -1,0 +1,119 @@
+"""The records of an interpolation and of a prefilter. `ndimage` has checked their arguments."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core import checks
+from ..._core.layout import DType, Layout, Shape
+from ..._core.program import Buffer, Slots
+from .boundaries import Mode
+from .results import rounded, sum_type, truncated
+
+MAX_POINT_RANK = 3  # interpolated axes, where a position depends on several of the output's
+
+
+class Part(NamedTuple):
+    """Says that x and the result are boxes of larger arrays, and that x holds every tap."""
+
+    whole: Shape  # the image's shape
+    start: Shape  # x's first pixel in it. From an axis's end, x may go on at that axis's start.
+    origin: Shape  # the result's first index
+
+
+class Options(NamedTuple):
+    shape: Shape  # this and the type are the result's
+    dtype: DType
+    axes: Shape  # those of x that are interpolated. Any other is the result's axis of that number.
+    order: int
+    mode: Mode
+    cval: str = "0"  # in hexadecimal, which is safe as a cache key
+    prefilter: bool = True
+    part: Part | None = None
+
+
+@dataclass(frozen=True)
+class Spline:
+    x: Buffer
+    y: Buffer
+    positions: Buffer | None
+    axes: Shape
+    order: int
+    mode: Mode
+    cval: float
+    prefilters: bool
+    part: Part
+    is_part: bool
+
+    @property
+    def results(self) -> tuple[Layout]:
+        return (self.y.layout,)
+
+    @property
+    def sum_type(self) -> DType:
+        return sum_type(self.x.layout.dtype, self.y.layout.dtype)
+
+    @property
+    def keeps_bits(self) -> bool:
+        return self.order == 0 and self.x.layout.dtype == self.y.layout.dtype
+
+    @property
+    def margin(self) -> int:
+        """The coefficients on each side of an interpolated axis."""
+        return self.mode.margin if self.prefilters and self.positions else 0
+
+    @property
+    def margins(self) -> Shape:
+        return tuple(self.margin * (axis in self.axes) for axis in range(self.x.layout.ndim))
+
+    @property
+    def filled_sides(self) -> list[tuple[bool, bool]]:
+        """Which margins of each axis hold the padding. The others repeat the edge of x."""
+        fills = self.mode is Mode.GRID_CONSTANT
+        axes = zip(self.part.start, self.x.layout.shape, self.part.whole, strict=True)
+        return [(fills and not start, fills and start + n == size) for start, n, size in axes]
+
+    def size(self, axis: int) -> int:
+        """Of an interpolated axis of the whole image, with its margins."""
+        return self.part.whole[axis] + 2 * self.margin
+
+    @property
+    def padding(self) -> float:
+        """What the margins hold under "grid-constant". SciPy adds them in the image's own type."""
+        dtype = self.x.layout.dtype
+        if dtype.kind == "b":
+            return float(self.cval != 0)
+        return (
+            self.cval if checks.is_float(dtype) else float(truncated(np.float64(self.cval), dtype))
+        )
+
+    def beyond(self, dtype: DType) -> Any:
+        """The value of a point that reads nothing."""
+        with np.errstate(over="ignore"):
+            return rounded(np.float64(self.cval), dtype)[()]
+
+
+def interpolation(
+    slots: Slots, x: Layout, positions: Layout | None, out: Layout | None, *given: Any
+) -> Spline:
+    options = Options(*given)
+    if out is not None:
+        checks.require_like("out", out, options.shape, options.dtype)
+    y = Layout.dense(options.shape, options.dtype) if out is None else out
+    return Spline(
+        x=Buffer(slots["x"], x),
+        y=Buffer(slots["y"], y),
+        positions=None if positions is None else Buffer(slots["positions"], positions),
+        axes=options.axes,
+        order=options.order,
+        mode=options.mode,
+        cval=float.fromhex(options.cval),
+        prefilters=options.prefilter and options.order > 1,
+        part=options.part or Part(x.shape, (0,) * x.ndim, (0,) * y.ndim),
+        is_part=options.part is not None,
+    )
+
+
+def filtering(slots: Slots, x: Layout, out: Layout | None, *given: Any) -> Spline:
+    return interpolation(slots, x, None, out, *given)

@@ -1,0 +1,171 @@
+"""Runs the operators for the public functions, on NumPy or CuPy arrays."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import call
+from .._arrays.arguments import in_memory
+from .._core.layout import Array, DType, Shape
+from .._core.overlap import overlaps
+from .._ops.spline.api import AT_COORDINATES, BY_AXIS, BY_MATRIX, PREFILTER
+from .._ops.spline.boundaries import Mode
+from .._ops.spline.problem import MAX_POINT_RANK, Options, Part
+from .._ops.spline.results import rounded, sum_type
+from ..errors import UnsupportedError
+from . import _arguments, _geometry
+from ._geometry import Geometry, Kind
+
+OPERATORS = {Kind.LISTED: AT_COORDINATES, Kind.BY_MATRIX: BY_MATRIX, Kind.BY_AXIS: BY_AXIS}
+
+# From a real image, an array for the result or None, the result's type, and cval, to the result.
+Compute = Callable[[Array, Array | None, DType, float], Array]
+
+
+class Settings(NamedTuple):
+    order: int
+    mode: Mode
+    cval: complex
+    prefilter: bool
+
+    @classmethod
+    def of(cls, image: Array, order: Any, mode: Any, cval: Any, prefilter: Any) -> "Settings":
+        own_order = _arguments.order_of(order)
+        if not image.ndim:
+            raise RuntimeError("input must have at least one axis")
+        held = _arguments.number("cval", cval, may_be_complex=image.dtype.kind == "c")
+        return cls(own_order, _arguments.mode_of(mode), held, bool(prefilter))
+
+    @property
+    def prefilters(self) -> bool:
+        return self.prefilter and self.order > 1
+
+    def only_copies(self, zoom: list[Any]) -> bool:
+        """Then SciPy converts the image as NumPy does, with no rounding."""
+        return self.prefilter and all(factor == 1 for factor in zoom)
+
+    def check_grid_mode(self, grid_mode: bool) -> None:
+        """It may warn, on behalf of the public function's caller."""
+        if grid_mode and self.mode in (Mode.CONSTANT, Mode.WRAP):
+            name = self.mode.name.lower()
+            advice = f"It is recommended to use mode = grid-{name} with grid_mode, and not {name}."
+            warnings.warn(advice, stacklevel=3)
+
+    def may_spread_nan(self, image: Array) -> bool:
+        """At order 1, a tap of weight zero counts, as it does in SciPy."""
+        has_nan = image.dtype.kind not in "biu" or not np.isfinite(self.cval)
+        return self.order == 1 and has_nan
+
+
+def copy(image: Array, output: Any) -> Array:
+    dtype = _arguments.result_type(output, image, image.shape)
+    result = _given(output, image.shape, dtype, image)
+    result[...] = image
+    return result
+
+
+def spline_filter(image: Array, output: Any, order: int, mode: Mode, axes: Shape) -> Array:
+    def compute(x: Array, out: Array | None, dtype: DType, _: float) -> Array:
+        return call(PREFILTER, "auto", (x,), out, Options(x.shape, dtype, axes, order, mode))
+
+    dtype = _arguments.result_type(output, image, image.shape)
+    return _into(output, image.shape, dtype, compute, 0, image)
+
+
+class Interpolation(NamedTuple):
+    """A call without its arrays. It can be sent to another process."""
+
+    geometry: Geometry
+    settings: Settings
+    dtype: DType
+    axes: Shape  # that are interpolated together
+    smoothed: Shape = ()  # further ones, which map to themselves and go first
+
+    @classmethod
+    def of(
+        cls, image: Array, output: Any, geometry: Geometry, settings: Settings
+    ) -> "Interpolation":
+        """It looks only at the image's shape and type."""
+        dtype = _arguments.result_type(output, image, geometry.shape)
+        if 0 in image.shape and all(geometry.shape) and not settings.mode.fills:
+            raise ValueError(f"input must have a pixel to extend, got shape {image.shape}")
+        unmoved = geometry.unmoved
+        moved = tuple(a for a in range(image.ndim) if a not in (*unmoved, *geometry.stacked))
+        # An axis that maps to itself costs nothing, where interpolating it would change nothing.
+        smoothed = unmoved if settings.order > 1 and not settings.prefilter else ()
+        also = unmoved if settings.may_spread_nan(image) else smoothed
+        if geometry.kind is Kind.BY_AXIS or len(moved + also) <= MAX_POINT_RANK:
+            return cls(geometry, settings, dtype, tuple(sorted(moved + also)) or unmoved[:1])
+        if len(moved) > MAX_POINT_RANK:
+            raise UnsupportedError(
+                f"at most {MAX_POINT_RANK} of input's axes can be interpolated together, and any "
+                f"others must map to themselves; here the axes {moved} do not"
+            )
+        if not moved:
+            moved, smoothed = unmoved[:1], smoothed[1:]
+        return cls(geometry, settings, dtype, moved, smoothed)
+
+    def run(self, image: Array, output: Any = None, part: Part | None = None) -> Array:
+        """With a `part`, the geometry's shape is that of the result's box."""
+        shape, compute = self.geometry.shape, partial(self._run_on_reals, part)
+        inputs = image, self.geometry.positions
+        return _into(output, shape, self.dtype, compute, self.settings.cval, *inputs)
+
+    def _run_on_reals(
+        self, part: Part | None, x: Array, out: Array | None, dtype: DType, cval: float
+    ) -> Array:
+        def run(x: Array, own: Geometry, axes: Shape, dtype: DType, out: Array | None) -> Array:
+            order, mode, _, prefilter = self.settings
+            options = Options(own.shape, dtype, axes, order, mode, cval.hex(), prefilter, part)
+            return call(OPERATORS[own.kind], "auto", (x, own.positions), out, options)
+
+        shape = self.geometry.shape
+        if not x.size:
+            result = _given(out, shape, dtype, x)
+            result[...] = rounded(np.float64(cval), dtype)[()]
+            return result
+        if self.smoothed:
+            between = tuple(shape[a] if a in self.smoothed else n for a, n in enumerate(x.shape))
+            in_place = _geometry.by_axis(between, between)
+            x = run(x, in_place, self.smoothed, sum_type(x.dtype, dtype), None)
+        return run(x, self.geometry, self.axes, dtype, out)
+
+
+def _given(output: Any, shape: Shape, dtype: DType, like: Array) -> Array:
+    """The caller's array, or a fresh one."""
+    xp = _arguments.library_of(like)
+    return output if isinstance(output, xp.ndarray) else xp.empty(shape, dtype)
+
+
+def _into(
+    output: Any, shape: Shape, dtype: DType, compute: Compute, cval: complex, *inputs: Array
+) -> Array:
+    """Computes a complex image part by part, and any result that cannot be written directly."""
+    image, xp = _native(inputs[0]), _arguments.library_of(inputs[0])
+    out = output if isinstance(output, xp.ndarray) else None
+    is_shared = out is not None and any(
+        isinstance(a, xp.ndarray) and _overlap(out, a) for a in inputs
+    )
+    if is_shared or not dtype.isnative:
+        result = _given(out, shape, dtype, image)
+        result[...] = _into(None, shape, dtype.newbyteorder("="), compute, cval, image)
+        return result
+    if dtype.kind != "c":
+        return compute(image, out, dtype, cval.real)
+    result = _given(out, shape, dtype, image)
+    for part in ("real", "imag"):
+        target = getattr(result, part)
+        compute(getattr(image, part), target, target.dtype, getattr(cval, part))
+    return result
+
+
+def _overlap(a: Array, b: Array) -> bool:
+    """By addresses, since CuPy takes two views of another library's memory to be apart."""
+    return bool(a.size and b.size) and overlaps(*in_memory(a), *in_memory(b))
+
+
+def _native(array: Array) -> Array:
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
