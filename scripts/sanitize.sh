@@ -7,7 +7,7 @@ source "$(dirname "$0")/environment.sh"
 prepare test
 cd "$ROOT"
 
-files=(tests/{sampling,convolution,resize,separable,attention,shuffle,all_operators} tests/runtime/test_stress.py)
+files=(tests/{sampling,convolution,resize,separable,spline,lazy,attention,shuffle,all_operators} tests/runtime/test_stress.py)
 tools=(memcheck racecheck initcheck) shards=$(nproc) status=0
 if [[ " ${tools[*]} " == *" ${1:-} "* ]]; then
   tools=("$1")

@@ -9,9 +9,10 @@ import pytest
 
 from cudnn_ops import compat
 
-MODULES = ["cudnn_ops", "cudnn_ops.torch", *(f"cudnn_ops.compat.{name}" for name in compat.__all__)]
-SHAPE = re.compile(r"``\((N|\*), ")
-TAKE_NO_ARRAYS = ("fuse_attention", "enable", "disable", "report")
+MODULES = ["cudnn_ops", "cudnn_ops.dask", "cudnn_ops.ndimage", "cudnn_ops.torch"]
+MODULES += [f"cudnn_ops.compat.{name}" for name in compat.__all__]
+SHAPE = re.compile(r"``\((N, |\*, |\*shape)")
+TAKE_NO_ARRAYS = ("fuse_attention", "enable", "disable", "report", "install")
 
 
 def faults(function):

@@ -1,0 +1,11 @@
+"""`cudnn_ops.ndimage` for Dask and Zarr arrays: lazy, chunk by chunk, and with no seams."""
+
+try:
+    import dask.array  # noqa: F401
+except ImportError as error:
+    _MEND = "To mend it, install this package's extra 'dask', or: pip install 'dask[array]'"
+    raise ImportError(f"cudnn_ops.dask needs Dask ({error}). {_MEND}") from error
+
+from ._functions import affine_transform, rotate, shift, zoom
+
+__all__ = ["affine_transform", "rotate", "shift", "zoom"]

@@ -1,0 +1,124 @@
+"""What a worker does for one chunk of the result."""
+
+import functools
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import ndimage
+from .._core.layout import Array, DType, Shape
+from .._core.operator import log
+from .._ops.spline.boundaries import Mode
+from .._ops.spline.problem import Part
+from .._ops.spline.results import sum_type
+from .._runtime import stack
+from ..errors import SetupError
+from ..ndimage._calls import Interpolation
+
+# The tasks of a process that may be on a GPU at once. One copies while the other computes, and the
+# rest gather their boxes, so the GPU's memory does not grow with the number of threads.
+STREAMS = 2
+_making_streams = threading.Lock()
+
+
+class Piece(NamedTuple):
+    """Along one axis, what a block gives to a box."""
+
+    in_block: int
+    in_box: int
+    length: int
+
+
+class Chunk(NamedTuple):
+    job: Interpolation  # with this chunk's shape
+    part: Part
+    box: Shape
+    dtype: DType  # the input's
+    pieces: list[tuple[Piece, ...]]  # of each block
+
+    def compute(self, gpu: int | None, blocks: list[Array]) -> Array:
+        """`gpu` is that of the input's chunks, or None for NumPy's."""
+        if gpu is not None:
+            with stack.on_device(blocks[0].device.id if blocks else gpu):
+                return self._interpolate(self._gathered(stack.cupy().empty, blocks))
+        if not blocks or not _has_gpu():
+            return self._interpolate(self._gathered(np.empty, blocks))
+        box = self._gathered(_pinned, blocks)
+        result = _pinned(self.job.geometry.shape, self.job.dtype.newbyteorder("="))
+        with _borrowed_stream():
+            self._through_gpu(box, result)
+        return result.astype(self.job.dtype)  # a copy, since pinned memory is scarce
+
+    def _gathered(self, empty: Any, blocks: list[Array]) -> Array:
+        box = empty(self.box, self.dtype.newbyteorder("="))
+        for block, pieces in zip(blocks, self.pieces, strict=True):
+            source = tuple(slice(own.in_block, own.in_block + own.length) for own in pieces)
+            box[tuple(slice(own.in_box, own.in_box + own.length) for own in pieces)] = block[source]
+        return box
+
+    def _through_gpu(self, box: Array, result: Array) -> None:
+        on_gpu = stack.cupy().empty(box.shape, box.dtype)
+        on_gpu.set(box, stack.cupy().cuda.get_current_stream())
+        native = self._replace(job=self.job._replace(dtype=result.dtype))
+        native._interpolate(on_gpu).get(out=result)
+
+    def _interpolate(self, box: Array) -> Array:
+        job, settings = self.job, self.job.settings
+        if settings.mode is Mode.WRAP and settings.prefilters and box.size:
+            box = self._coefficients(box)
+            job = job._replace(settings=settings._replace(prefilter=False))
+        return job.run(box, part=self.part)
+
+    def _coefficients(self, box: Array) -> Array:
+        """Under "wrap", the prefilter does not pass from an axis's end to its start."""
+        sums = sum_type(box.dtype, self.job.dtype)
+        box = box.astype(np.result_type(sums, np.complex64) if box.dtype.kind == "c" else sums)
+        for axis in self.job.axes:
+            end = self.part.whole[axis] - self.part.start[axis]
+            for side in (slice(end), slice(end, None)):
+                lines = box[(slice(None),) * axis + (side,)]
+                ndimage.spline_filter1d(lines, self.job.settings.order, axis, lines, "wrap")
+        return box
+
+
+@functools.cache
+def _has_gpu() -> bool:
+    try:
+        stack.working_cupy()
+    except SetupError as error:
+        log.warning("cudnn_ops.dask computes on the CPU, which is slow: %s", error)
+        return False
+    return True
+
+
+def _pinned(shape: Shape, dtype: DType) -> Array:
+    """The GPU copies such an array by itself, and several times as fast as any other."""
+    size = math.prod(shape)
+    memory = stack.cupy().cuda.alloc_pinned_memory(size * dtype.itemsize)
+    return np.frombuffer(memory, dtype, size).reshape(shape)
+
+
+@functools.cache
+def _idle_streams(device: int) -> SimpleQueue[Any]:
+    streams: SimpleQueue[Any] = SimpleQueue()
+    for _ in range(STREAMS):
+        streams.put(stack.cupy().cuda.Stream(non_blocking=True))
+    return streams
+
+
+@contextmanager
+def _borrowed_stream() -> Iterator[None]:
+    """Waits for one, and makes it current."""
+    with _making_streams:
+        idle = _idle_streams(stack.cupy().cuda.runtime.getDevice())
+    stream = idle.get()
+    try:
+        with stream:
+            yield
+    finally:
+        idle.put(stream)

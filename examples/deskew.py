@@ -1,0 +1,96 @@
+#!/usr/bin/env python3
+"""Deskews a light-sheet volume from Zarr to Zarr, a chunk at a time.
+
+The stage moves between the slices of such a volume, so each is shifted against the one before.
+Without --input, it makes a small volume of its own, in which a ball has been sheared. It uses a GPU
+if there is one. It needs: pip install "dask[array]" zarr
+"""
+
+import argparse
+import math
+import sys
+import tempfile
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import zarr
+from dask.diagnostics import ProgressBar
+
+import cudnn_ops.dask
+
+SAMPLE_SHAPE, SAMPLE_CHUNK, SAMPLE_RADIUS = (48, 64, 128), 32, 18
+
+
+def deskewed(volume: zarr.Array, shear: float) -> da.Array:
+    """Moves each slice along its rows, by `shear` pixels more than the slice before."""
+    if volume.ndim != 3:
+        raise ValueError(f"the input must have three axes, but its shape is {volume.shape}")
+    depth, height, width = volume.shape
+    travel = shear * (depth - 1)
+    matrix = [[1, 0, 0], [0, 1, 0], [-shear, 0, 1]]
+    shape = depth, height, width + math.ceil(abs(travel))
+    return cudnn_ops.dask.affine_transform(volume, matrix, (0, 0, min(travel, 0)), shape)
+
+
+def write(result: da.Array, path: Path) -> None:
+    target = zarr.create_array(
+        path, shape=result.shape, chunks=result.chunksize, dtype=result.dtype
+    )
+    with ProgressBar():
+        result.store(target, lock=False)  # each task writes chunks of its own
+
+
+def sample(path: Path, shear: float) -> zarr.Array:
+    z, y, x = (axis - (axis.size - 1) / 2 for axis in np.indices(SAMPLE_SHAPE, sparse=True))
+    distance = np.sqrt(z**2 + y**2 + (x + shear * z) ** 2)
+    ball = 2000 * (1 + np.tanh(SAMPLE_RADIUS - distance))
+    return zarr.create_array(path, data=ball.astype(np.uint16), chunks=(SAMPLE_CHUNK,) * 3)
+
+
+def opened(path: Path) -> zarr.Array:
+    try:
+        return zarr.open_array(path, mode="r")
+    except (OSError, ValueError) as error:
+        sys.exit(f"{path} is not a Zarr array: {error}")
+
+
+def check_output(path: Path, source: Path | None, overwrite: bool) -> None:
+    paths = source and (source.resolve(), path.resolve())
+    if paths and (paths[0].is_relative_to(paths[1]) or paths[1].is_relative_to(paths[0])):
+        sys.exit("The output must lie apart from the input.")
+    if path.exists():
+        if not overwrite:
+            sys.exit(f"{path} exists. Choose another path, or pass --overwrite.")
+        opened(path)  # nothing else is ever replaced
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path, help="the Zarr array to write")
+    parser.add_argument("--input", type=Path, help="a Zarr array of (slices, rows, columns)")
+    parser.add_argument("--shear", type=float, default=1.7, help="pixels from slice to slice")
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing Zarr array")
+    options = parser.parse_args()
+    if not math.isfinite(options.shear):
+        parser.error("--shear must be finite")
+    check_output(options.output, options.input, options.overwrite)
+
+    try:
+        # The result gets its name once it is whole, so a run that fails replaces nothing.
+        with tempfile.TemporaryDirectory(dir=options.output.absolute().parent) as name:
+            folder = Path(name)
+            volume = (
+                opened(options.input) if options.input else sample(folder / "in", options.shear)
+            )
+            write(deskewed(volume, options.shear), folder / "out")
+            if options.overwrite and options.output.exists():
+                options.output.rename(folder / "old")
+            (folder / "out").rename(options.output)
+    except (OSError, ValueError) as error:
+        sys.exit(f"Cannot write {options.output}: {error}")
+    print(f"Wrote {options.output}.")
+
+
+if __name__ == "__main__":
+    main()
