@@ -25,6 +25,8 @@ from benchmarking import (
     attention,
     convolution,
     host_time,
+    lazy,
+    ndimage,
     overheads,
     rearranging,
     resize,
@@ -116,6 +118,11 @@ def model_cells(r: Record) -> dict[str, str]:
     return {"model; switch on / off": r["name"]} | pairs | others
 
 
+def lazy_cells(r: Record) -> dict[str, str]:
+    times = {"ours, s": f"{r['ours']:.2f}", "dask-image": f"{r['peer']:.2f}"}
+    return {"Dask": r["name"]} | times | {"target": f"{r['target']}x"}
+
+
 CELLS = {
     "workloads": workload_cells,
     "small calls": small_call_cells,
@@ -124,6 +131,7 @@ CELLS = {
     "new shapes": new_shape_cells,
     "sweep": sweep_cells,
     "whole models": model_cells,
+    "dask": lazy_cells,
 }
 
 
@@ -152,7 +160,7 @@ def main() -> None:
     options = parser.parse_args()
     rows = [
         row
-        for family in (sampler, convolution, rearranging, resize, attention, training)
+        for family in (sampler, convolution, rearranging, resize, attention, ndimage, training)
         for row in family.rows()
         if options.only.search(row.name)
     ]
@@ -163,6 +171,7 @@ def main() -> None:
         "new shapes": host_time.new_shapes,
         "sweep": partial(sweep.run, options.seed),
         "whole models": whole_models.run,
+        "dask": lazy.run,
     }
     extras = {name: run for name, run in extras.items() if options.only.search(name)}
     if not rows and not extras:

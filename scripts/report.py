@@ -25,6 +25,7 @@ TABLES = {
     "resize": r"resize ",
     "attention": r"attention ",
     "filtered": r"filtered ",
+    "ndimage": r"ndimage ",
     "training": r"training step: ",
     "layer": r"torch layer: ",
     "sampling": r"",
@@ -161,6 +162,15 @@ def model_table(records: list[Record]) -> str:
     return markdown([heading("model", records), *times, *others], rows)
 
 
+def lazy_table(records: list[Record]) -> str:
+    rows = []
+    for r in records:
+        gain = marked(f"{r['peer'] / r['ours']:.1f}", r)
+        rows.append([r["name"], f"{r['ours']:.2f}", f"{r['peer']:.1f}", gain, str(r["target"])])
+    titles = "ours, s", "dask-image, s", "speed-up", "target"
+    return markdown([heading("workload", records), *titles], rows)
+
+
 def start_up_table(records: list[Record]) -> str:
     keys = ("compiled", "compiled_for_other_sizes")
     rows = [[r["name"], f"{r['seconds']:.2f}", *(str(r[key]) for key in keys)] for r in records]
@@ -174,6 +184,7 @@ SECTIONS = {
     "new shapes": new_shape_table,
     "sweep": sweep_table,
     "whole models": model_table,
+    "dask": lazy_table,
 }
 
 
