@@ -35,6 +35,7 @@ from benchmarking import (
     timing,
     training,
     whole_models,
+    xla,
 )
 from benchmarking.rows import Row
 
@@ -123,6 +124,11 @@ def lazy_cells(r: Record) -> dict[str, str]:
     return {"Dask": r["name"]} | times | {"target": f"{r['target']}x"}
 
 
+def jax_cells(r: Record) -> dict[str, str]:
+    times = {"ours, µs": f"{r['ours']:.1f}", "JAX's own": f"{r['peer']:.1f}"}
+    return {"JAX": r["name"]} | times | {"target": r["target"]}
+
+
 CELLS = {
     "workloads": workload_cells,
     "small calls": small_call_cells,
@@ -132,6 +138,7 @@ CELLS = {
     "sweep": sweep_cells,
     "whole models": model_cells,
     "dask": lazy_cells,
+    "jax": jax_cells,
 }
 
 
@@ -172,6 +179,7 @@ def main() -> None:
         "sweep": partial(sweep.run, options.seed),
         "whole models": whole_models.run,
         "dask": lazy.run,
+        "jax": xla.run,
     }
     extras = {name: run for name, run in extras.items() if options.only.search(name)}
     if not rows and not extras:

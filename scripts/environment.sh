@@ -70,7 +70,7 @@ prepare() {
   case $purpose in
     demo) modules+=(PIL ${DRIVER:+cupy}) ;;
     test)
-      modules+=(PIL cv2 pytest xdist hypothesis scipy dask distributed zarr cupy nvidia.cudnn)
+      modules+=(PIL cv2 pytest xdist hypothesis scipy dask distributed zarr jax cupy nvidia.cudnn)
       modules+=(torch transformers expecttest monai kornia)
       ;;
     lint) modules+=(ruff mypy) ;;

@@ -1,5 +1,6 @@
 import functools
 import importlib.util
+import os
 import shutil
 from collections import defaultdict
 from unittest import mock
@@ -21,6 +22,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# JAX reads these as it starts. Otherwise each worker would take three quarters of the GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 
 THINNING = 3  # a `thinned` test runs one in this many of its combinations
 
@@ -149,6 +154,19 @@ def torch(pytestconfig):
 @pytest.fixture(scope="session")
 def cupy(pytestconfig):
     return tool(pytestconfig, "cupy")
+
+
+@pytest.fixture(scope="session")
+def jax(pytestconfig):
+    return tool(pytestconfig, "jax")
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def jax_devices(request, jax):
+    """Those of each platform in turn. The first is the default."""
+    devices = jax.devices(request.param)
+    with jax.default_device(devices[0]):
+        yield devices
 
 
 @pytest.fixture(scope="session")

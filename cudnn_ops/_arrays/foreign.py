@@ -213,6 +213,12 @@ class _Exporter:
         return capsule
 
 
+def dlpack_address(array: Any) -> int:
+    """The `data` field, with which a DLPack tensor starts."""
+    capsule = array.__dlpack__()
+    return ctypes.c_size_t.from_address(_capsule_pointer(capsule, b"dltensor")).value
+
+
 def _capsule_function(name: str, result: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, ctypes.py_object, ctypes.c_char_p)((name, ctypes.pythonapi))
 

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from itertools import accumulate
 from logging import DEBUG
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from .._core.layout import Array, Layout
 from .._core.operator import Operator, log
+from .._core.program import Launch, Zero
 from . import driver, lifetimes, loader, stack
 from .plan_cache import tick
+
+ALIGNMENT = 256  # bytes, as from cudaMalloc
 
 
 class Front(NamedTuple):
@@ -25,7 +29,16 @@ class Front(NamedTuple):
     graphs_own_scratch: bool  # whether what it allocates in a capture stays reserved for the graph
 
 
-class Runner:
+class Plan:
+    """A problem's program on the current GPU, with its kernels loaded."""
+
+    def __init__(self, operator: Operator, backend: str, problem: Any, device: int) -> None:
+        self.operator, self.problem = operator, problem
+        self.backend, self.program = operator.choose(backend, problem, stack.device(device))
+        self.steps = tuple(loader.bind(step, device) for step in self.program.steps)
+
+
+class Runner(Plan):
     """Plans once. After that, a call only allocates and launches."""
 
     def __init__(
@@ -36,8 +49,7 @@ class Runner:
         results: Sequence[Layout | None],
         front: Front,
     ) -> None:
-        self.operator, self.problem, self.last_used = operator, problem, 0
-        self._front, self._device = front, front.device
+        self._front, self._device, self.last_used = front, front.device, 0
         self._current_stream, self._address = front.current_stream, front.address
         self._makers = [layout and front.maker(layout) for layout in results]
         self._only_maker = self._makers[0] if len(results) == 1 else None
@@ -47,9 +59,7 @@ class Runner:
         self._is_capturing = cuda.runtime.streamIsCapturing
         with self._on_device(), _beside_capture(front.current_stream()):
             self._context = self._current_context()
-            device = stack.device(front.device)
-            self.backend, self.program = operator.choose(backend, problem, device)
-            self._steps = tuple(loader.bind(step, front.device) for step in self.program.steps)
+            super().__init__(operator, backend, problem, front.device)
         self._spare_slots = [0] * (len(self.program.scratch) + 1)  # for scratch, and NULL
         self._uses_memory = bool(self.program.scratch or self.program.library_steps)
 
@@ -72,7 +82,7 @@ class Runner:
         if log.isEnabledFor(DEBUG):
             self.operator.log_choice(self.backend)
         if not self._uses_memory:
-            for step in self._steps:
+            for step in self.steps:
                 step(addresses, stream, _no_memory)
         elif stream and self._is_capturing(stream):
             self._capture(addresses, stream)
@@ -94,11 +104,49 @@ class Runner:
 
         for slot, nbytes in self.program.scratch.items():
             addresses[slot] = allocate(nbytes)
-        for step in self._steps:
+        for step in self.steps:
             step(addresses, stream, allocate)
 
     def _on_device(self) -> AbstractContextManager[Any]:
         return stack.on_device(self._front.device, self._front.select_device)
+
+
+class ReservedRunner(Plan):
+    """For a compiler such as XLA, which allocates all of a call's memory before it runs.
+
+    Beside the arguments and results, a call gets one buffer of `nbytes`. It holds the scratch, and
+    then a workspace that the library steps use in turn.
+    """
+
+    def __init__(
+        self, operator: Operator, backend: str, problem: Any, device: int, trial_workspace: int
+    ) -> None:
+        """With `trial_workspace` bytes, cuDNN can time engines that need more than its first."""
+        with stack.on_device(device), driver.relaxed_capture_mode():
+            super().__init__(operator, backend, problem, device)
+        # The slots count from the end, so the first to be allocated comes last.
+        sizes = [-(-nbytes // ALIGNMENT) * ALIGNMENT for nbytes in self.program.scratch.values()]
+        *self._starts, self._workspace_start = accumulate(reversed(sizes), initial=0)
+        stated = [step.workspace for step in self.program.library_steps]
+        self._workspace = max(*stated, trial_workspace) if stated else 0
+        self.nbytes = self._workspace_start + self._workspace
+        # cuDNN and cuBLAS need a handle for each thread, which cannot be made during a capture.
+        self.is_capturable = all(isinstance(step, Launch | Zero) for step in self.program.steps)
+
+    def run(self, addresses: list[int], buffer: int, stream: int) -> None:
+        """`addresses` are those of the arguments and results. The GPU must be the current one."""
+
+        def workspace(nbytes: int) -> int:
+            if nbytes > self._workspace:
+                raise MemoryError(f"a step needs {nbytes} bytes, and has {self._workspace}")
+            return buffer + self._workspace_start
+
+        addresses += [buffer + start for start in self._starts]
+        addresses.append(0)  # for NULL
+        if log.isEnabledFor(DEBUG):
+            self.operator.log_choice(self.backend)
+        for step in self.steps:
+            step(addresses, stream, workspace)
 
 
 def _no_memory(nbytes: int) -> int:

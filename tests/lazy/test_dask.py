@@ -3,6 +3,7 @@
 import os
 import time
 import tracemalloc
+from contextlib import contextmanager
 from pathlib import Path
 
 import dask
@@ -233,6 +234,17 @@ def test_numpy_chunks_of_real_sizes_go_through_the_gpu(cupy, mode, monkeypatch):
     assert type(got) is np.ndarray and abs(got - want).max() < 2e-6
 
 
+@contextmanager
+def allocating(cupy, allocator):
+    """In every thread, unlike CuPy's `using_allocator`."""
+    before = cupy.cuda.get_allocator()
+    cupy.cuda.set_allocator(allocator)
+    try:
+        yield
+    finally:
+        cupy.cuda.set_allocator(before)
+
+
 @pytest.mark.gpu
 @pytest.mark.unsanitized
 def test_a_volume_far_larger_than_the_pool_goes_through(cupy):
@@ -240,13 +252,24 @@ def test_a_volume_far_larger_than_the_pool_goes_through(cupy):
     pool.set_limit(limit)
     store = Store((1024, 1024, 1024), 128)
     assert np.prod(store.shape) * store.dtype.itemsize >= 8 * limit
-    before = cupy.cuda.get_allocator()
-    cupy.cuda.set_allocator(pool.malloc)
-    try:
+    with allocating(cupy, pool.malloc):
         result = lazy.affine_transform(store, TURN, 20)
         _, corner = dask.compute(result.max(), result[600:603, 500, 300], num_workers=16)
-    finally:
-        cupy.cuda.set_allocator(before)
     assert 0 < pool.total_bytes() <= limit
     want = [(TURN @ [z, 500, 300] + 20).sum() for z in (600, 601, 602)]
     np.testing.assert_allclose(corner, want, atol=0.51)
+
+
+@pytest.mark.gpu
+@pytest.mark.unsanitized
+def test_gpu_memory_is_level_at_ten_times_the_volume(cupy):
+    def reserved(shape):
+        """A pool keeps what it has ever taken."""
+        pool = cupy.cuda.MemoryPool()
+        with allocating(cupy, pool.malloc):
+            lazy.affine_transform(Store(shape, 128), TURN, 20).max().compute(num_workers=4)
+        return pool.total_bytes()
+
+    small, large = reserved((512, 512, 512)), reserved((1280, 1024, 1024))
+    print(f"the pool took {small / 2**20:.0f} MiB, and {large / 2**20:.0f} at ten times the volume")
+    assert 0 < large < 1.5 * small

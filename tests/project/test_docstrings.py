@@ -9,7 +9,7 @@ import pytest
 
 from cudnn_ops import compat
 
-MODULES = ["cudnn_ops", "cudnn_ops.dask", "cudnn_ops.ndimage", "cudnn_ops.torch"]
+MODULES = ["cudnn_ops", *(f"cudnn_ops.{part}" for part in ("dask", "jax", "ndimage", "torch"))]
 MODULES += [f"cudnn_ops.compat.{name}" for name in compat.__all__]
 SHAPE = re.compile(r"``\((N, |\*, |\*shape)")
 TAKE_NO_ARRAYS = ("fuse_attention", "enable", "disable", "report", "install")

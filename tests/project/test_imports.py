@@ -14,7 +14,7 @@ LAYERS = [
     ("_runtime", "_planning"),
     ("_cudnn", "_arrays"),
     ("_ops",),
-    ("compat", "ndimage", "torch"),
+    ("compat", "ndimage", "torch", "jax"),
     ("dask",),
     ("__init__",),
     ("_diagnose",),
@@ -50,8 +50,8 @@ def test_a_module_imports_only_what_lies_below_it(path):
             if part == own == "_ops":
                 assert names[1] in {path.parts[1], *BUILT_ON.get(path.parts[1], ())}, names
         else:
-            assert top not in ("cupy", "jax") or path.name == "stack.py"
-            assert top not in ("torch", "dask") or own == top
+            assert top != "cupy" or path.name == "stack.py"
+            assert top not in ("torch", "dask", "jax") or own == top
 
 
 def test_one_module_names_what_is_private_in_pytorch():

@@ -20,12 +20,6 @@ X = np.arange(2 * 3 * 64 * 64, dtype=np.float32).reshape(2, 3, 64, 64)
 PACKED = ops.space_to_depth(X, 2)
 
 
-@pytest.fixture
-def jax(monkeypatch):
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    return pytest.importorskip("jax")
-
-
 @pytest.fixture(params=["default stream", "non-blocking stream"])
 def stream(request, cupy):
     """CuPy's current one."""

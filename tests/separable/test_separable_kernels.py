@@ -83,7 +83,7 @@ def test_the_longest_axis(cupy):
 
 def planned(shape, size, backward, mode="linear", align_corners=False, antialias=False):
     x, y = (Layout.dense(own, np.dtype(bfloat16)) for own in (shape, (*shape[:2], *size)))
-    operator, arguments = (api._BACKWARD, [y, shape]) if backward else (api._FORWARD, [x])
+    operator, arguments = (api.BACKWARD, [y, shape]) if backward else (api.FORWARD, [x])
     options = False, False, size, None, mode, align_corners, antialias
     return kernels.plan(operator.problem("auto", arguments, None, options), H100)
 

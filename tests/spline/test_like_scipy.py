@@ -34,7 +34,8 @@ def test_scipys_own_tests_pass(place, tmp_path):
     1.5e-6, and the kernels' float32 sums are up to 2.9e-6 off at orders 4 and 5.
     """
     chosen = "not geometric and not test_boundaries" + " and not coordinates_dts" * len(place)
-    options = "-q", "-p", "scipy_plugin", "-k", chosen, *place
+    workers = "auto" if place else "0"  # which compile the kernels side by side
+    options = "-q", "-n", workers, "-p", "scipy_plugin", "-k", chosen, *place
     paths = f"{ROOT}:{ROOT / 'tests/support'}"
     done = python(
         "-m", "pytest", *options, "--pyargs", *SCIPYS_TESTS, cwd=tmp_path, PYTHONPATH=paths

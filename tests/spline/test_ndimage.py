@@ -289,6 +289,25 @@ def test_tensors_are_read_and_written_in_place(cupy, torch):
 
 @pytest.mark.gpu
 @pytest.mark.unsanitized
+@pytest.mark.parametrize("name", ["spline_filter", "spline_filter1d", "map_coordinates"])
+def test_a_captured_call_reads_new_values(cupy, name):
+    others = [RANDOM.uniform(0, 19, (2, 50)).astype("f4")] if name == "map_coordinates" else []
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x, *given = map(cupy.asarray, (0 * IMAGE, *others))
+        out = getattr(ndimage, name)(x, *given)
+        stream.begin_capture()
+        try:
+            getattr(ndimage, name)(x, *given, output=out)
+        finally:
+            graph = stream.end_capture()
+        x.set(IMAGE)
+        graph.launch(stream)
+        want = getattr(scipy.ndimage, name)(IMAGE, *others)
+        np.testing.assert_allclose(out.get(), want, atol=5e-6)
+
+
+@pytest.mark.gpu
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("mode", ["constant", "grid-wrap", "nearest"])
 def test_the_kernels_of_real_sizes_agree_with_scipy(cupy, mode):
     volume, image = RANDOM.random((130, 140, 270), "f4"), RANDOM.random((700, 4500), "f4")

@@ -55,7 +55,7 @@ def deformable_attention(
     >>> deformable_attention(value, [(2, 2)], centre, np.ones((1, 1, 1, 1, 1))).tolist()
     [[[1.5]]]
     """
-    on_gpu, options = _options(shapes, points, deterministic, None)
+    on_gpu, options = split_options(shapes, points, deterministic, None)
     return call(FORWARD, backend, (value, on_gpu, locations, weights), out, options)
 
 
@@ -83,13 +83,13 @@ def deformable_attention_backward(
     >>> deformable_attention_backward(*arguments, wrt="value")[0].ravel().tolist()
     [0.25, 0.25, 0.25, 0.25]
     """
-    on_gpu, options = _options(shapes, points, deterministic, wrt)
+    on_gpu, options = split_options(shapes, points, deterministic, wrt)
     arrays = dy, value, on_gpu, locations, weights
     gradients: tuple[Array, Array, Array] = call(BACKWARD, backend, arrays, None, options)
     return gradients
 
 
-def _options(shapes: Any, points: Any, deterministic: Any, wrt: Any) -> tuple[Array, Any]:
+def split_options(shapes: Any, points: Any, deterministic: Any, wrt: Any) -> tuple[Array, Any]:
     """Shapes on the host are an option, and those on a GPU an array."""
     counts = None if points is None else checks.integers("points", _as_list(points))
     shapes = _as_list(shapes)

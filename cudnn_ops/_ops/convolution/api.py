@@ -29,7 +29,7 @@ TRANSPOSE, TRANSPOSE_BACKWARD = _operators("conv_transpose", True)
 _CONV, _CONV_BACKWARD = _operators("conv", False)
 
 
-def _geometry(
+def keyed_geometry(
     stride: Any, padding: Any, output_padding: Any, output_size: Any, dilation: Any, groups: Any
 ) -> tuple[Any, ...]:
     return (
@@ -82,7 +82,7 @@ def conv_transpose(
     >>> conv_transpose(np.array([[[1.0, 2.0]]]), np.ones((1, 1, 3)), stride=2).tolist()
     [[[1.0, 1.0, 3.0, 2.0, 2.0]]]
     """
-    geometry = _geometry(stride, padding, output_padding, output_size, dilation, groups)
+    geometry = keyed_geometry(stride, padding, output_padding, output_size, dilation, groups)
     options = (*geometry, allow_tf32, channels_last, deterministic)
     return call(TRANSPOSE, backend, (x, w, bias), out, options)
 
@@ -117,7 +117,7 @@ def conv_transpose_backward(
     >>> conv_transpose_backward(dy, (1, 1, 2), w, stride=2, wrt="x")[0].tolist()
     [[[3.0, 3.0]]]
     """
-    geometry = _geometry(stride, padding, output_padding, output_size, dilation, groups)
+    geometry = keyed_geometry(stride, padding, output_padding, output_size, dilation, groups)
     options = (*geometry, allow_tf32, channels_last, deterministic, wrt)
     gradients: Gradients = call(TRANSPOSE_BACKWARD, backend, (dy, x, w, bias), None, options)
     return gradients
@@ -148,7 +148,7 @@ def conv(
     >>> conv(np.array([[[1.0, 2.0, 4.0]]]), np.array([[[-1.0, 1.0]]])).tolist()
     [[[1.0, 2.0]]]
     """
-    geometry = _geometry(stride, padding, 0, None, dilation, groups)
+    geometry = keyed_geometry(stride, padding, 0, None, dilation, groups)
     options = (*geometry, allow_tf32, channels_last, deterministic)
     return call(_CONV, backend, (x, w, bias), out, options)
 
@@ -178,7 +178,7 @@ def conv_backward(
     >>> conv_backward(np.ones((1, 1, 2)), x, (1, 1, 2), wrt="w")[1].tolist()
     [[[3.0, 6.0]]]
     """
-    geometry = _geometry(stride, padding, 0, None, dilation, groups)
+    geometry = keyed_geometry(stride, padding, 0, None, dilation, groups)
     options = (*geometry, allow_tf32, channels_last, deterministic, wrt)
     gradients: Gradients = call(_CONV_BACKWARD, backend, (dy, x, w, bias), None, options)
     return gradients

@@ -13,8 +13,9 @@ def second_gradients(
     needs: Sequence[int],
     arrays: Sequence[Array],
     upstream: Gradients,
+    channels_last: bool = False,
 ) -> Gradients:
-    """The gradients of <dx, vx> + <dw, vw> + <dbias, vbias> by dy, x and w, channels first.
+    """The gradients of <dx, vx> + <dw, vw> + <dbias, vbias> by dy, x and w.
 
     `forward` takes x and w. `backward` takes which gradients are wanted, and then dy, x and w.
     """
@@ -22,7 +23,8 @@ def second_gradients(
     ddy = dx = dw = None
     if needs[0]:
         if vbias is not None:
-            ddy = xp.broadcast_to(vbias.reshape(-1, *[1] * (dy.ndim - 2)), dy.shape)
+            later_axes = 0 if channels_last else dy.ndim - 2
+            ddy = xp.broadcast_to(vbias.reshape(-1, *[1] * later_axes), dy.shape)
         if vx is not None:
             ddy = add(ddy, forward(vx, w))
         if vw is not None:

@@ -20,7 +20,7 @@ def operators(name: str, rules: problems.Rules[AxisRule]) -> tuple[Operator, Ope
     return forward, forward.backward(partial(problems.backward, rules), reference.compute)
 
 
-_FORWARD, _BACKWARD = operators("resize_nearest", exact_rules)
+FORWARD, BACKWARD = operators("resize_nearest", exact_rules)
 
 
 def resize_nearest(
@@ -53,7 +53,7 @@ def resize_nearest(
     [[[1, 1, 2, 3]]]
     """
     options = (channels_last, deterministic, *size_and_scale(size, scale), rule)
-    return call(_FORWARD, backend, (x,), out, options)
+    return call(FORWARD, backend, (x,), out, options)
 
 
 def resize_nearest_backward(
@@ -76,4 +76,4 @@ def resize_nearest_backward(
     [[[2.0, 1.0, 1.0]]]
     """
     options = (channels_last, deterministic, *size_and_scale(size, scale), rule)
-    return call(_BACKWARD, backend, (dy, x), None, options)
+    return call(BACKWARD, backend, (dy, x), None, options)

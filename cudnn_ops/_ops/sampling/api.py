@@ -42,7 +42,7 @@ SECOND = Operator(
 )
 
 
-def _options(size: Any, fill: Any, others: tuple[Any, ...]) -> tuple[Any, ...]:
+def keyed_options(size: Any, fill: Any, others: tuple[Any, ...]) -> tuple[Any, ...]:
     """The fields of problems.Options, in a form that is safe as a cache key."""
     held = fill if type(fill) is int else exact_key("fill", fill)
     return (None if size is None else as_shape("size", size), held) + others  # noqa: RUF005
@@ -90,7 +90,7 @@ def grid_sample(
     [[[15.0, 10.0]]]
     """
     others = (mode, padding_mode, align_corners, coords, indexing, channels_last, deterministic)
-    options = _options(None, fill, others)
+    options = keyed_options(None, fill, others)
     return call(SAMPLE, backend, (x, grid), out, options)
 
 
@@ -124,7 +124,7 @@ def grid_sample_backward(
     [[[[1.0, 1.0], [1.0, 1.0]]]]
     """
     others = (mode, padding_mode, align_corners, coords, indexing, channels_last, deterministic)
-    options = _options(None, fill, (*others, wrt))
+    options = keyed_options(None, fill, (*others, wrt))
     gradients: Gradients = call(SAMPLE_BACKWARD, backend, (dy, x, grid), None, options)
     return gradients
 
@@ -163,7 +163,7 @@ def spatial_transformer(
     [[[[3.0, 2.0, 1.0]]]]
     """
     others = (mode, padding_mode, align_corners, coords, indexing, channels_last, deterministic)
-    options = _options(size, fill, others)
+    options = keyed_options(size, fill, others)
     return call(TRANSFORM, backend, (x, theta), out, options)
 
 
@@ -198,6 +198,6 @@ def spatial_transformer_backward(
     [[0.0, 0.0, 10.0], [0.0, 0.0, 0.0]]
     """
     others = (mode, padding_mode, align_corners, coords, indexing, channels_last, deterministic)
-    options = _options(size, fill, (*others, wrt))
+    options = keyed_options(size, fill, (*others, wrt))
     gradients: Gradients = call(TRANSFORM_BACKWARD, backend, (dy, x, theta), None, options)
     return gradients

@@ -12,7 +12,7 @@ ONLY_SOURCE = (False, True)
 
 
 class Sampler(Protocol):
-    """One call's operators, with its options. Images have their channels first."""
+    """One call's operators, with its options."""
 
     def forward(self, x: Array, source: Array) -> Array: ...
 

@@ -21,7 +21,7 @@ def operators(name: str, rules: problems.Rules) -> tuple[Operator, Operator]:
     return forward, forward.backward(partial(resizes.backward, rules), reference.compute)
 
 
-_FORWARD, _BACKWARD = operators("resize", problems.exact_filters)
+FORWARD, BACKWARD = operators("resize", problems.exact_filters)
 
 
 def resize(
@@ -57,7 +57,7 @@ def resize(
     [[[0.0, 2.0, 6.0, 8.0]]]
     """
     rules = (*size_and_scale(size, scale), mode, align_corners, antialias)
-    return call(_FORWARD, backend, (x,), out, (channels_last, deterministic, *rules))
+    return call(FORWARD, backend, (x,), out, (channels_last, deterministic, *rules))
 
 
 def resize_backward(
@@ -82,4 +82,4 @@ def resize_backward(
     [[[33.5, 1077.5]]]
     """
     rules = (*size_and_scale(size, scale), mode, align_corners, antialias)
-    return call(_BACKWARD, backend, (dy, x), None, (channels_last, deterministic, *rules))
+    return call(BACKWARD, backend, (dy, x), None, (channels_last, deterministic, *rules))

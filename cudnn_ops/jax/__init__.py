@@ -1,0 +1,38 @@
+"""The operators for JAX arrays: eagerly, and under jit, grad, vmap, scan and shard_map."""
+
+from packaging.version import Version
+
+_OLDEST = "0.10.2"
+_MEND = f"To mend it, install this package's extra 'jax', or: pip install 'jax>={_OLDEST}'"
+
+try:
+    import jax as _jax
+except ImportError as error:
+    raise ImportError(f"cudnn_ops.jax needs JAX ({error}). {_MEND}") from error
+
+if Version(_jax.__version__).release < Version(_OLDEST).release:
+    raise ImportError(f"cudnn_ops.jax needs a newer JAX than {_jax.__version__}. {_MEND}")
+
+from ._functions import (  # noqa: E402
+    affine_grid,
+    conv_transpose,
+    deformable_attention,
+    depth_to_space,
+    grid_sample,
+    resize,
+    resize_nearest,
+    space_to_depth,
+    spatial_transformer,
+)
+
+__all__ = [
+    "affine_grid",
+    "conv_transpose",
+    "deformable_attention",
+    "depth_to_space",
+    "grid_sample",
+    "resize",
+    "resize_nearest",
+    "space_to_depth",
+    "spatial_transformer",
+]
