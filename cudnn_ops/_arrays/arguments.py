@@ -63,8 +63,11 @@ def as_matrix(name: str, value: Any) -> Array:
     array = as_array(name, value)
     if not isinstance(array, np.ndarray):
         return array
-    if array.dtype.kind in "iu":
-        return array.astype(np.float64)
+    return array.astype(np.float64) if array.dtype.kind in "iu" else in_native_order(array)
+
+
+def in_native_order(array: Array) -> Array:
+    """The array, or a copy if its elements' bytes are swapped."""
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 

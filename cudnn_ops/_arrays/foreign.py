@@ -69,6 +69,12 @@ class Borrowed:
             sys.modules["torch"].autograd.graph.increment_version(self.tensor)
 
 
+def is_on_gpu(value: Any) -> bool:
+    if hasattr(value, "__dlpack_device__"):
+        return value.__dlpack_device__()[0] in DLPACK_GPU_DEVICES
+    return hasattr(value, "__cuda_array_interface__")
+
+
 def borrow(name: str, value: Any, writable: bool) -> Borrowed | None:
     """The current stream then waits for the owner's work. None if it is not an array on a GPU."""
     try:

@@ -24,8 +24,8 @@ MAX_WORKSPACE = 2**32  # bytes
 TIMED_ENGINES, FINALISTS = 10, 5
 MAX_PACKS = 32  # kept for a signature, which every block of a model may share
 TIMED_RUNS = 3
-# Of running. After the first, an engine is timed by one run. After the second, no more are tried.
-CAREFUL_MILLISECONDS, TIMING_MILLISECONDS = 25, 400
+CAREFUL_MILLISECONDS = 25  # once the timed runs have taken this long, each engine gets only one
+TIMING_MILLISECONDS = 400  # once they have taken this long, no further engine is tried
 
 
 class Search(Enum):
@@ -151,7 +151,7 @@ class Execution:
             seen.add(config.engine)
 
     def _first_compiled(self) -> list[Engine]:
-        """Unless it has been tried."""
+        """The first engine that cuDNN must compile, unless it has been tried."""
         for place, config in enumerate(usable_configs(self._operation, self._refused, [])):
             if config.is_compiled:
                 return self._built(config, []) if place >= self._configs_tried else []

@@ -12,7 +12,7 @@ from .descriptors import DATA_TYPES, Resource
 from .library import library
 
 HEURISTICS = ("CUDNN_HEUR_MODE_A", "CUDNN_HEUR_MODE_FALLBACK")
-# To read from each of them. Every one takes time, and as a rule one of the first few will do.
+# Configurations to ask a heuristic for. Each takes time, and as a rule one of the first will do.
 FIRST_CONFIGS, MAX_CONFIGS = 2, 32
 MAX_NOTES = 32
 NOTE_NAMES = {

@@ -1,1 +1,1 @@
-"""What the planners of several operators use: launches, tiling, copies and channel sums."""
+"""What several planners use: launches, tiling, copies, matrices, channel sums and sorts."""

@@ -2,19 +2,19 @@
 
 from math import gcd, prod
 
-import numpy as np
-
 from .._core.layout import Layout
-from .._core.program import Buffer, Kernel, Program
+from .._core.program import Buffer, Program
 from .launches import (
     MAX_THREADS,
+    ROW_BLOCK,
     WARP,
     ceil_div,
     divisor,
     index_type,
+    kernel,
     launch,
     next_power_of_two,
-    template,
+    sum_type,
     widest_pack,
 )
 
@@ -38,10 +38,10 @@ def add_bias(program: Program, image: Buffer, bias: Buffer) -> None:
     elif plane == 1 and widest_pack(bias.layout, channels) >= pack:
         run = "consecutive_channels"
     blocks = ceil_div(layout.size // pack, MAX_THREADS * BIAS_PACKS)
-    name = template("add_bias", layout.dtype, index_type([layout]), pack, f"Run::{run}")
     params = (blocks, layout.size // pack, divisor(plane), divisor(channels))
-    kernel = Kernel("common/bias.cu", name)
-    program.steps.append(launch(kernel, blocks, (MAX_THREADS, 1, 1), (image, bias), params))
+    types = layout.dtype, index_type([layout])
+    own = kernel("common/bias.cu", *types, pack, f"Run::{run}", name="add_bias")
+    program.steps.append(launch(own, blocks, ROW_BLOCK, (image, bias), params))
 
 
 def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
@@ -49,7 +49,7 @@ def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
     layout, plane, channels = image.layout, _plane(image.layout), image.layout.shape[1]
     busy = program.device.busy_threads
     if plane > 1:
-        kernel, pack, width, across = "sum_planes", widest_pack(layout, plane), channels, channels
+        name, pack, width, across = "sum_planes", widest_pack(layout, plane), channels, channels
         count = layout.size // channels // pack
         block = (min(max(next_power_of_two(ceil_div(count, MIN_TERMS)), WARP), MAX_THREADS), 1, 1)
         rows_at_once = block[0]
@@ -57,7 +57,7 @@ def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
         # Several pixels count as one row where that makes whole packs of an odd number of channels.
         is_long = layout.size >= max(busy, MAX_TERMS * channels)
         pack = widest_pack(layout, layout.size if is_long else channels)
-        kernel, width = "sum_columns", channels * pack // gcd(channels, pack)
+        name, width = "sum_columns", channels * pack // gcd(channels, pack)
         count = layout.size // width
         lanes = min(width // pack, WARP if layout.size > 2 * busy else 2)
         most_rows = next_power_of_two(MAX_THREADS // lanes + 1) // 2
@@ -67,11 +67,11 @@ def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
     parts = max(busy_parts, ceil_div(count, rows_at_once * MAX_TERMS))
 
     rows = parts * width // channels
-    partial = Layout.dense((rows, channels), np.promote_types(layout.dtype, np.float32))
+    partial = Layout.dense((rows, channels), sum_type(layout.dtype))
     sums = target if rows == 1 else program.allocate(partial)
-    name = template(kernel, layout.dtype, sums.layout.dtype, index_type([layout]), pack)
+    types = layout.dtype, sums.layout.dtype, index_type([layout])
     params = (parts * across, parts, count, width, divisor(across), divisor(ceil_div(plane, pack)))
-    own = Kernel("common/sums.cu", name)
+    own = kernel("common/sums.cu", *types, pack, name=name)
     program.steps.append(launch(own, parts * across, block, (image, sums), params))
     if rows > 1:
         sum_channels(program, sums, target)
@@ -80,8 +80,8 @@ def sum_channels(program: Program, image: Buffer, target: Buffer) -> None:
 def sum_folds(program: Program, sums: Buffer, target: Buffer, fold: int) -> None:
     """Adds up every `fold` consecutive rows of (rows, channels), into a dense `target`."""
     types = (sums.layout.dtype, target.layout.dtype, index_type([sums.layout]))
-    kernel = Kernel("common/sums.cu", template("sum_folds", *types, fold))
+    own = kernel("common/sums.cu", *types, fold, name="sum_folds")
     count = target.layout.size
     params = (count, divisor(sums.layout.shape[1]))
     blocks = ceil_div(count, MAX_THREADS)
-    program.steps.append(launch(kernel, blocks, (MAX_THREADS, 1, 1), (sums, target), params))
+    program.steps.append(launch(own, blocks, ROW_BLOCK, (sums, target), params))

@@ -6,8 +6,18 @@ from math import gcd, prod
 from typing import Any, NamedTuple
 
 from .._core.layout import MAX_ALIGNMENT, Shape
-from .._core.program import Buffer, Dim3, Kernel, Launch
-from .launches import MAX_THREADS, ceil_div, divisor, index_type, launch, span, template
+from .._core.program import Buffer, Dim3, Launch
+from .launches import (
+    MAX_THREADS,
+    ROW_BLOCK,
+    ceil_div,
+    divisor,
+    index_type,
+    kernel,
+    launch,
+    span,
+    word_type,
+)
 from .walk import Axis, in_words, merged
 
 TRANSPOSE_TILE = 32  # as in copy.cu
@@ -29,7 +39,7 @@ def copy_launch(source: Buffer, target: Buffer, starts: Shape = (0, 0)) -> Launc
     alignment = gcd(a.alignment, b.alignment, *starts)
     if a.dtype == b.dtype:
         word, axes = in_words(axes, a.dtype.itemsize, alignment)
-        types, sizes = [f"uint{8 * word}"] * 2, (word, word)
+        types, sizes = [word_type(word)] * 2, (word, word)
     else:
         types, sizes = [a.type_name, b.type_name], (a.dtype.itemsize, b.dtype.itemsize)
         axes = [Axis(size, step // sizes[0], to // sizes[1]) for size, step, to, _ in axes]
@@ -55,18 +65,18 @@ def copy_launch(source: Buffer, target: Buffer, starts: Shape = (0, 0)) -> Launc
 def _streams(axes: list[Axis], most: int) -> tuple[str, list[Axis], list[Axis]] | None:
     """Finds a side whose fastest axes are short, and followed by the other side's fastest.
 
-    Gives the kernel, the short axes, and the others.
+    Gives the kernel's name, the short axes, and the others.
     """
     found = []
     directions = (("deinterleave", SOURCE, TARGET), ("interleave", TARGET, SOURCE))
-    for kernel, interleaved, apart in directions:
+    for name, interleaved, apart in directions:
         ordered = sorted(axes, key=lambda axis: abs(axis.steps[interleaved]) or float("inf"))
         count = 1
         for i, axis in enumerate(ordered):
             if axis.steps[interleaved] != count or count > most:
                 break
             if axis.steps[apart] == 1 and i > 0:
-                found.append((kernel, ordered[:i], ordered[i:]))
+                found.append((name, ordered[:i], ordered[i:]))
                 break
             count *= axis.size
     return min(found, key=lambda streams: _count(streams[1]), default=None)
@@ -99,17 +109,17 @@ class _Copy(NamedTuple):
         usual = next((count for count in USUAL_AXES if count >= len(axes)), 0)
         axes = axes + [Axis(1, 0, 0)] * (usual - len(axes))
         file = "common/copy.cu" if name in ("copy", "transpose") else "common/interleave.cu"
-        kernel = Kernel(file, template(name, *types, self.index_name, len(axes), *counts))
+        own = kernel(file, *types, self.index_name, len(axes), *counts, name=name)
         common = (self.starts, blocks, _count(axes))
         steps = [(divisor(axis.size), axis.source, axis.target) for axis in axes]
-        return launch(kernel, blocks, block, self.buffers, common, steps, params)
+        return launch(own, blocks, block, self.buffers, common, steps, params)
 
     def by_items(
         self, name: str, types: list[str], axes: list[Axis], counts: list[int], params: Any
     ) -> Launch:
         """The first of `counts` is the items per thread."""
         blocks = ceil_div(_count(axes), MAX_THREADS * counts[0])
-        return self.launch(name, types, axes, counts, blocks, (MAX_THREADS, 1, 1), params)
+        return self.launch(name, types, axes, counts, blocks, ROW_BLOCK, params)
 
     def streams(
         self, word: int, alignment: int, name: str, interleaved: list[Axis], axes: list[Axis]
@@ -131,7 +141,7 @@ class _Copy(NamedTuple):
         items = min(max(BYTES_IN_FLIGHT // (len(offsets) * pack * word), 1), MAX_ITEMS)
         along = Axis(along.size // pack, along.source * pack, along.target * pack)
         counts = [items, len(offsets), pack]
-        return self.by_items(name, [f"uint{8 * word}"], [along, *others], counts, offsets)
+        return self.by_items(name, [word_type(word)], [along, *others], counts, offsets)
 
     def rows(
         self, word: int, length: int, axes: list[Axis], offsets: list[int], step: int
@@ -139,6 +149,6 @@ class _Copy(NamedTuple):
         pack = MAX_ALIGNMENT // word
         axes = [Axis(ceil_div(length + pack - 1, pack), 0, 0), *axes]
         bounds = [nbytes // word for nbytes in self.buffers[0].layout.bounds]
-        blocks, block = ceil_div(_count(axes), MAX_THREADS), (MAX_THREADS, 1, 1)
+        blocks = ceil_div(_count(axes), MAX_THREADS)
         counts, params = [len(offsets), step], (length, bounds, offsets)
-        return self.launch("realign", [f"uint{8 * word}"], axes, counts, blocks, block, params)
+        return self.launch("realign", [word_type(word)], axes, counts, blocks, ROW_BLOCK, params)

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from .._core.layout import Layout, type_name
+from .._core.layout import DType, Layout, type_name
 from .._core.program import NULL, Buffer, Dim3, Kernel, Launch
 
 WARP = 32
 MAX_THREADS = 256
+ROW_BLOCK = (MAX_THREADS, 1, 1)
 MAX_GRID_WIDTH = 2**31 - 1
 MAX_KEPT_NAMES = 1024  # of kernels and their types, which a new size seldom changes
 
@@ -64,6 +65,16 @@ def _spelled(argument: object) -> str:
 def kernel(file: str, *arguments: object, name: str = "") -> Kernel:
     """With these template arguments. By default it has the name of its file."""
     return Kernel(file, template(name or PurePath(file).stem, *arguments))
+
+
+def word_type(nbytes: int) -> str:
+    """The type in which a kernel moves that many bytes, whatever they hold."""
+    return f"uint{8 * nbytes}"
+
+
+def sum_type(dtype: DType) -> DType:
+    """The type in which values of a float type are summed: Sum in numeric.cuh."""
+    return np.promote_types(dtype, np.float32)
 
 
 def index_type(arrays: Iterable[Layout], sampled: Iterable[Layout] = (), largest: int = 0) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._core.layout import DType, Layout
-from .._core.program import Buffer, Kernel, Program
-from .launches import MAX_THREADS, WARP, launch, next_power_of_two, template
+from .._core.program import Buffer, Program
+from .launches import MAX_THREADS, WARP, kernel, launch, next_power_of_two
 
 
 def matrix_params(
@@ -35,8 +35,8 @@ def partial_sums(
     entries, parts = rows * columns, blocks // matrices
     sums = program.allocate(Layout.dense((entries, blocks), position))
     yield sums
-    name = template("sum_matrix_gradient", position, dtheta.layout.dtype, entries)
+    types = position, dtheta.layout.dtype
+    own = kernel("common/matrix_gradient.cu", *types, entries, name="sum_matrix_gradient")
     threads = min(max(next_power_of_two(parts), WARP), MAX_THREADS)
     params = (matrices, parts, dtheta.layout.steps[0]), _entry_offsets(dtheta.layout, components)
-    kernel, block = Kernel("common/matrix_gradient.cu", name), (threads, 1, 1)
-    program.steps.append(launch(kernel, entries * matrices, block, (sums, dtheta), params))
+    program.steps.append(launch(own, entries * matrices, (threads, 1, 1), (sums, dtheta), params))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from .._core.layout import Layout, channels_last_order
-from .._core.parts import PARTS, part_type
+from .._core.parts import PARTS, is_complex, part_type
 from .._core.program import NULL, Buffer, Program
 from .copy import copied, written_through
 from .copy_launch import copy_launch
@@ -31,6 +31,19 @@ def parts_as_channels(
             scratch = _interleaved_copy(image.layout) if image else None
             images.append(image and finish.enter_context(written_through(program, image, scratch)))
         yield [image and _as_channels(image) for image in images]
+
+
+@contextmanager
+def real_images(
+    program: Program, source: Buffer, target: Buffer
+) -> Iterator[tuple[Buffer, Buffer]]:
+    """`parts_as_channels` for a resize, which treats all planes alike. Real images pass through."""
+    if not is_complex(source.layout.dtype):
+        yield source, target
+        return
+    with parts_as_channels(program, [source], [target], shares_positions=True) as (read, written):
+        assert read and written
+        yield read, written
 
 
 @contextmanager

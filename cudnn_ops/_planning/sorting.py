@@ -9,7 +9,7 @@ import numpy as np
 from .._core.device import Device
 from .._core.layout import MAX_ALIGNMENT, DType, Layout
 from .._core.program import Buffer, Launch, Program
-from .launches import MAX_THREADS, WARP, ceil_div, kernel, launch, round_up
+from .launches import MAX_THREADS, ROW_BLOCK, WARP, ceil_div, kernel, launch, round_up
 
 MAX_SORTED = 64  # as in sorting.cuh
 MAX_PREFIX_BLOCKS = 1024  # each adds up the totals of those before it
@@ -88,4 +88,4 @@ def _add_prefix_sums(program: Program, counts: Buffer, length: int) -> None:
     own = kernel("common/prefix_sums.cu", index)
     for totals_only in (True, False) if blocks > 1 else (False,):
         params = (packs, span, totals_only)
-        program.steps.append(launch(own, blocks, (MAX_THREADS, 1, 1), (counts, totals), params))
+        program.steps.append(launch(own, blocks, ROW_BLOCK, (counts, totals), params))

@@ -37,7 +37,7 @@ SIGNATURES = {
 
 @functools.cache
 def library() -> Any:
-    """cuDNN's wheels bring it."""
+    """libcublas, which is installed with cuDNN's wheels."""
     dll, path = stack.load_library("cublas", "cuBLAS")
     stack.require_match("cuBLAS", stack.library_version(dll.cublasGetProperty)[0], path)
     dll.cublasGetStatusString.restype = c_char_p

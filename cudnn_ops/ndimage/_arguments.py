@@ -42,19 +42,13 @@ def is_array(output: Any) -> bool:
     return output is not None and not isinstance(output, TYPE_SPELLINGS)
 
 
-def _is_on_gpu(value: Any) -> bool:
-    if hasattr(value, "__dlpack_device__"):
-        return value.__dlpack_device__()[0] in foreign.DLPACK_GPU_DEVICES
-    return hasattr(value, "__cuda_array_interface__")
-
-
 def _adopted(name: str, value: Any) -> Array:
     """A NumPy, CuPy or borrowed array. A list is a host array, unless it holds GPU arrays."""
-    if isinstance(value, list | tuple) and value and all(map(_is_on_gpu, value)):
+    if isinstance(value, list | tuple) and value and all(map(foreign.is_on_gpu, value)):
         items = [_adopted(name, item) for item in value]
         with foreign.viewed(items, None) as (*views, _), views[0].device:
             return stack.cupy().stack(views)
-    return arguments.as_array(name, value if _is_on_gpu(value) else np.asarray(value))
+    return arguments.as_array(name, value if foreign.is_on_gpu(value) else np.asarray(value))
 
 
 @contextmanager
@@ -106,7 +100,7 @@ def on_host(name: str, value: Any) -> Any:
     """Numbers from either side, in whatever lists they came."""
     if isinstance(value, list | tuple):
         return [on_host(name, item) for item in value]
-    if not _is_on_gpu(value):
+    if not foreign.is_on_gpu(value):
         return value
     with foreign.viewed([arguments.as_array(name, value)], None) as (view, _):
         return view.get()

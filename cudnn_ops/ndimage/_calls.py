@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import call
-from .._arrays.arguments import in_memory
+from .._arrays.arguments import in_memory, in_native_order
 from .._core.layout import Array, DType, Shape
 from .._core.overlap import overlaps
 from .._ops.spline.api import AT_COORDINATES, BY_AXIS, BY_MATRIX, PREFILTER
@@ -144,7 +144,7 @@ def _into(
     output: Any, shape: Shape, dtype: DType, compute: Compute, cval: complex, *inputs: Array
 ) -> Array:
     """Computes a complex image part by part, and any result that cannot be written directly."""
-    image, xp = _native(inputs[0]), _arguments.library_of(inputs[0])
+    image, xp = in_native_order(inputs[0]), _arguments.library_of(inputs[0])
     out = output if isinstance(output, xp.ndarray) else None
     is_shared = out is not None and any(
         isinstance(a, xp.ndarray) and _overlap(out, a) for a in inputs
@@ -165,7 +165,3 @@ def _into(
 def _overlap(a: Array, b: Array) -> bool:
     """By addresses, since CuPy takes two views of another library's memory to be apart."""
     return bool(a.size and b.size) and overlaps(*in_memory(a), *in_memory(b))
-
-
-def _native(array: Array) -> Array:
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))

@@ -75,7 +75,7 @@ struct Grid {
       const Position scaled = multiply(value + p.shift, p.scale[a].value) + p.origin;
       if constexpr (FLOW)
         value += Position(output.at[a]);
-      else if constexpr (RULES != Rules::own)  // rounded as there, in the interior too
+      else if constexpr (RULES != Rules::own)  // rounded as PyTorch does, in the interior too
         value =
             (multiply_add(value + p.shift, p.scale[a].value, p.origin.value) - p.mirror) + p.mirror;
       else

@@ -9,7 +9,8 @@
 
 constexpr int TAPS_AT_ONCE = 4;
 
-// These leave registers for all those loads. Going backward, each weight may need a total too.
+// Few enough blocks to leave registers for the loads of TAPS_AT_ONCE taps. Going backward, each
+// weight may need a total too.
 template <class Weighting, bool TRANSPOSED>
 constexpr int RESIDENT_BLOCKS = Weighting::HAS_TOTALS && TRANSPOSED ? 2 : 3;
 

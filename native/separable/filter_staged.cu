@@ -11,7 +11,7 @@ constexpr int BANKS = 32;
 // A gap after every BANKS values spreads any stride that is a power of two over all the banks.
 __device__ constexpr uint32 padded(uint32 column) { return column + column / BANKS; }
 
-// Of those that the tile reads in a row, rounded down to a pack.
+// The first element of a source row that the tile reads, rounded down to a pack.
 template <int PACK, class Band> __device__ auto first_source_element(const Band& band) {
   const auto& p = band.p;
   const int32 tap = band.table(p.column_table).span(p.pixel_of(band.first_element)).first;

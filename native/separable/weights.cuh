@@ -114,7 +114,7 @@ struct WholePixels {
   }
 };
 
-// Of an output's taps from `first` on, every `stride`th.
+// Adds up the weights of every `stride`th tap of an output, from `first` on.
 template <class Weighting, class Real, class Index>
 __device__ double add_weights(const AxisMap<Index>& map, Index output, int first, int stride) {
   const double position = map.position(output);

@@ -34,7 +34,7 @@ template <class S, int AXES> struct AxesParams {
   Outputs<AXES, Index> outputs;  // whose walked axis counts bands
   Param<Index> rows, row_step;   // in y
   Param<int> band;
-  Param<int> map[AXES];        // which is that of each axis
+  Param<int> map[AXES];        // each axis's place in `maps`
   Param<double> origin[AXES];  // with IS_PART, the index of y's first element
   Axis<Index, double> axes[AXES];
   SplineImage<S> image;

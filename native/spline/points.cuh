@@ -3,8 +3,8 @@
 #pragma once
 #include "spline/positions.cuh"
 
-// Of a point near an edge, whose offsets each take registers. An interior one may have twice as
-// many.
+// The limit for a point near an edge, where each tap's offset takes a register. An interior point
+// may have twice as many.
 constexpr int MAX_UNROLLED_TAPS = 32;
 
 template <class S> __host__ __device__ constexpr int looped_axes(int unrolled_taps) {
@@ -68,7 +68,7 @@ template <class S, class Source, class W> struct SplinePoints {
       return rounded<Result>(sum_taps<LOOPED>(point, corner, cells));
   }
 
-  // Those of the first LOOPED axes in loops, and the others unrolled.
+  // Sums the taps of the first LOOPED axes in loops, and those of the other axes unrolled.
   template <int LOOPED, int AXIS = 0>
   __device__ Real sum_taps(const Point<S, W>& point, const typename S::Value* corner,
                            const Cells& cells) const {

@@ -56,7 +56,7 @@ def evenly_padded(axis: Axis) -> Axis:
 def add_task(program: Program, problem: Convolution, task: Task, engine: int | None = None) -> None:
     """`engine` is the only one that may run it."""
     refused = _refusals(problem, task.kind, program.device)._replace(all_but=engine)
-    order = tasks.image_order(task.coarse, task.fine)
+    order = tasks.order_of(task)
     axes = tuple(map(evenly_padded, problem.axes))
     orders = {"coarse": order, "fine": order, "weight": order}
     with tasks.packed(program, task, orders, aligned=True) as task:

@@ -27,6 +27,11 @@ class Axis(NamedTuple):
         return (self.kernel - 1) * self.dilation + 1
 
     @property
+    def phase_taps(self) -> int:
+        """The most taps that meet one fine pixel, where there is no dilation."""
+        return -(-self.kernel // self.stride)
+
+    @property
     def high(self) -> int:
         """How far the taps reach past the fine side's end. Negative where they stop short of it."""
         return (self.coarse - 1) * self.stride + self.span - self.low - self.fine

@@ -43,5 +43,5 @@ def _suits_cudnn(problem: Convolution, task: Task) -> bool:
         and all(a.stride == a.dilation == 1 and a.low == a.high for a in problem.axes)
         and problem.dtype.itemsize <= 4
         and not problem.deterministic
-        and tasks.image_order(task.coarse, task.fine) is not None
+        and tasks.is_channels_last(task)
     )

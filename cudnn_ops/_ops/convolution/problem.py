@@ -71,6 +71,10 @@ class Convolution:
     def is_depthwise(self) -> bool:
         return self.groups == self.input_channels
 
+    @property
+    def is_strided(self) -> bool:
+        return any(axis.stride > 1 for axis in self.axes)
+
 
 def forward(
     transposed: bool,

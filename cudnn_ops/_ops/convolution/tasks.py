@@ -32,7 +32,7 @@ def plan(problem: Convolution, device: Device, add_task: AddTask) -> Program:
             add_task(program, problem, task)
             continue
         with written_as(
-            program, task.target, _dense(task.target, image_order(task.target))
+            program, task.target, _dense(task.target, _common_order(task.target))
         ) as target:
             program.zero([target])
             if task.bias:
@@ -40,7 +40,7 @@ def plan(problem: Convolution, device: Device, add_task: AddTask) -> Program:
     if problem.bias_gradient:
         dy, dbias = problem.bias_gradient
         if dy.layout.size:
-            layout = _dense(dy, image_order(dy), aligned=problem.deterministic)
+            layout = _dense(dy, _common_order(dy), aligned=problem.deterministic)
             sum_channels(program, read_as(program, dy, layout), dbias)
         else:
             program.zero([dbias])
@@ -56,7 +56,16 @@ def fine_columns(task: Task) -> int:
     return task.weight.layout.size // task.coarse.layout.shape[1]
 
 
-def image_order(*images: Buffer) -> Shape | None:
+def order_of(task: Task) -> Shape | None:
+    """The order in which to hold both of its images: channels-last, or None for channels-first."""
+    return _common_order(task.coarse, task.fine)
+
+
+def is_channels_last(task: Task) -> bool:
+    return order_of(task) is not None
+
+
+def _common_order(*images: Buffer) -> Shape | None:
     """Channels-last if the largest image that has an order is; None for channels-first."""
     ordered = [image.layout for image in images if not _has_both_orders(image.layout)]
     if ordered and has_channels_innermost(largest := max(ordered, key=lambda layout: layout.size)):

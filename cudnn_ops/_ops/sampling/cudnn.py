@@ -4,7 +4,8 @@ from contextlib import ExitStack
 from math import prod
 
 from ..._core.device import Device
-from ..._core.layout import Layout, channels_last_order, has_channels_innermost
+from ..._core.images import image_order
+from ..._core.layout import Layout
 from ..._core.program import NULL, Buffer, Program
 from ..._cudnn.descriptors import SpatialTransformerDescriptor, TensorDescriptor
 from ..._cudnn.steps import Call, one_and_zero
@@ -67,7 +68,7 @@ class _Sampler:
         self.problem, self.program = problem, program
         x = problem.x.layout
         dtype = limits.working_type(x.dtype) if problem.backward or problem.is_matrix else x.dtype
-        order = channels_last_order(x.ndim) if has_channels_innermost(x) else None
+        order = image_order(x)
         self.x = Layout.dense(x.shape, dtype, order)
         self.y = Layout.dense(problem.y.layout.shape, dtype, order)
         self.grid = Layout.dense((problem.batch, *problem.points, 2), dtype)

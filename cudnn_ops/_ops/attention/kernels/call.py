@@ -11,6 +11,7 @@ from ...._core.program import Buffer, Program
 from ...._planning.copy import read_as
 from ...._planning.launches import (
     MAX_THREADS,
+    ROW_BLOCK,
     ceil_div,
     divisor,
     index_type,
@@ -21,7 +22,6 @@ from ...._planning.launches import (
 )
 from ..problem import Attention
 
-BLOCK = (MAX_THREADS, 1, 1)
 MAX_LEVELS = 8  # per launch, as in prepare_levels.cu
 LEVEL_FIELDS = 4
 TAPS = 4
@@ -94,7 +94,8 @@ class Call(NamedTuple):
         first_points = list(accumulate(points, initial=0))
         for first in range(0, len(points), MAX_LEVELS):
             given = first, first_points[first], levels[first : first + MAX_LEVELS]
-            program.steps.append(launch(own, blocks, BLOCK, (shapes, table), self.sizes(0), given))
+            step = launch(own, blocks, ROW_BLOCK, (shapes, table), self.sizes(0), given)
+            program.steps.append(step)
 
 
 def _ordered(problem: Attention) -> int:

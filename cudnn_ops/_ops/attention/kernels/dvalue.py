@@ -2,23 +2,23 @@
 
 from math import gcd, prod
 
-import numpy as np
-
 from ...._core.layout import MAX_ALIGNMENT, Layout
 from ...._core.program import Buffer, Launch, Program
 from ...._planning.copy import written_as
 from ...._planning.launches import (
     MAX_THREADS,
+    ROW_BLOCK,
     ceil_div,
     divisor,
     kernel,
     launch,
     next_power_of_two,
     round_up,
+    sum_type,
     widest_pack,
 )
 from ...._planning.sorting import HOT_BLOCK, HOT_CHANNELS, Sizes, Sorted, add_sort
-from .call import BLOCK, TAPS, Call, pack_of
+from .call import TAPS, Call, pack_of
 
 GATHER = "attention/gather_value.cu"
 SCATTER_LANES = 8
@@ -28,8 +28,7 @@ SCATTER_BLOCKS = 3  # resident ones; with more, it spills registers [encoder: ba
 def add_dvalue(program: Program, call: Call, dy: Buffer, dvalue: Buffer) -> None:
     """With few points for its pixels, a sort is faster than clearing and adding, and takes no more
     memory than float32 sums [decoder]. Its many launches do not pay on a small value."""
-    is_double = dvalue.layout.dtype == np.float64
-    sums = Layout.dense(dvalue.layout.shape, np.dtype(np.float64 if is_double else np.float32))
+    sums = Layout.dense(dvalue.layout.shape, sum_type(dvalue.layout.dtype))
     sizes = _sort_sizes(call, sums.dtype.itemsize)
     is_sparse = sizes.nbytes <= sums.nbytes and sums.size >= program.device.cached_values
     if call.problem.deterministic or is_sparse:
@@ -46,7 +45,7 @@ def _add_scatter(program: Program, call: Call, dy: Buffer, sums: Buffer) -> None
     resident = SCATTER_BLOCKS - call.is_wide
     own = kernel("attention/scatter_tiles.cu", call.types, lanes, pack, resident)
     blocks, params = call.query_blocks(MAX_THREADS, heads=1)
-    program.steps.append(launch(own, blocks, BLOCK, (*call.inputs, dy, sums), params))
+    program.steps.append(launch(own, blocks, ROW_BLOCK, (*call.inputs, dy, sums), params))
 
 
 def _sort_sizes(call: Call, real: int) -> Sizes:
@@ -63,7 +62,7 @@ def _add_sort(program: Program, call: Call, sizes: Sizes) -> Sorted:
     params = call.sizes(blocks), divisor(call.problem.y.layout.shape[1]), sizes.points
 
     def launch_pass(scratch: tuple[Buffer, ...], number: int) -> Launch:
-        return launch(own, blocks, BLOCK, (*call.inputs, *scratch), params, number)
+        return launch(own, blocks, ROW_BLOCK, (*call.inputs, *scratch), params, number)
 
     return add_sort(program, sizes, launch_pass, in_order=call.problem.deterministic)
 
@@ -75,7 +74,7 @@ def _add_gather(program: Program, call: Call, points: Sorted, dy: Buffer, dvalue
     shares = cells * channels // (pack * items)
     hot_blocks = points.hot_blocks(program.device, channels // hot_pack)
     for name, share, blocks, block in (
-        ("gather_value", (pack, items), ceil_div(shares, MAX_THREADS), BLOCK),
+        ("gather_value", (pack, items), ceil_div(shares, MAX_THREADS), ROW_BLOCK),
         ("gather_hot_value", (hot_pack, 1), hot_blocks, HOT_BLOCK),
     ):
         own = kernel(GATHER, call.types, *share, name=name)

@@ -8,7 +8,8 @@ from .. import tasks
 from ..problem import Convolution, Task
 from . import overlap_add, patch_correlate, patch_product, patches
 
-# More leave the L1 cache, and make arithmetic the limit. [nnU-Net 32^3 below; 16^3 above]
+# More weights overflow the L1 cache, and arithmetic is then the limit.
+# [nnU-Net 32^3 below; 16^3 above]
 MAX_FUSED_WEIGHTS = 2**16
 MAX_THIN_CHANNELS = 8  # [to RGB]
 MAX_THIN_COLUMNS = 128  # output channels times taps [to RGB]
@@ -55,21 +56,20 @@ def is_preferred(problem: Convolution, device: Device) -> bool:
 
 def _wins(problem: Convolution, task: Task, device: Device) -> bool:
     """cuDNN is at its best with channels last. It transposes planes, there and back."""
-    last = patches.is_channels_last(task)
+    last = tasks.is_channels_last(task)
     if _fuses(problem, task, device):
         return task.kind == "expand" or not last
     columns, pixels = tasks.fine_columns(task), patches.coarse_pixels(task)
     if not (task.kind == "expand" and overlap_add.images_that_fit(problem, task)):
         return False
-    is_strided = any(axis.stride > 1 for axis in problem.axes)
     inputs, outputs = task.weight.layout.shape[:2]
     if problem.dtype == np.float64:  # for which cuDNN has only its oldest kernels
-        return is_strided or inputs >= max(MIN_FLOAT64_INPUTS, columns // outputs)
+        return problem.is_strided or inputs >= max(MIN_FLOAT64_INPUTS, columns // outputs)
     is_thin = columns <= MAX_THIN_COLUMNS and outputs <= MAX_THIN_CHANNELS
-    if not is_strided and outputs > 1:
+    if not problem.is_strided and outputs > 1:
         is_thin = is_thin and columns <= MAX_PRODUCTS_PER_INPUT * inputs
     is_strict = problem.dtype == np.float32 and not problem.allow_tf32
     is_shuffle = all(axis.kernel == axis.stride for axis in problem.axes)
     suits_cudnn = last and pixels > FEW_PIXELS and not patches.objection(problem, task, device)
-    is_slow_on_cudnn = is_strided and (is_strict or (is_shuffle and not suits_cudnn))
+    is_slow_on_cudnn = problem.is_strided and (is_strict or (is_shuffle and not suits_cudnn))
     return is_slow_on_cudnn or (is_thin and pixels >= MIN_THIN_PIXELS)

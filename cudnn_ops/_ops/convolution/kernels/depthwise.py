@@ -2,13 +2,11 @@
 
 from math import prod
 
-import numpy as np
-
 from ...._core.device import Device
 from ...._core.layout import Layout, Shape
-from ...._core.program import Buffer, Kernel, Program
+from ...._core.program import Buffer, Program
 from ...._planning.channels import MAX_TERMS, MIN_TERMS, sum_channels, sum_folds
-from ...._planning.launches import MAX_INT32_OFFSET, ceil_div, divisor, template
+from ...._planning.launches import MAX_INT32_OFFSET, ceil_div, divisor, kernel, sum_type, template
 from .. import tasks
 from ..geometry import Axis
 from ..problem import Convolution, Task
@@ -16,6 +14,7 @@ from . import depthwise_schedule
 from .depthwise_schedule import Schedule
 from .depthwise_volume import Volume, fold_of, folded
 
+DIRECT = "convolution/depthwise_direct.cu"
 MAX_DIRECT_MULTIPLIER = 4  # no row of the benchmark has a channel multiplier
 MAX_TINY_VALUES, MAX_TINY_TAPS = 2**17, 16
 MAX_PARTIAL_SUMS = 2**24  # unless the fine image has four times as many values
@@ -27,11 +26,10 @@ def plan(problem: Convolution, device: Device) -> Program:
 
 def is_preferred(problem: Convolution, device: Device) -> bool:
     """Whether to try it before cuDNN. Only the direct kernels can lose, as they do at stride 1."""
-    strided = any(axis.stride > 1 for axis in problem.axes)
     for task in problem.tasks:
-        interleaved = tasks.image_order(task.coarse, task.fine) is not None
+        interleaved = tasks.is_channels_last(task)
         multiplier = prod(task.weight.layout.shape[:2]) // problem.groups
-        direct_wins = strided and multiplier <= MAX_DIRECT_MULTIPLIER
+        direct_wins = problem.is_strided and multiplier <= MAX_DIRECT_MULTIPLIER
         volume = Volume.of(problem, task, interleaved, device)
         if not (task.is_empty or direct_wins or depthwise_schedule.choose(volume)):
             return False
@@ -39,7 +37,7 @@ def is_preferred(problem: Convolution, device: Device) -> bool:
 
 
 def add_task(program: Program, problem: Convolution, task: Task) -> None:
-    order = tasks.image_order(task.coarse, task.fine)
+    order = tasks.order_of(task)
     ndim, interleaved = task.weight.layout.ndim, order is not None
     # The direct kernel reads the weight where it is, which saves a tiny call one of two launches.
     is_tiny = interleaved and task.kind != "correlate" and _is_tiny(task)
@@ -77,7 +75,7 @@ def _is_tiny(task: Task) -> bool:
 
 def _partial_sums(program: Program, volume: Volume, parts: int) -> Buffer:
     """As an image whose channels are the weight's elements, in the order of their memory."""
-    dtype = np.promote_types(volume.weight.dtype, np.float32)
+    dtype = sum_type(volume.weight.dtype)
     order = (0, 2, 1) if volume.interleaved else None
     return program.allocate(Layout.dense((1, volume.weight.size, parts), dtype, order))
 
@@ -93,12 +91,12 @@ def _add_direct(program: Program, volume: Volume) -> None:
         sums = _partial_sums(program, volume, parts)
         channels, extent, threads = channel_pairs, weight.shape[2:], sums.layout.size
         index = "int64" if threads >= MAX_INT32_OFFSET else volume.index_name
-        name = template("correlate_direct", weight.dtype, index)
+        own = kernel(DIRECT, weight.dtype, index, name="correlate_direct")
     else:
         target = volume.fine if task.kind == "expand" else volume.coarse
         channels, extent, threads = target.shape[1], target.shape[2:], target.size
         expands = task.kind == "expand"
-        name = template("convolve_direct", weight.dtype, volume.index_name, expands)
+        own = kernel(DIRECT, weight.dtype, volume.index_name, expands, name="convolve_direct")
     fastest = 1 if volume.interleaved else -1
     counts = (
         *(channel_pairs // volume.fine.shape[1], weight.shape[1]),
@@ -107,14 +105,13 @@ def _add_direct(program: Program, volume: Volume) -> None:
         *volume.coarse.shape[2:],
         *(1, parts)[::fastest],
     )
-    own = Kernel("convolution/depthwise_direct.cu", name)
     volume.launch(program, own, threads, sums, map(divisor, counts), pixels)
     if sums:
         sum_channels(program, sums, task.weight)
 
 
 def _taps_type(axis: Axis) -> str:
-    return template("Taps", ceil_div(axis.kernel, axis.stride), axis.kernel % axis.stride != 0)
+    return template("Taps", axis.phase_taps, axis.kernel % axis.stride != 0)
 
 
 def _channel_split(volume: Volume) -> tuple[int, int]:
@@ -170,19 +167,18 @@ def _add_sweep(
     depth, height, width = volume.axes
     types = (volume.fine.dtype, volume.index_name, schedule.size, schedule.pack)
     if volume.interleaved:
-        strip = template("InterleavedStrip", *types, ceil_div(width.kernel, width.stride))
+        strip = template("InterleavedStrip", *types, width.phase_taps)
     else:
         phase = width.low % min(width.stride, schedule.size)
         strip = template("PlanarStrip", *types, width.kernel, width.stride, phase)
-    taps = map(_taps_type, (depth, height))
-    name = template(volume.task.kind, strip, *taps, schedule.unroll, schedule.blocks)
+    taps, work = map(_taps_type, (depth, height)), (schedule.unroll, schedule.blocks)
+    own = kernel("convolution/depthwise_sweep.cu", strip, *taps, *work, name=volume.task.kind)
 
     _, element, part = sums.layout.steps if sums else (0, 0, 0)
     channel, _, *tap_steps = (step * element for step in volume.weight.steps)
     (strips, owners), (runs, depths, _) = _owners(volume, schedule), _job_counts(volume, schedule)
     divisors = map(divisor, (strips, splits, runs, depths, _channel_split(volume)[0]))
     counts = (schedule.rows, _jobs(volume, schedule), _columns(volume, schedule))
-    own = Kernel("convolution/depthwise_sweep.cu", name)
     volume.launch(program, own, owners * splits, sums, divisors, counts, (part, channel, tap_steps))
 
 
@@ -190,7 +186,7 @@ def _add_contraction(program: Program, volume: Volume, fold: int) -> None:
     """A bias rules out folding, since it would have to be added after the rounding."""
     wider = folded(program, volume, fold) if fold > 1 and not volume.task.bias else None
     if wider and (schedule := depthwise_schedule.choose(wider)):
-        channels, dtype = volume.coarse.shape[1], np.promote_types(volume.coarse.dtype, np.float32)
+        channels, dtype = volume.coarse.shape[1], sum_type(volume.coarse.dtype)
         sums = program.allocate(Layout.dense((wider.coarse.size // channels, channels), dtype))
         _add_tiled_contraction(program, wider, schedule, sums)
         sum_folds(program, sums, volume.task.coarse, fold)
@@ -210,11 +206,10 @@ def _add_tiled_contraction(
     else:
         packs = (schedule.coarse_pack, schedule.pack)
         strip = template("PlanarOutputs", *types, *packs, width.kernel, width.stride, width.low)
-    work = (schedule.rows, schedule.unroll, schedule.blocks)
-    name = template("contract", strip, _taps_type(height), *work, bool(sums))
+    work = (_taps_type(height), schedule.rows, schedule.unroll, schedule.blocks)
+    own = kernel("convolution/depthwise_contract.cu", strip, *work, bool(sums), name="contract")
     strips = ceil_div(width.coarse * row_channels, schedule.size)
     runs = ceil_div(height.coarse, schedule.rows)
     counts = (strips, runs, depth.coarse, planes)
     threads = prod(counts) * volume.coarse.shape[0]
-    own = Kernel("convolution/depthwise_contract.cu", name)
     volume.launch(program, own, threads, sums, map(divisor, (*counts, row_channels)))

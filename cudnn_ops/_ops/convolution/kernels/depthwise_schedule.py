@@ -50,10 +50,6 @@ def _is_plain(axis: Axis) -> bool:
     return undilated and axis.stride <= MAX_STRIDE and axis.low <= axis.kernel + MAX_STRIDE
 
 
-def _taps(axis: Axis) -> int:
-    return ceil_div(axis.kernel, axis.stride)
-
-
 def _swept_rows(volume: Volume, size: int, most: int) -> int:
     """Long runs share the loading of the weights, but must leave enough threads."""
     return min(max(volume.fine.size // (size * volume.device.busy_threads), MIN_SWEPT_ROWS), most)
@@ -68,27 +64,28 @@ def _planar_size(width: Axis, pack: int) -> int:
 def _planar_sweep(volume: Volume, pack: int) -> Schedule:
     (depth, height, width), expands = volume.axes, volume.task.kind == "expand"
     size = _planar_size(width, pack)
-    row = width.kernel + size // width.stride + _taps(width)
-    live = _taps(depth) * _taps(height) * row + size
+    row = width.kernel + size // width.stride + width.phase_taps
+    live = depth.phase_taps * height.phase_taps * row + size
     # One pack of a longer stride keeps a warp's stores together.
     divides = not (width.stride % pack or width.low % pack or width.kernel % width.stride)
     if expands and pack >= MIN_STRIP and divides:
         size = pack
     rows = _swept_rows(volume, size, 16 if expands else 64)
-    unroll = 2 if expands and size >= 4 * width.stride and _taps(depth) == 1 else 4
+    unroll = 2 if expands and size >= 4 * width.stride and depth.phase_taps == 1 else 4
     return Schedule(size=size, pack=pack, live=live, rows=rows, unroll=unroll)
 
 
 def _interleaved_sweep(volume: Volume, pack: int) -> Schedule:
     size = min(pack, MAX_INTERLEAVED_STRIP)
     group = min(size, widest_pack(volume.coarse, volume.coarse.shape[1]))
-    live = size * (2 * prod(map(_taps, volume.axes)) + 1) + 2 * size // group
+    live = size * (2 * prod(axis.phase_taps for axis in volume.axes) + 1) + 2 * size // group
     rows = _swept_rows(volume, size, 64)
     if group < size or volume.fine.dtype.itemsize == 8:
         return Schedule(size=size, pack=group, live=live, rows=rows, unroll=2)
     # As many rows in flight as leave room for two blocks of the most threads on a multiprocessor.
     depth, _, width = volume.axes
-    row_registers = ceil_div(_taps(depth) * _taps(width) * size * volume.fine.dtype.itemsize, 4)
+    row_taps = depth.phase_taps * width.phase_taps
+    row_registers = ceil_div(row_taps * size * volume.fine.dtype.itemsize, 4)
     unroll = min((SPARE_REGISTERS - live) // row_registers // 2 * 2, 8)  # see IS_SAFE_UNROLL
     fits = unroll > 2 and volume.task.kind == "expand" and volume.index_name == "int32"
     # A lighter thread needs no limit on its registers, and is slower with one.
@@ -101,7 +98,7 @@ def _planar_contraction(volume: Volume, pack: int) -> Schedule:
     _, height, width = volume.axes
     span, rows = _planar_size(width, pack), 4
     size = span // width.stride
-    live = rows * size + (_taps(height) + 1) * width.kernel + span
+    live = rows * size + (height.phase_taps + 1) * width.kernel + span
     coarse_pack = widest_pack(volume.coarse, gcd(size, width.coarse))
     return Schedule(size=size, pack=pack, live=live, rows=rows, unroll=1, coarse_pack=coarse_pack)
 
@@ -109,5 +106,5 @@ def _planar_contraction(volume: Volume, pack: int) -> Schedule:
 def _interleaved_contraction(volume: Volume, pack: int) -> Schedule:
     size = min(pack, widest_pack(volume.coarse, volume.coarse.shape[1]))
     rows, unroll = (4, 2) if size > 2 else (8, 4)
-    live = size * (rows + _taps(volume.axes[1]) + 1)
+    live = size * (rows + volume.axes[1].phase_taps + 1)
     return Schedule(size=size, pack=size, live=live, rows=rows, unroll=unroll)

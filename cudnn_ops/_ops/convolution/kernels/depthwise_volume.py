@@ -42,14 +42,14 @@ class Volume(NamedTuple):
     def launch(
         self, program: Program, kernel: Kernel, threads: int, sums: Buffer | None, *params: Any
     ) -> None:
-        task, block = self.task, THREADS
+        task = self.task
         axes = [
             (a.coarse, a.fine, a.kernel, a.dilation, a.low, divisor(a.stride)) for a in self.axes
         ]
         buffers = (task.coarse, task.fine, task.weight, task.bias, sums)
         common = (axes, self.coarse.steps, self.fine.steps, self.weight.steps, threads)
-        blocks = ceil_div(threads, block)
-        program.steps.append(launch(kernel, blocks, (block, 1, 1), buffers, common, params))
+        blocks = ceil_div(threads, THREADS)
+        program.steps.append(launch(kernel, blocks, (THREADS, 1, 1), buffers, common, params))
 
     @classmethod
     def of(cls, problem: Convolution, task: Task, interleaved: bool, device: Device) -> "Volume":

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...._core.device import AMPERE, Device
 from ...._core.layout import DType, Layout
-from ...._core.program import Buffer, Kernel, Launch, MatrixProduct, Program
+from ...._core.program import Buffer, Launch, MatrixProduct, Program
 from ...._planning.copy import copy_box
 from ...._planning.launches import (
     MAX_INT32_OFFSET,
@@ -16,9 +16,10 @@ from ...._planning.launches import (
     ceil_div,
     divisor,
     index_type,
+    kernel,
     next_power_of_two,
     round_up,
-    template,
+    sum_type,
 )
 from ...._planning.tiling import tile
 from ...._runtime import cublas
@@ -52,13 +53,13 @@ def objection(problem: Convolution, task: Task, device: Device) -> str | None:
 
 
 def _terms(axes: Sequence[Axis]) -> list[int]:
-    return [ceil_div(axis.kernel, axis.stride) for axis in axes]
+    return [axis.phase_taps for axis in axes]
 
 
 def _product_type(problem: Convolution, task: Task) -> DType:
     """Products that will be added to something keep their digits."""
     is_summed = prod(_terms(problem.axes)) > 1 or task.bias
-    return np.promote_types(problem.dtype, np.float32) if is_summed else problem.dtype
+    return sum_type(problem.dtype) if is_summed else problem.dtype
 
 
 def images_that_fit(problem: Convolution, task: Task) -> int:
@@ -68,7 +69,7 @@ def images_that_fit(problem: Convolution, task: Task) -> int:
 
 def add_task(program: Program, problem: Convolution, task: Task) -> None:
     cublas.library()  # so that another backend gets its turn if it is missing
-    order = tasks.image_order(task.coarse, task.fine)
+    order = tasks.order_of(task)
     # With many channels last, threads lie across them, so the products have them last too.
     across = order is not None and task.fine.layout.shape[1] > FEW_CHANNELS
     orders = {"coarse": order, "weight": order if across else None}
@@ -145,11 +146,11 @@ def _launch(
     tiling = tile(images, extent, lanes=lanes, width=4 * WARP, chunks=chunks, may_be_flat=True)
     farthest = max(axis.fine + axis.low + axis.kernel + axis.stride for axis in axes)
     index = index_type([fine, products.layout], largest=farthest)
-    name = template("overlap_add", fine.dtype, layout.dtype, index, own, *terms)
+    chosen = kernel("convolution/overlap_add.cu", fine.dtype, layout.dtype, index, own, *terms)
     of_axes: list[Any] = [
         (divisor(axis.stride), axis.low, axis.coarse, axis.kernel, steps[5 + i], steps[2 + i])
         for i, axis in enumerate(axes)
     ]
     strides = (fine.steps[:2], [0] * missing, fine.steps[2:])
-    kernel, buffers = Kernel("convolution/overlap_add.cu", name), (products, task.bias, task.fine)
-    return tiling.launch(kernel, buffers, strides, of_axes, (first, channels, steps[:2]))
+    buffers = (products, task.bias, task.fine)
+    return tiling.launch(chosen, buffers, strides, of_axes, (first, channels, steps[:2]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...._core.layout import Layout
-from ...._core.program import Kernel, Program
+from ...._core.program import Program
 from ...._planning.channels import sum_channels
 from ...._planning.launches import (
     MAX_THREADS,
@@ -12,8 +12,8 @@ from ...._planning.launches import (
     divisor,
     even_share,
     index_type,
+    kernel,
     launch,
-    template,
 )
 from .. import tasks
 from ..problem import Convolution, Task
@@ -51,10 +51,7 @@ def _add_steps(program: Program, problem: Convolution, task: Task) -> None:
     sums = program.allocate(Layout.dense((parts, weights), np.dtype(np.float32)))
     index = index_type([coarse, fine, sums.layout])
     step = launch(
-        Kernel(
-            "convolution/patch_correlate.cu",
-            template("patch_correlate", problem.dtype, index, tall),
-        ),
+        kernel("convolution/patch_correlate.cu", problem.dtype, index, tall),
         parts * across * down,
         (WARP, block_width, block_height),
         (task.coarse, task.fine, sums),

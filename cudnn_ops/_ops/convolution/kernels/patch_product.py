@@ -7,21 +7,24 @@ import numpy as np
 
 from ...._core.device import Device
 from ...._core.layout import Layout
-from ...._core.program import Buffer, Kernel, Launch, Program
+from ...._core.program import Buffer, Launch, Program
 from ...._planning.launches import (
     MAX_THREADS,
+    ROW_BLOCK,
     WARP,
     ceil_div,
     divisor,
     even_share,
     index_type,
+    kernel,
     launch,
-    template,
+    round_up,
 )
 from .. import tasks
 from ..problem import Convolution, Task
 from .patches import GROUPS, MEMBERS, coarse_pixels, matrix_params, pack_of, pixel_params
 
+SOURCE = "convolution/patch_product.cu"
 WARPS = 4  # per block
 
 
@@ -60,7 +63,7 @@ class _Product:
         self.forms = ["channels_last"] * 2 if last else ["coarse_planes", "fine_planes"][::order]
         self.inputs, outputs = (ceil_div(count, self.block) for count in self.columns)
         self.schedule = choose(problem.dtype.itemsize == 2, self.inputs, outputs)
-        self.outputs = ceil_div(outputs, self.schedule.width) * self.schedule.width
+        self.outputs = round_up(outputs, self.schedule.width)
         self.weights = Layout.dense((self.outputs, self.inputs, self.block**2), problem.dtype)
         # The offsets of columns past the end are computed, though never used.
         reach = (
@@ -75,9 +78,9 @@ class _Product:
         taps = prod(axis.stride for axis in self.problem.axes)
         per_bias = taps if self.expands and not self.last else 1
         return launch(
-            Kernel("convolution/patch_product.cu", template("pack_weights", *self.types)),
+            kernel(SOURCE, *self.types, name="pack_weights"),
             ceil_div(packs, MAX_THREADS),
-            (MAX_THREADS, 1, 1),
+            ROW_BLOCK,
             (task.weight, task.bias, weights, biases),
             (self.columns, self.weight_steps, packs),
             map(divisor, (self.inputs, per_bias, task.target.layout.shape[1])),
@@ -91,9 +94,8 @@ class _Product:
         span = ceil_div(rounds, ceil_div(busy_warps, tiles * WARPS)) if held else 1
         spans = ceil_div(rounds, span)
         forms = (f"Form::{form}" for form in self.forms)
-        name = template("patch_product", *self.types, *forms, strips, depth, width, held, resident)
         return launch(
-            Kernel("convolution/patch_product.cu", name),
+            kernel(SOURCE, *self.types, *forms, strips, depth, width, held, resident),
             tiles * spans,
             (WARP, WARPS, 1),
             (self.source, weights, biases, task.target),
@@ -105,7 +107,7 @@ class _Product:
 
 
 def add_task(program: Program, problem: Convolution, task: Task) -> None:
-    order = tasks.image_order(task.coarse, task.fine)
+    order = tasks.order_of(task)
     with (
         tasks.packed(program, task, {"coarse": order, "fine": order}, aligned=True) as task,
         tasks.packed(program, task, {"weight": order}) as task,

@@ -9,7 +9,7 @@ from ...._core.device import AMPERE, Device
 from ...._core.layout import MAX_ALIGNMENT, Layout
 from ...._planning.launches import divisor
 from ..problem import Convolution, Task
-from ..tasks import image_order, three_axes
+from ..tasks import is_channels_last, three_axes
 
 GROUPS, MEMBERS = 8, 4  # as in patches.cuh
 
@@ -30,12 +30,8 @@ def objection(problem: Convolution, task: Task, device: Device) -> str | None:
     return None
 
 
-def is_channels_last(task: Task) -> bool:
-    return image_order(task.coarse, task.fine) is not None
-
-
 def pack_of(problem: Convolution) -> int:
-    """PACK, which is two strips."""
+    """The columns that a thread takes at a time: PACK in patches.cuh, which is twice STRIP."""
     return MAX_ALIGNMENT // problem.dtype.itemsize
 
 

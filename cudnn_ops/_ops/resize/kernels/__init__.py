@@ -7,9 +7,19 @@ from ...._core.device import Device
 from ...._core.layout import Layout, Shape
 from ...._core.program import Buffer, Program
 from ...._planning.copy import aligned
-from ...._planning.launches import MAX_THREADS, ceil_div, divisor, index_type, kernel, launch, span
+from ...._planning.launches import (
+    MAX_THREADS,
+    ROW_BLOCK,
+    ceil_div,
+    divisor,
+    index_type,
+    kernel,
+    launch,
+    span,
+    word_type,
+)
+from ...._planning.parts import real_images
 from ...._planning.walk import Axis, in_words, merged
-from ..parts import real_images
 from ..problem import Resize
 from ..rules import AxisRule, ExactMap, Float32Map
 from .index_maps import UNMAPPED_PARAMS, IndexMap, MapKind
@@ -91,7 +101,7 @@ def _add_forward(program: Program, problem: Resize[AxisRule], maps: list[IndexMa
     rounds = 1 if repeat else min(ceil_div(pack, 2), MAX_ROUNDS)
     counts = (items, layers, pack, in_row, repeat)
     share = _Share(pack=pack, items=items, layers=rounds * layers)
-    _add_launch(program, f"uint{8 * word}", (problem.x, problem.y), walk, counts, share, False)
+    _add_launch(program, word_type(word), (problem.x, problem.y), walk, counts, share, False)
 
 
 def _repeat(walk: _Walk, pack: int, alignment: int) -> int:
@@ -155,4 +165,4 @@ def _add_launch(
     blocks = place_blocks * ceil_div(walk.layers.size, share.layers)
     layers = (walk.layers.size, share.layers, *walk.layers.steps)
     params = blocks, places, layers, divisor(place_blocks), axes
-    program.steps.append(launch(own, blocks, (MAX_THREADS, 1, 1), buffers, params))
+    program.steps.append(launch(own, blocks, ROW_BLOCK, buffers, params))

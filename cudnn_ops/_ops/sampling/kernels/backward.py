@@ -6,13 +6,20 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from ...._core.layout import DType, Layout, channels_last_order
 from ...._core.program import NULL, Buffer, Kernel, Program
 from ...._planning.channels import sum_channels
 from ...._planning.copy import written_through
-from ...._planning.launches import MAX_THREADS, WARP, ceil_div, divisor, kernel, launch, template
+from ...._planning.launches import (
+    MAX_THREADS,
+    WARP,
+    ceil_div,
+    divisor,
+    kernel,
+    launch,
+    sum_type,
+    template,
+)
 from ...._planning.matrices import partial_sums
 from ...._planning.tiling import Tiling
 from ..problem import Sampling
@@ -131,7 +138,7 @@ def _summed(
 
 def summed_image(program: Program, dx: Buffer, repack: bool) -> AbstractContextManager[Buffer]:
     order = channels_last_order(dx.layout.ndim) if repack else dx.layout.order
-    return _summed(program, dx, np.promote_types(dx.layout.dtype, np.float32), order)
+    return _summed(program, dx, sum_type(dx.layout.dtype), order)
 
 
 def _add_serial(program: Program, problem: Sampling, dx: Buffer) -> None:

@@ -9,7 +9,7 @@ from ...._core.coordinates import scaling_limit
 from ...._core.layout import Layout, channels_last_order
 from ...._core.program import Buffer, Program
 from ...._planning.copy import aligned, copied
-from ...._planning.launches import index_type, template
+from ...._planning.launches import index_type, template, word_type
 from ...._planning.matrices import matrix_params
 from ...._planning.tiling import Tiling, grid_strides, tile
 from ..problem import Sampling
@@ -67,8 +67,8 @@ def sampler_type(problem: Sampling, *more: Buffer | None) -> str:
     """`more` are further arrays that the kernel indexes."""
     # Nearest sampling moves bits, so one kernel serves all types of a size.
     moves_bits, dtype = problem.mode == "nearest" and not problem.backward, problem.x.layout.dtype
-    value = f"uint{8 * dtype.itemsize}" if moves_bits else dtype
-    source = source_type(problem, sampler_index(problem, *more))
+    value = word_type(dtype.itemsize) if moves_bits else dtype
+    source = _source_type(problem, sampler_index(problem, *more))
     paddings = (f"Padding::{padding}" for padding in problem.padding)
     return template("Sampler", value, source, FILTER_TYPES[problem.mode], *paddings)
 
@@ -93,7 +93,7 @@ def image_params(problem: Sampling, channels: int) -> tuple[Any, ...]:
     return (axes, problem.x.layout.steps, channels, problem.fill)
 
 
-def source_type(problem: Sampling, index: str) -> str:
+def _source_type(problem: Sampling, index: str) -> str:
     source = problem.source.layout
     common = (problem.rank, source.dtype, problem.position_type, index)
     if problem.is_matrix:

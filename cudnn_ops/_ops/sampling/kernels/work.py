@@ -91,12 +91,12 @@ def has_narrow_positions(problem: Sampling) -> bool:
 
 
 def fits_register_cap(problem: Sampling) -> bool:
-    """The same, where there is also no division."""
+    """Whether positions and offsets are narrow, and there is no perspective division."""
     return not problem.is_perspective and has_narrow_positions(problem)
 
 
 def fits_tight_register_cap(problem: Sampling) -> bool:
-    """The same, where a point's taps are also always neighbours."""
+    """Whether it fits the register cap, and a point's taps are always neighbours."""
     return fits_register_cap(problem) and set(problem.padding) <= {"zeros", "border"}
 
 

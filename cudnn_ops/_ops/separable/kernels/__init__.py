@@ -5,7 +5,7 @@ from ...._core.layout import Layout
 from ...._core.program import Program
 from ...._planning.copy import aligned, copy, written_aligned
 from ...._planning.launches import WARP
-from ...resize.parts import real_images
+from ...._planning.parts import real_images
 from ..problem import Problem
 from .bands import add_bands
 from .elements import add_elements, add_pixels

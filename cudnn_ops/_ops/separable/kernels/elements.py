@@ -8,6 +8,7 @@ from ...._core.layout import Layout
 from ...._core.program import Kernel, Program
 from ...._planning.launches import (
     MAX_THREADS,
+    ROW_BLOCK,
     WARP,
     ceil_div,
     divisor,
@@ -17,7 +18,7 @@ from ...._planning.launches import (
     widest_pack,
 )
 from .passes import Pass
-from .tables import BLOCK, MAX_OWN_TAPS, add_maps
+from .tables import MAX_OWN_TAPS, add_maps
 
 ARRAY_AXES = 5
 CHANNELS = 1  # the axis
@@ -89,5 +90,5 @@ def _add_launch(
         [(source.steps[a], maps.params[axis.filter]) for a, axis in work.filtered.items()],
     )
     program.steps.append(
-        launch(own, blocks, BLOCK, (work.source, work.target, maps.totals), params)
+        launch(own, blocks, ROW_BLOCK, (work.source, work.target, maps.totals), params)
     )

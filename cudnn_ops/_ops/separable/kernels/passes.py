@@ -5,16 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...._core.layout import DType
+from ...._core.layout import MAX_ALIGNMENT, DType
 from ...._core.program import Buffer
 from ..weights import AxisFilter, Weighting
 
-PACK_BYTES = 16
 MAX_VALUES = 8  # of a row, per thread
 
 
 def values_per_pack(dtype: DType) -> int:
-    return min(PACK_BYTES // dtype.itemsize, MAX_VALUES)
+    return min(MAX_ALIGNMENT // dtype.itemsize, MAX_VALUES)
 
 
 class Direction(NamedTuple):

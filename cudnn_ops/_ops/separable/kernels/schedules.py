@@ -13,8 +13,8 @@ from .passes import Pass, values_per_pack
 from .tables import Table
 
 SINGLE_STORES = 4  # of a row, per thread, where the direct kernel cannot store a pack [257x257]
-# Values that make no pack go one to a thread in narrower rows, unless they are loads of a larger
-# array [27x27].
+# A thread takes several values that make no pack only in rows at least this wide, or when it
+# loads them from an array at least this large [27x27].
 MIN_SPREAD_WIDTH, MIN_SPREAD_SIZE = 128, 2**22
 MAX_HELD_TAPS = 16  # whose weights a thread keeps in registers
 MAX_KNOWN_STEP = 4  # between pixels, that is compiled in [uint8]
@@ -35,7 +35,7 @@ class Schedule(NamedTuple):
     tile_width: int
     values: int  # of a row, per thread
     slices: int  # that are loaded at once
-    rows: int  # the same
+    rows: int  # that are loaded at once
     prefetch_rows: int
     serial_taps: int  # that a thread reads for each row of the target
     held_taps: int = 0  # whose weights or offsets it finds before its first row

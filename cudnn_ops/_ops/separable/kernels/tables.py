@@ -8,7 +8,16 @@ import numpy as np
 
 from ...._core.layout import DType, Layout
 from ...._core.program import Buffer, Program
-from ...._planning.launches import MAX_THREADS, WARP, ceil_div, divisor, kernel, launch, round_up
+from ...._planning.launches import (
+    MAX_THREADS,
+    ROW_BLOCK,
+    WARP,
+    ceil_div,
+    divisor,
+    kernel,
+    launch,
+    round_up,
+)
 from ..weights import AxisFilter, Family
 from .passes import Direction, Pass
 
@@ -16,7 +25,6 @@ SOURCE = "separable/tabulate.cu"
 MAX_AXES, MAX_TABLES = 3, 4
 GROUP_BYTES, SPAN_BYTES = 16, 8
 MAX_OWN_TAPS = 24  # that a thread adds up faster than a further launch would [antialiased cubic]
-BLOCK = (MAX_THREADS, 1, 1)
 
 Item = TypeVar("Item")
 
@@ -37,7 +45,7 @@ def add_maps(program: Program, work: Pass, directions: Sequence[Direction], own_
     totals = program.allocate(Layout.dense((count,), work.sum_type))
     own = kernel(SOURCE, work.weighting.name, work.sum_type, name="total_weights")
     blocks, maps = ceil_div(count * WARP, MAX_THREADS), _filled([*params.values()], MAX_AXES)
-    program.steps.append(launch(own, blocks, BLOCK, [totals], count, maps))
+    program.steps.append(launch(own, blocks, ROW_BLOCK, [totals], count, maps))
     return Maps(totals, params)
 
 
@@ -83,5 +91,5 @@ def add_tables(
     scratch = program.allocate(Layout.dense((nbytes,), np.dtype(np.uint8)))
     own = kernel(SOURCE, work.weighting.name, work.sum_type, name="tabulate_weights")
     buffers = scratch, maps.totals
-    program.steps.append(launch(own, blocks, BLOCK, buffers, _filled(jobs, MAX_TABLES)))
+    program.steps.append(launch(own, blocks, ROW_BLOCK, buffers, _filled(jobs, MAX_TABLES)))
     return scratch, [places[table] if table else (0, 0, 0) for table in tables]

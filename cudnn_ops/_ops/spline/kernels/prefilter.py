@@ -13,6 +13,7 @@ from ...._core.layout import DType, Layout
 from ...._core.program import Buffer, Program
 from ...._planning.launches import (
     MAX_THREADS,
+    ROW_BLOCK,
     WARP,
     ceil_div,
     divisor,
@@ -29,7 +30,6 @@ from ..problem import Spline
 from .spline import value_name
 
 SOURCE = "spline/prefilter.cu"
-ROW_BLOCK = (MAX_THREADS, 1, 1)
 SHORT_LINES = (4, 16)  # the lengths that prefilter_short.cu is compiled for
 MIN_LINES_ACROSS = 16  # that lie side by side in memory, and can be read without a transposition
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._core.layout import DType, Layout
-from ...._planning.launches import TAP_OVERHANG, divisor, index_type, template
+from ...._planning.launches import TAP_OVERHANG, divisor, index_type, template, word_type
 from ...._planning.tiling import Tiling, tile
 from ..boundaries import Mode
 from ..problem import Spline
@@ -55,7 +55,7 @@ def spline_index(problem: Spline, x: Layout, *others: Layout) -> str:
 def spline_type(problem: Spline, x: Layout, y: Layout, index: str, rank: int) -> str:
     types: tuple[object, ...] = value_name(x.dtype), y.dtype, problem.sum_type
     if problem.order == 0 and x.dtype == y.dtype:  # then one kernel serves all types of a size
-        types = (*[f"uint{8 * x.dtype.itemsize}"] * 2, "float32")
+        types = (*[word_type(x.dtype.itemsize)] * 2, "float32")
     return template("Spline", *types, index, rank, problem.order, problem.is_part)
 
 
