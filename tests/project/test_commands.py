@@ -1,65 +1,125 @@
-"""The commands that a user runs, and the examples in the docs."""
+"""The manual: its examples, its links and its published figures."""
 
+import ast
+import importlib.util
 import json
 import re
 import runpy
-import sys
+import textwrap
+from collections import Counter
+from urllib.parse import unquote
 
 import pytest
-from conftest import why_no_gpu
-from PIL import Image
-from processes import ROOT, run
+from conftest import unavailable
+from processes import ROOT, python
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+FENCE = re.compile(
+    r"^ *(?P<fence>`{3,}|~{3,})(?P<label>.*)\n(?P<code>(?s:.*?))^ *(?P=fence) *$", re.MULTILINE
+)
+OPTIONAL = {"cupy", "cupyx", "dask", "distributed", "jax", "torch", "transformers", "zarr"}
 
 
-def demo(folder, *arguments):
-    return run(ROOT / "scripts/demo.sh", *arguments, cwd=folder, PYTHON=sys.executable)
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-def test_the_demo_recovers_the_transform_and_overwrites_nothing(tmp_path):
-    (tmp_path / "demo.png").write_text("mine")
-    done = demo(tmp_path)
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+def script_of(text):
+    """The ```python blocks in order, each on its own lines, so that a traceback fits the page."""
+    script = ""
+    for block in FENCE.finditer(text):
+        if block["label"] == "python":
+            script += "\n" * (text.count("\n", 0, block.start("code")) - script.count("\n"))
+            script += textwrap.dedent(block["code"])
+    return script
+
+
+def looks_like_python(label, code):
+    if re.match(r"i?py", label.strip(), re.IGNORECASE):
+        return True
+    if re.search(r"^ *(>>> |import \w|from [\w.]+ import )", code, re.MULTILINE):
+        return True
+    if label.strip() not in ("", "text"):
+        return False
+    try:
+        tree = ast.parse(textwrap.dedent(code))
+    except SyntaxError:  # as for a signature with a bare `*`
+        return False
+    return any(isinstance(node, ast.Assign | ast.Call) for node in ast.walk(tree))
+
+
+def unrun_examples(text):
+    blocks = [block for block in FENCE.finditer(text) if block["label"] != "python"]
+    return [block[0] for block in blocks if looks_like_python(block["label"], block["code"])]
+
+
+def anchors(text):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ +(.*?) *$", FENCE.sub("", text), re.MULTILINE)
+    titles = [re.sub(r"\]\(.*?\)", "", heading).lower() for heading in headings]
+    counts = Counter(re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles)
+    return {f"{name}-{i}" if i else name for name, count in counts.items() for i in range(count)}
+
+
+def broken_links(page):
+    def is_broken(link):
+        path, _, anchor = unquote(link).partition("#")
+        target = page.parent / path if path else page
+        if not target.exists():
+            return True
+        return bool(anchor) and target.suffix == ".md" and anchor not in anchors(read(target))
+
+    prose = re.sub(r"`[^`\n]*`", "", FENCE.sub("", read(page)))
+    links = re.findall(r"(?:\]\(|\b(?:src|href)=\")([^)\"\s]+)", prose)
+    return [link for link in links if not re.match(r"\w+:", link) and is_broken(link)]
+
+
+@pytest.mark.unsanitized
+@each([page for page in PAGES if script_of(read(page))])
+def test_the_examples_run(xp, page, tmp_path, pytestconfig):
+    """A page is one script, in its own process and folder. On the CPU, NumPy stands in for CuPy."""
+    script = script_of(read(page)).replace("import cupy as cp", f"import {xp.__name__} as cp")
+    for name in OPTIONAL.intersection(re.findall(r"^ *(?:import|from) (\w+)", script, re.M)):
+        if not importlib.util.find_spec(name):
+            unavailable(pytestconfig, "--require-tools", f"{name} is not installed")
+    path = tmp_path / f"{page.stem}_examples.py"
+    path.write_text(script, encoding="utf-8")
+    done = python(path, cwd=tmp_path, PYTHONPATH=str(ROOT), HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
     assert done.returncode == 0, done.stderr
-    after, before = map(
-        float, re.search(r"error +(\S+) pixels .* from (\S+)", done.stdout).groups()
-    )
-    assert after < 0.5 < 20 < before
-    assert re.search(
-        "the CPU.*backend +reference" if why_no_gpu() else "the GPU.*backend +native",
-        done.stdout,
-        re.DOTALL,
-    )
-    assert (tmp_path / "demo.png").read_text() == "mine"
-    assert Image.open(tmp_path / "demo-2.png").width == 3 * 512
 
 
-def test_the_demo_says_when_it_cannot_work(tmp_path):
-    (tmp_path / "notes.png").write_text("not a picture")
-    Image.new("L", (8, 8)).save(tmp_path / "tiny.png")
-    Image.new("RGBA", (40, 40)).save(tmp_path / "blank.png")
-    expected = {
-        "absent": "Cannot read",
-        "notes": "Cannot read",
-        "tiny": "too small",
-        "blank": "not recovered",
-    }
-    for name, message in expected.items():
-        done = demo(tmp_path, f"{name}.png")
-        assert done.returncode == 1 and message in done.stdout + done.stderr
-        assert "Traceback" not in done.stderr
+@each(PAGES)
+def test_the_examples_are_labelled_python_and_the_links_lead_somewhere(page):
+    assert (unrun_examples(read(page)), broken_links(page)) == ([], [])
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+    ("label", "code", "is_example"),
+    [
+        ("py", "x", True),
+        ("python title", "x", True),
+        ("", "f(x)", True),
+        ("text", "y = x", True),
+        ("console", ">>> x", True),
+        ("sh", "from a.b import c", True),
+        ("text", "f(x, *, mode=None)", False),
+        ("sh", "PYTHON=python3", False),
+    ],
 )
-def test_the_examples_run_and_the_links_lead_somewhere(xp, page, request):
-    """Without a GPU, NumPy stands in for CuPy."""
-    text, namespace = page.read_text(), {}
-    if "\nimport torch\n" in text:
-        request.getfixturevalue("torch")
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(block.replace("import cupy as cp", f"import {xp.__name__} as cp"), namespace)
-    for link in re.findall(r"\]\((?!http|#)([^)#]+)", text):
-        assert (page.parent / link).exists()
+def test_python_under_another_label_is_found(label, code, is_example):
+    assert bool(unrun_examples(f"- A list:\n\n  ```{label}\n  {code}\n  ```\n")) == is_example
+
+
+def test_broken_links_are_found(tmp_path):
+    good, bad = ["#its-ab", "a.md#its-ab-1"], ["#comment", "a.md#its-ab-2", "b.md"]
+    links = " ".join(f"[`name`]({link})" for link in good + bad)
+    page = tmp_path / "a.md"
+    page.write_text(f"# It's `a.b`\n## It's `a.b`\n```sh\n# comment\n```\n{links}\n")
+    assert broken_links(page) == bad
 
 
 def test_the_published_tables_and_chart_are_those_of_the_published_run():

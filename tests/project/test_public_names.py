@@ -1,8 +1,12 @@
 """The public names are a contract: none comes or goes by accident."""
 
 import importlib
+import inspect
+import pkgutil
+import re
 
 import pytest
+from processes import ROOT
 
 import cudnn_ops as ops
 
@@ -64,3 +68,34 @@ def test_a_frameworks_module_has_its_own_operators_only(framework):
     module = importlib.import_module(f"cudnn_ops.compat.{framework}")
     assert set(module.__all__) == COMPAT[framework]
     assert not [name for name in OPERATORS if getattr(module, name, None) is getattr(ops, name)]
+
+
+def public_modules(package=ops):
+    """Found without importing the optional ones. `errors` is indexed under the package."""
+    found = [own.name for own in pkgutil.iter_modules(package.__path__)]
+    return {f"{package.__name__}.{name}" for name in found if name[0] != "_" and name != "errors"}
+
+
+MODULES = sorted(
+    {"cudnn_ops", *public_modules(), *public_modules(ops.compat)} - {"cudnn_ops.compat"}
+)
+
+
+def index():
+    """The name in the first cell of each row of docs/functions.md, by the module above it."""
+    text = (ROOT / "docs/functions.md").read_text(encoding="utf-8")
+    sections = re.findall(r"^## `([\w.]+)`$(.*?)(?=^## |\Z)", text, re.MULTILINE | re.DOTALL)
+    return {name: re.findall(r"^\| \[?`(\w+)`", body, re.MULTILINE) for name, body in sections}
+
+
+def test_the_index_has_a_section_for_each_public_module():
+    assert sorted(index()) == MODULES
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_the_index_has_each_public_name_once_and_no_other(name, request):
+    if (extra := name.removeprefix("cudnn_ops.")) in ("torch", "jax"):
+        request.getfixturevalue(extra)
+    module = importlib.import_module(name)
+    public = [own for own in module.__all__ if not inspect.ismodule(getattr(module, own))]
+    assert sorted(index()[name]) == sorted(public)
