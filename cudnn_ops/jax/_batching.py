@@ -1,6 +1,7 @@
 """vmap: one call with the mapped axis folded into the batch axis, or else a loop of calls."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -9,37 +10,50 @@ import jax.numpy as jnp
 
 from .._core.differentiation import Gradients
 from .._core.layout import Array, Layout
+from . import _sharding
 from ._call import Call, Operands, present, spread
 
 # Folding repeats an argument that is not mapped. Copies up to this size are always worth a loop,
 # and larger ones if they take no more than the mapped arrays and the results do.
 MAX_CHEAP_COPY = 64 * 2**20
 
-Run = Callable[[Operands], Gradients]
+Bind = Callable[[Call, Operands], Gradients]
 
 
 def mapped(
-    call: Call, run: Run, arrays: Sequence[Array], axes: Sequence[int | None]
+    call: Call, bind: Bind, arrays: Sequence[Array], axes: Sequence[int | None]
 ) -> list[Array]:
     """The results for every item, stacked on their first axis."""
     given = zip(arrays, axes, strict=True)
-    operands = call.operands([a if axis is None else jnp.moveaxis(a, axis, 0) for a, axis in given])
-    is_mapped = [isinstance(axis, int) for axis in call.operands(axes)]
+    arrays = [a if axis is None else jnp.moveaxis(a, axis, 0) for a, axis in given]
+    is_mapped = tuple([isinstance(axis, int) for axis in call.operands(axes)])
+    stacks = list(compress(call.operands(arrays), is_mapped))
+    results = _stacked(call, bind, is_mapped, _sharding.alike(arrays))
+    return [_sharding.split_like(stacks, result) for result in results]
+
+
+def _stacked(call: Call, bind: Bind, is_mapped: Sequence[bool], arrays: list[Array]) -> list[Array]:
+    operands = call.operands(arrays)
     count = len(next(compress(operands, is_mapped)))
     fold = _Fold(call, is_mapped, count)
     if not fold.is_possible() or not fold.is_cheap():
-        return _looped(run, operands, is_mapped)
-    results = run([fold.folded(*own) for own in zip(call.operator.names, operands, strict=True)])
+        looped: list[Array] = _looped(call, bind, is_mapped, arrays)
+        return looped
+    named = zip(call.operator.names, operands, strict=True)
+    results = bind(call, [fold.folded(*own) for own in named])
     return [
         result.reshape(count, *layout.shape)
         for result, layout in zip(present(results), present(call.results), strict=True)
     ]
 
 
-def _looped(run: Run, operands: Operands, is_mapped: Sequence[bool]) -> list[Array]:
+@partial(jax.jit, static_argnums=(0, 1, 2))  # or an eager vmap would compile its loop each time
+def _looped(call: Call, bind: Bind, is_mapped: Sequence[bool], arrays: list[Array]) -> list[Array]:
+    operands = call.operands(arrays)
+
     def one_item(items: list[Array]) -> list[Array]:
         given = zip(spread(items, is_mapped), operands, strict=True)
-        return present(run([fixed if item is None else item for item, fixed in given]))
+        return present(bind(call, [fixed if item is None else item for item, fixed in given]))
 
     results: list[Array] = jax.lax.map(one_item, list(compress(operands, is_mapped)))
     return results

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Protocol
 
 from .._core.checks import Operand
@@ -66,6 +67,11 @@ class Call:
 
     def with_operands(self, operands: Operands) -> "Call":
         return Call(self.operator, self.backend, self.options, layouts(operands), self.rules)
+
+    def with_only(self, wanted: Iterable[object]) -> "Call":
+        """For an operator with several gradients, whose last option names the wanted ones."""
+        wrt = tuple([own.name for own in compress(self.operator.gradients, wanted)])
+        return replace(self, options=(*self.options[:-1], wrt))
 
     def operands(self, arrays: Iterable[Array]) -> list[Any]:
         """From the primitive's own, which are only the arrays."""

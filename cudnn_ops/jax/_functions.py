@@ -288,6 +288,11 @@ def _static(*options: Any) -> tuple[Any, ...]:
     """The options with tuples for lists, and NumPy's values for JAX's. A traced one raises."""
 
     def plain(option: Any) -> Any:
+        if isinstance(option, jax.core.Tracer):
+            raise TypeError(
+                f"an option such as size, scale or fill is a traced {jax.typeof(option)}. Options "
+                "must be constants: close over them, or name them in jax.jit's static_argnames"
+            )
         if isinstance(option, jax.Array):
             return np.asarray(option)[()]
         return _static(*option) if isinstance(option, list | tuple) else option

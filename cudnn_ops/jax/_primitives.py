@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir, xla
+from jax.interpreters import ad, batching, mlir, partial_eval, xla
 
 from .._core.differentiation import Gradients
 from .._core.layout import Array, Layout
@@ -114,7 +114,7 @@ def _transposed_call(upstream: Sequence[Any], *arrays: Any, call: Call) -> list[
 
 
 def _batched_call(arrays: Sequence[Array], axes: Sequence[int | None], *, call: Call) -> Any:
-    results = _batching.mapped(call, partial(bind, call), arrays, axes)
+    results = _batching.mapped(call, bind, arrays, axes)
     return results, [0] * len(results)
 
 
@@ -134,6 +134,15 @@ def _jvp_of_tangents(arrays: Sequence[Array], tangents: Sequence[Any], **params:
     return jax.jvp(of_varied, [*compress(arrays, varied)], present(moves))
 
 
+def _pruned_call(used: Sequence[bool], equation: Any) -> tuple[list[bool], Any]:
+    """Without the gradients that a program drops, since XLA can only drop a whole call."""
+    if any(used) and not all(used):
+        call = equation.params["call"]
+        params = {"call": call.with_only(spread(used, call.results))}
+        equation = equation.replace(outvars=[*compress(equation.outvars, used)], params=params)
+    return [any(used)] * len(equation.invars), equation if any(used) else None
+
+
 def _register(
     primitive: Primitive, run: Callable[..., Any], jvp: Any, transpose: Any, batched: Any
 ) -> None:
@@ -146,6 +155,7 @@ def _register(
 
 
 _register(call_p, partial(xla.apply_primitive, call_p), _jvp, _transposed_call, _batched_call)
+partial_eval.dce_rules[call_p] = _pruned_call
 mlir.register_lowering(call_p, mlir.lower_fun(_lowering.on_cpu), platform="cpu")
 mlir.register_lowering(call_p, mlir.lower_fun(_lowering.on_gpu), platform="cuda")
 _register(tangent_p, _tangents, _jvp_of_tangents, _transposed_tangents, _batched_tangents)

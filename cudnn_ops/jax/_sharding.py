@@ -34,6 +34,14 @@ def _varying(array: Array, axes: frozenset[str]) -> Array:
     return jax.lax.pcast(array, tuple(axes), to="varying") if axes else array
 
 
+def split_like(stacks: Iterable[Array], result: Array) -> Array:
+    """With its first axis split as theirs is, which vmap expects of every mapped array."""
+    for sharding in [jax.typeof(own).sharding for own in stacks]:
+        if axes := sharding.spec[0]:
+            return jax.sharding.reshard(result, sharding.update(spec=PartitionSpec(axes)))
+    return result
+
+
 def type_beside(argument: Any, result: Layout) -> Any:
     """The type of a result, given that of an argument from `alike`."""
     sharding = argument.sharding.update(spec=PartitionSpec())

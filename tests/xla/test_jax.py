@@ -15,7 +15,7 @@ from processes import python
 
 import cudnn_ops as ops
 import cudnn_ops.jax as ours
-from cudnn_ops.jax import _batching
+from cudnn_ops.jax import _batching, _lowering
 
 RANDOM = np.random.default_rng(0)
 X, GRID = values(RANDOM, (2, 2, 4, 6)), 0.6 * values(RANDOM, (2, 3, 2))
@@ -101,7 +101,7 @@ def test_empty_arrays():
         (TypeError, "w must have x's type", lambda x: ours.conv_transpose(x, x.astype("f2"))),
         (TypeError, "grid must be a JAX or NumPy array", lambda x: ours.grid_sample(x, None)),
         (TypeError, "whole bytes, got int4", lambda x: ours.space_to_depth(x.astype(jnp.int4), 2)),
-        (TypeError, "traced", lambda x: ours.grid_sample(x, GRID, fill=x.min())),
+        (TypeError, "must be constants", lambda x: ours.grid_sample(x, GRID, fill=x.min())),
     ],
 )
 def test_bad_arguments_raise_at_trace_time(error, message, function):
@@ -167,6 +167,27 @@ def test_one_backward_call_computes_just_the_gradients_that_are_asked_for(name):
         gradient = jax.grad(lambda *own: CALLS[name].on(ours)(*own).sum(), wanted)
         _, backward = calls_in(gradient, *arrays)
         assert tuple(i for i, result in enumerate(backward.results) if result) == wanted
+
+
+@pytest.mark.parametrize("name", ["sampler", "transformer", "convolution", "attention"])
+def test_jit_does_not_compute_gradients_that_are_dropped(name, monkeypatch):
+    call, arrays, lowered = CALLS[name], arrays_of(name), []
+    dy, places = call.upstream().astype("f4"), _lowering._places
+    monkeypatch.setattr(_lowering, "_places", lambda own: lowered.append(own) or places(own))
+    for i, want in enumerate(call.cotangents(dy, *arrays)):
+        got = jax.jit(lambda *own, i=i: jax.vjp(call.on(ours), *own)[1](dy)[i])(*arrays)
+        assert_close(np.asarray(got), want)
+        assert [j for j, result in enumerate(lowered.pop().results) if result] == [i]
+        assert not lowered
+
+
+def test_an_eager_vmap_that_loops_is_compiled_once(caplog):
+    x, w, _ = arrays_of("convolution")
+    looped, weights = jax.vmap(partial(ours.conv_transpose, x)), np.stack([w, w])
+    looped(weights)
+    with jax.log_compiles():
+        looped(weights)
+    assert "Compiling" not in caplog.text
 
 
 def test_an_image_is_not_kept_for_its_own_gradient():

@@ -159,6 +159,18 @@ def test_sharded_arrays_outside_shard_map(jax_devices, axis_type):
             check(function(dy, split, grid), expected(call, dy, x, grid))
 
 
+@pytest.mark.parametrize("name", ["sampler", "convolution"])
+def test_vmap_over_an_axis_that_is_split(name, jax_devices):
+    """The sampler is folded. The convolution loops, for each item's gradient of its weights."""
+    call, mesh = CALLS[name], Mesh(jax_devices[:2], "i", axis_types=(AxisType.Explicit,))
+    many, others = (call.upstream(2, (2,)), call.arrays(3, (2,))[0]), call.arrays()[1:]
+    with jax.set_mesh(mesh):
+        split = jax.device_put(many, NamedSharding(mesh, P("i")))
+        got = jax.jit(jax.vmap(lambda *own: with_cotangents(call.on(ours))(*own, *others)))(*split)
+    check(got, stacked(expected(call, *item, *others) for item in zip(*many, strict=True)))
+    assert all(jax.typeof(own).sharding.spec[0] == "i" for own in got)
+
+
 @pytest.mark.parametrize("name", ["sampler", "one perspective", "convolution"])
 def test_hessians_agree_in_both_modes(name):
     x, second, *others = CALLS[name].arrays()
