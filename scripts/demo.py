@@ -4,6 +4,7 @@
 import argparse
 import itertools
 import logging
+import os
 import sys
 import time
 from pathlib import Path
@@ -11,14 +12,24 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 import cudnn_ops as ops
+from cudnn_ops._runtime import stack
+
+try:
+    from PIL import Image, ImageDraw, ImageFilter, ImageOps
+except ImportError as error:
+    sys.exit(
+        f"The demo needs Pillow ({error}). "
+        "To mend it, install this package's extra 'demo', or: pip install pillow"
+    )
 
 DEFAULT_PHOTO = Path(__file__).with_name("coffee.jpg")
 LONGEST_SIDE = 512
 MIN_SIDE = 32
-PYRAMID = ((32, 150), (64, 80), (128, 50), (256, 30))  # longest side, steps
+# Side, blur and steps. A blur does not commute with the warp, so the last level has little.
+PYRAMID = ((16, 1, 40), (32, 1, 40), (64, 1, 40), (128, 1, 20), (256, 0.5, 8))
+DAMPING = 0.8  # whole steps overshoot, since `curvature` misses the finest detail
 MAX_ERROR = 0.5  # pixels, for the transform to count as recovered
 PADDING = "reflection"  # leaves no black frame, which would give the answer away
 CAPTION_HEIGHT = 20
@@ -36,12 +47,15 @@ class BackendLog(logging.Handler):
 
 
 def array_library() -> tuple[ModuleType, str]:
+    """CuPy if it gets through one step of the descent. A broken stack can raise anything."""
     try:
-        import cupy
-
-        return cupy, f"the GPU ({cupy.cuda.runtime.getDeviceProperties(0)['name'].decode()})"
-    except (ImportError, RuntimeError):
-        return np, "the CPU, since there is no usable GPU (python -m cudnn_ops says why)"
+        cupy = stack.working_cupy()
+        x = to_array(cupy, Image.new("RGB", (8, 8)))
+        gradient(x, x, np.eye(2, 3, dtype=np.float32))
+        return cupy, f"the GPU ({cupy.cuda.runtime.getDeviceProperties(0)['name'].decode()})."
+    except Exception as error:
+        reason = error.problem if isinstance(error, ops.SetupError) else repr(error)
+        return np, f"the CPU: {reason}.\nTo use a GPU, see what python -m cudnn_ops says."
 
 
 def load(path: Path) -> Image.Image:
@@ -87,26 +101,46 @@ def hidden_transform(seed: int) -> np.ndarray:
     return np.column_stack([linear, random.uniform(-0.08, 0.08, 2)]).astype(np.float32)
 
 
-def shrink(picture: Image.Image, side: int) -> Image.Image:
-    size = [max(round(n * min(side / max(picture.size), 1)), 8) for n in picture.size]
-    return picture.resize(size, Image.Resampling.BILINEAR).filter(ImageFilter.GaussianBlur(1))
+def shrink(picture: Image.Image, side: int, blur: float) -> Image.Image:
+    """Towards a square, since theta moves each axis by a share of its length, however short."""
+    size = [min(n, side) for n in picture.size]
+    return picture.resize(size, Image.Resampling.BILINEAR).filter(ImageFilter.GaussianBlur(blur))
+
+
+def gradient(x: Any, target: Any, theta: np.ndarray) -> np.ndarray:
+    """That of half the squared difference between the warped `x` and `target`, by `theta`."""
+    options = {"padding_mode": PADDING, "channels_last": True}
+    residual = ops.spatial_transformer(x, theta, **options) - target
+    _, dtheta = ops.spatial_transformer_backward(residual, x, theta, wrt="theta", **options)
+    return to_host(dtheta)
+
+
+def curvature(picture: Image.Image) -> np.ndarray:
+    """The Gauss-Newton matrix, 6 by 6, of the squared difference from a slightly warped copy."""
+    y, x = ((2 * np.arange(n) + 1) / n - 1 for n in (picture.height, picture.width))
+    dy, dx = np.gradient(np.asarray(picture) / 255, 2 / y.size, 2 / x.size, axis=(0, 1))
+    point = (x[:, None], y[:, None, None], 1)
+    jacobian = np.array([(slope * p).ravel() for slope in (dx, dy) for p in point])
+    return jacobian @ jacobian.T
 
 
 def recover(xp: ModuleType, photo: Image.Image, warped: Image.Image) -> np.ndarray:
-    """Adam on the squared difference, from coarse to fine."""
+    """Descends the squared difference, from coarse to fine.
+
+    Each gradient is divided by the curvature. Without that, descent crawls where the picture holds
+    some entries of theta far more firmly than others, as a strip or the grain of wood does.
+    """
     theta = np.eye(2, 3, dtype=np.float32)
-    options = {"padding_mode": PADDING, "channels_last": True}
-    for side, steps in PYRAMID:
-        x, target = (to_array(xp, shrink(picture, side)) for picture in (photo, warped))
-        mean, square = np.zeros_like(theta), np.zeros_like(theta)
-        for step in range(1, steps + 1):
-            residual = ops.spatial_transformer(x, theta, **options) - target
-            _, dtheta = ops.spatial_transformer_backward(residual, x, theta, wrt="theta", **options)
-            gradient = to_host(dtheta)
-            mean += 0.3 * (gradient - mean)
-            square += 0.05 * (gradient**2 - square)
-            rate = 0.4 / side * (1 - step / steps)  # a fifth of a pixel at first
-            theta -= rate * mean / (np.sqrt(square / (1 - 0.95**step)) + 1e-12)
+    for side, blur, steps in PYRAMID:
+        small, small_target = shrink(photo, side, blur), shrink(warped, side, blur)
+        x, target = to_array(xp, small), to_array(xp, small_target)
+        inverse = DAMPING * np.linalg.pinv(curvature(small_target))
+        for _ in range(steps):
+            linear = theta[:, :2]  # from the target's axes, which the curvature has, to the photo's
+            step = linear @ (inverse @ (linear.T @ gradient(x, target, theta)).ravel()).reshape(
+                2, 3
+            )
+            theta -= step / max(1, np.abs(step).max() * side)  # half a pixel at most
     return theta
 
 
@@ -125,9 +159,22 @@ def side_by_side(panels: dict[str, Image.Image]) -> Image.Image:
     return sheet
 
 
-def unused(path: Path) -> Path:
+def save(picture: Image.Image, path: Path) -> Path:
+    """Writes a new file, numbered if `path` is taken, or exits and leaves none."""
     numbered = (path.with_stem(f"{path.stem}-{n}") for n in itertools.count(2))
-    return next(p for p in itertools.chain([path], numbered) if not p.exists())
+    created = False
+    try:
+        if path.exists() and not path.is_file():
+            sys.exit(f"Cannot write {path}: it is not a file. Choose another --output.")
+        free = next(p for p in itertools.chain([path], numbered) if not os.path.lexists(p))
+        with free.open("xb") as file:
+            created = True
+            picture.save(file, "PNG")
+    except OSError as error:
+        if created:
+            free.unlink()
+        sys.exit(f"Cannot write {path}: {error.strerror or error}. Choose another --output.")
+    return free
 
 
 def main() -> int:
@@ -138,11 +185,10 @@ def main() -> int:
     )
     parser.add_argument("--seed", type=int, default=0, help="chooses the hidden transform")
     options = parser.parse_args()
-    if options.output.is_dir() or not options.output.parent.is_dir():
-        parser.error(f"--output must be a file in an existing folder, got {options.output}")
+    save(Image.new("RGB", (1, 1)), options.output).unlink()  # fails now, not after the work
     photo = load(options.photo)
     xp, place = array_library()
-    print(f"Running on {place}.", flush=True)
+    print(f"Running on {place}", flush=True)
     backends, log = BackendLog(), logging.getLogger("cudnn_ops")
     log.addHandler(backends)
     log.setLevel(logging.DEBUG)
@@ -154,19 +200,19 @@ def main() -> int:
     seconds = time.perf_counter() - start
 
     before, after = (corner_error(t, hidden, photo.size) for t in (np.eye(2, 3), found))
-    output = unused(options.output)
-    side_by_side(
+    sheet = side_by_side(
         {
             "target: warped by the hidden transform": warped,
             "before: photo over target": Image.blend(photo, warped, 0.5),
             "after: recovered warp over target": Image.blend(warp(xp, photo, found), warped, 0.5),
         }
-    ).save(output, "PNG")
+    )
+    output = save(sheet, options.output)
     print(f"hidden     {hidden.astype(float).round(4).tolist()}")
     print(f"recovered  {found.astype(float).round(4).tolist()}")
     print(f"error      {after:.3f} pixels at the worst corner, from {before:.1f}")
     print(f"backend    {', '.join(sorted(backends.names))}")
-    print(f"time       {seconds:.2f} s for {sum(steps for _, steps in PYRAMID)} steps")
+    print(f"time       {seconds:.2f} s for {sum(steps for *_, steps in PYRAMID)} steps")
     print(f"picture    {output}")
     if not after <= MAX_ERROR:
         print("The transform was not recovered. Plain or repetitive pictures give descent no hold.")

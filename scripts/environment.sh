@@ -1,5 +1,6 @@
 # Sourced by the other scripts. `prepare PURPOSE` (demo, test or lint) sets $PYTHON to an interpreter
 # that has what the purpose needs: the current one if it does, else one in .venv, set up on demand.
+# `prepare demo cpu` leaves the GPU stack out.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export PYTHONPATH="$ROOT${PYTHONPATH:+:$PYTHONPATH}"
@@ -12,12 +13,14 @@ driver_cuda() {
 
 has_modules() {
   "$1" - "${@:2}" 2>/dev/null <<'PY'
-import importlib.util, sys
+import importlib.util, os, sys, tempfile
 if sys.version_info < (3, 11) or not all(map(importlib.util.find_spec, sys.argv[1:])):
     sys.exit(1)
 if "cupy" in sys.argv:
     from cudnn_ops._runtime import stack
-    stack.nvrtc(), stack.headers()  # these raise if the stack is old, partial or mixed
+    with tempfile.TemporaryDirectory() as cache:  # no install would mend an unwritable one
+        os.environ["CUPY_CACHE_DIR"] = cache
+        stack.nvrtc(), stack.headers()  # these raise if the stack is old, partial or mixed
 PY
 }
 
@@ -67,18 +70,19 @@ install_torch() {
 prepare() {
   local purpose=$1 modules=(numpy ml_dtypes packaging) extras=$1
   PYTHON=${PYTHON:-python3} VENV_PYTHON=$ROOT/.venv/bin/python DRIVER=$(driver_cuda) GPU_EXTRA=
+  if [ "${2:-}" = cpu ]; then DRIVER=; fi
   case $purpose in
     demo) modules+=(PIL ${DRIVER:+cupy}) ;;
     test)
       modules+=(PIL cv2 pytest xdist hypothesis scipy dask distributed zarr jax cupy nvidia.cudnn)
       modules+=(torch transformers expecttest monai kornia)
       ;;
-    lint) modules+=(ruff mypy) ;;
+    lint) modules+=(ruff mypy clang_format) ;;
   esac
   has_modules "$PYTHON" "${modules[@]}" && return
   if ! has_modules "$VENV_PYTHON" "${modules[@]}"; then
     echo "Setting up $ROOT/.venv for the $purpose. The first time takes a few minutes." >&2
-    make_venv
+    make_venv || return
     if [[ " ${modules[*]} " == *" cupy "* ]]; then
       if [ "${DRIVER:-12}" -ge 13 ]; then GPU_EXTRA=cu13; else GPU_EXTRA=cu12; fi
       if [ "$purpose" = test ]; then install_torch; fi
@@ -88,7 +92,7 @@ prepare() {
     fi
     # These packages require PyTorch, and would bring its default build.
     if [ "$purpose" = test ] && has_modules "$VENV_PYTHON" torch; then extras+=,test-torch; fi
-    pip_install --editable "$ROOT[$extras]"
+    pip_install --editable "$ROOT[$extras]" || return
   fi
   PYTHON=$VENV_PYTHON
 }
