@@ -15,7 +15,7 @@ from ._ops.separable.api import resize, resize_backward
 from ._ops.shuffle.api import depth_to_space, space_to_depth
 from .errors import CudnnError, SetupError, UnsupportedError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CudnnError",

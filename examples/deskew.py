@@ -3,7 +3,7 @@
 
 The stage moves between the slices of such a volume, so each is shifted against the one before.
 Without --input, it makes a small volume of its own, in which a ball has been sheared. It uses a GPU
-if there is one. It needs: pip install "dask[array]" zarr
+if there is one. It needs this package's extra 'dask', and Zarr.
 """
 
 import argparse
@@ -12,10 +12,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-import dask.array as da
 import numpy as np
-import zarr
-from dask.diagnostics import ProgressBar
+
+try:
+    import dask.array as da
+    import zarr
+    from dask.diagnostics import ProgressBar
+except ImportError as error:
+    sys.exit(
+        f"This example needs Dask and Zarr ({error}). To mend it, install zarr and "
+        "this package's extra 'dask', or: pip install 'dask[array]' zarr"
+    )
 
 import cudnn_ops.dask
 

@@ -17,12 +17,15 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # for a checkout with no install
 
+try:
+    import cudnn_ops.torch
+except ImportError as error:
+    sys.exit(str(error))  # it names the extra
+
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor, nn
-
-import cudnn_ops.torch
 
 SIDE = 32
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: scripts/check_install.sh [wheel] [sdist] [git]. The default is all three.
 # Installs each form in a fresh environment outside the checkout, and runs the demo there, on the CPU.
+# The wheel is first installed with no extra, where each optional part must name its own.
 # The git form installs HEAD, so commit first.
 set -euo pipefail
 source "$(dirname "$0")/environment.sh"
@@ -20,6 +21,8 @@ trap 'rm -rf "$SCRATCH"' EXIT
 
 install_wheel() {
   "$VENV_PYTHON" -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir . "$ROOT"
+  pip_install --no-compile cudnn_ops-*.whl
+  "$VENV_PYTHON" "$ROOT/scripts/check_installed.py" --bare
   pip_install --no-compile "$(echo cudnn_ops-*.whl)[demo]"
 }
 
@@ -30,7 +33,7 @@ install_sdist() {
 }
 
 install_git() {
-  pip_install --no-compile pillow "git+file://$ROOT@$(git -C "$ROOT" rev-parse HEAD)"
+  pip_install --no-compile "cudnn_ops[demo] @ git+file://$ROOT@$(git -C "$ROOT" rev-parse HEAD)"
 }
 
 # It holds the tracked files and no others, and the tests run from it.
@@ -41,7 +44,7 @@ check_sdist_contents() {
   tar -xzf cudnn_ops-*.tar.gz -C unpacked --strip-components 1
   cd unpacked
   "$VENV_PYTHON" -m pytest -q --collect-only | tail -n 1
-  "$VENV_PYTHON" -m pytest -q cudnn_ops tests/*/test_{commands,environment}.py
+  "$VENV_PYTHON" -m pytest -q cudnn_ops tests/*/test_{commands,demo,environment}.py
 }
 
 for form in "$@"; do

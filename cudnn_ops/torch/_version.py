@@ -3,7 +3,10 @@
 from packaging.version import Version
 
 MIN_TORCH = "2.9"
-_MEND = f"To mend it: pip install --upgrade 'torch>={MIN_TORCH}'"
+_MEND = (
+    "To mend it, install this package's extra 'torch', "
+    f"or: pip install --upgrade 'torch>={MIN_TORCH}'"
+)
 
 try:
     import torch
