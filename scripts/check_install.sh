@@ -33,7 +33,7 @@ install_sdist() {
 }
 
 install_git() {
-  pip_install --no-compile "cudnn_ops[demo] @ git+file://$ROOT@$(git -C "$ROOT" rev-parse HEAD)"
+  pip_install --no-compile pillow "git+file://$ROOT@$(git -C "$ROOT" rev-parse HEAD)"
 }
 
 # It holds the tracked files and no others, and the tests run from it.

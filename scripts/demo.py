@@ -28,7 +28,7 @@ DEFAULT_PHOTO = Path(__file__).with_name("coffee.jpg")
 LONGEST_SIDE = 512
 MIN_SIDE = 32
 # Side, blur and steps. A blur does not commute with the warp, so the last level has little.
-PYRAMID = ((16, 1, 40), (32, 1, 40), (64, 1, 40), (128, 1, 20), (256, 0.5, 8))
+PYRAMID = ((16, 1, 30), (32, 1, 30), (64, 1, 40), (128, 1, 40), (256, 0.5, 8))
 DAMPING = 0.8  # whole steps overshoot, since `curvature` misses the finest detail
 MAX_ERROR = 0.5  # pixels, for the transform to count as recovered
 PADDING = "reflection"  # leaves no black frame, which would give the answer away
