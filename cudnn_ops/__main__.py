@@ -1,4 +1,4 @@
-"""``python -m cudnn_ops``: checks the GPU stack, and says how to mend what is wrong with it."""
+"""``python -m cudnn_ops``: checks the GPU stack, and says how to fix what is wrong with it."""
 
 import argparse
 import json

@@ -8,10 +8,10 @@ class UnsupportedError(NotImplementedError):
 
 
 class SetupError(RuntimeError):
-    """A part of the GPU stack is missing or mismatched. ``remedy`` says how to mend it."""
+    """A part of the GPU stack is missing or mismatched. ``remedy`` says how to fix it."""
 
     def __init__(self, problem: object = "", remedy: str = "") -> None:
-        super().__init__(f"{problem}. To mend it: {remedy}" if remedy else problem)
+        super().__init__(f"{problem}. To fix it: {remedy}" if remedy else problem)
         self.problem, self.remedy = problem, remedy
 
 

@@ -20,7 +20,7 @@ try:
     from dask.diagnostics import ProgressBar
 except ImportError as error:
     sys.exit(
-        f"This example needs Dask and Zarr ({error}). To mend it, install zarr and "
+        f"This example needs Dask and Zarr ({error}). To fix it, install zarr and "
         "this package's extra 'dask', or: pip install 'dask[array]' zarr"
     )
 

@@ -9,7 +9,9 @@ import argparse
 import json
 import re
 import sys
+from collections.abc import Iterator
 from functools import partial
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +59,12 @@ def measure(row: Row, compiled: bool) -> Record:
         "target": str(row.target),
         "met": row.target.is_met(ours, floor, min(peers.values())),
     }
+
+
+def workloads(rows: list[Row], compiled: bool) -> Iterator[Record]:
+    for number, row in enumerate(rows, start=1):
+        print(f"[{number}/{len(rows)}] {row.name}", file=sys.stderr, flush=True)
+        yield measure(row, compiled)
 
 
 def workload_cells(r: Record) -> dict[str, str]:
@@ -196,14 +204,17 @@ def main() -> None:
         "torch": torch.__version__,
         "cudnn": torch.backends.cudnn.version(),
     }
-    sections: dict[str, list[Record]] = {"workloads": []}
-    for number, row in enumerate(rows, start=1):
-        print(f"[{number}/{len(rows)}] {row.name}", file=sys.stderr, flush=True)
-        sections["workloads"].append(measure(row, not options.no_compile))
-    for name, run in extras.items():
+    machine |= {"jax": metadata.version("jax")} if "jax" in extras else {}
+    sections: dict[str, list[Record]] = {}
+    for name, run in (
+        {"workloads": partial(workloads, rows, not options.no_compile)} | extras
+    ).items():
         print(name, file=sys.stderr, flush=True)
         sections[name] = list(run())
-    options.json.write_text(json.dumps({"machine": machine, **sections}, indent=1) + "\n")
+        # After each section, so that a failure in a later one loses nothing.
+        options.json.write_text(json.dumps({"machine": machine, **sections}, indent=1) + "\n")
+        torch.cuda.empty_cache()
+        cupy.get_default_memory_pool().free_all_blocks()
     print(", ".join(f"{part} {version}" for part, version in machine.items()))
     for name, records in sections.items():
         if records:

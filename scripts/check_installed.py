@@ -30,7 +30,7 @@ OPTIONAL_PARTS = (
     ([str(ROOT / "scripts/demo.py")], "extra 'demo'"),
     ([str(ROOT / "examples/deskew.py"), "out.zarr"], "extra 'dask'"),
     ([str(ROOT / "examples/train_autoencoder.py")], "extra 'torch'"),
-    (["-c", GPU_CALL], "SetupError: .* pip install .*cupy-cuda1[23]x"),
+    (["-c", GPU_CALL], "SetupError: .* extra 'cu1[23]'"),
 )
 
 

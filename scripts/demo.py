@@ -21,7 +21,7 @@ try:
 except ImportError as error:
     sys.exit(
         f"The demo needs Pillow ({error}). "
-        "To mend it, install this package's extra 'demo', or: pip install pillow"
+        "To fix it, install this package's extra 'demo', or: pip install pillow"
     )
 
 DEFAULT_PHOTO = Path(__file__).with_name("coffee.jpg")

@@ -68,6 +68,10 @@ class LibraryStep(Protocol):
     def workspace(self) -> int:
         """The bytes that it needs. It may ask for more, but can do without them."""
 
+    @property
+    def will_time_engines(self) -> bool:
+        """Whether its next run tries other engines, which may need a larger workspace."""
+
     def __call__(self, addresses: Sequence[int], stream: int, allocate: Allocate) -> None: ...
 
 

@@ -117,6 +117,10 @@ class Execution:
     def workspace(self) -> int:
         return self._engines[0].workspace
 
+    @property
+    def will_time_engines(self) -> bool:
+        return self._search is not Search.NONE
+
     def _candidates(self, may_compile: bool = True) -> Iterator[Engine]:
         return chain(self._engines[:], self._further_engines([], may_compile))
 

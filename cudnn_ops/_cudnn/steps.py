@@ -14,7 +14,7 @@ from .library import library
 class Call:
     """A cuDNN function on the thread's handle. It keeps its descriptors and scalars alive."""
 
-    workspace = 0
+    workspace, will_time_engines = 0, False
 
     def __init__(self, name: str, *arguments: Any) -> None:
         self._name, self._owned, self._call = name, arguments, library().call

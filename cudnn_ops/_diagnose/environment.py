@@ -17,7 +17,7 @@ BOTH, NATIVE = ("native", "cudnn"), ("native",)
 
 
 class Finding(dict[str, Any]):
-    """Its keys are name, ok and detail: what was found, or what is wrong and how to mend it."""
+    """Its keys are name, ok and detail: what was found, or what is wrong and how to fix it."""
 
     def __init__(self, name: str, ok: bool, detail: str | SetupError) -> None:
         super().__init__(name=name, ok=ok, detail=str(detail))
@@ -191,6 +191,6 @@ def render(report: dict[str, Any]) -> str:
                 remedies.setdefault(finding.remedy, []).append(name)
             lines.append(f"{'ok' if finding['ok'] else 'FAIL':4}  {name:{width}}  {detail}")
     for remedy, names in remedies.items():
-        lines += ["", f"To mend {', '.join(names)}:", f"  {remedy}"]
+        lines += ["", f"To fix {', '.join(names)}:", f"  {remedy}"]
     verdict = "Not every GPU backend works. NumPy arrays still run, on the CPU."
     return "\n".join([*lines, "", "Every GPU backend works." if report["ok"] else verdict])

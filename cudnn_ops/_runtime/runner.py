@@ -127,8 +127,9 @@ class ReservedRunner(Plan):
         # The slots count from the end, so the first to be allocated comes last.
         sizes = [-(-nbytes // ALIGNMENT) * ALIGNMENT for nbytes in self.program.scratch.values()]
         *self._starts, self._workspace_start = accumulate(reversed(sizes), initial=0)
-        stated = [step.workspace for step in self.program.library_steps]
-        self._workspace = max(*stated, trial_workspace) if stated else 0
+        steps = self.program.library_steps
+        trial = trial_workspace if any(step.will_time_engines for step in steps) else 0
+        self._workspace = max([trial, *(step.workspace for step in steps)])
         self.nbytes = self._workspace_start + self._workspace
         # cuDNN and cuBLAS need a handle for each thread, which cannot be made during a capture.
         self.is_capturable = all(isinstance(step, Launch | Zero) for step in self.program.steps)

@@ -1,4 +1,4 @@
-"""Finds the parts of the GPU stack, and says how to mend those that are missing or mismatched."""
+"""Finds the parts of the GPU stack, and says how to fix those that are missing or mismatched."""
 
 import ctypes
 import functools
@@ -48,6 +48,8 @@ def broken(part: str, problem: str) -> SetupError:
     version = driver_version()
     major = wheels.release_to_keep(version and version // 1000, _cupy_major())
     sentences = [problem]
+    if part == "CuPy" and not wheels.cupy_builds():
+        sentences.append(f"This package's extra 'cu{major}' is not installed")
     if all(map(wheels.installed, wheels.SETS)):
         sentences.append("Wheels for CUDA 12 and 13 are mixed")
     if (pin := wheels.pytorch_pin()) and pin[0] != major:

@@ -77,7 +77,7 @@ def pytorch_pin() -> tuple[int, str] | None:
 
 
 def release_to_keep(driver: int | None, loaded: int | None) -> int:
-    """The CUDA release to mend towards, given the driver's and that of an imported CuPy."""
+    """The CUDA release to keep, given the driver's and that of an imported CuPy."""
     if driver is not None and driver < max(SETS):
         return min(SETS)
     if pin := pytorch_pin():

@@ -3,8 +3,8 @@
 try:
     import dask.array  # noqa: F401
 except ImportError as error:
-    _MEND = "To mend it, install this package's extra 'dask', or: pip install 'dask[array]'"
-    raise ImportError(f"cudnn_ops.dask needs Dask ({error}). {_MEND}") from error
+    _REMEDY = "To fix it, install this package's extra 'dask', or: pip install 'dask[array]'"
+    raise ImportError(f"cudnn_ops.dask needs Dask ({error}). {_REMEDY}") from error
 
 from ._functions import affine_transform, rotate, shift, zoom
 

@@ -3,15 +3,15 @@
 from packaging.version import Version
 
 _OLDEST = "0.10.2"
-_MEND = f"To mend it, install this package's extra 'jax', or: pip install 'jax>={_OLDEST}'"
+_REMEDY = f"To fix it, install this package's extra 'jax', or: pip install 'jax>={_OLDEST}'"
 
 try:
     import jax as _jax
 except ImportError as error:
-    raise ImportError(f"cudnn_ops.jax needs JAX ({error}). {_MEND}") from error
+    raise ImportError(f"cudnn_ops.jax needs JAX ({error}). {_REMEDY}") from error
 
 if Version(_jax.__version__).release < Version(_OLDEST).release:
-    raise ImportError(f"cudnn_ops.jax needs a newer JAX than {_jax.__version__}. {_MEND}")
+    raise ImportError(f"cudnn_ops.jax needs a newer JAX than {_jax.__version__}. {_REMEDY}")
 
 from ._functions import (  # noqa: E402
     affine_grid,

@@ -116,7 +116,11 @@ BAD = [
         "output_padding must be 0 when output_size",
         convolve(stride=2, output_size=(9, 11), output_padding=1),
     ),
-    (ValueError, "output_size cannot go with", convolve(padding="same", output_size=(4, 5))),
+    (
+        ValueError,
+        "output_size cannot be combined with",
+        convolve(padding="same", output_size=(4, 5)),
+    ),
     (
         ValueError,
         "w must be an array for the gradient of x",

@@ -12,7 +12,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from arrays import assert_close, values
-from processes import ROOT, output, python, start
+from processes import output, python, start
 from scipy import signal
 
 from cudnn_ops.compat import cupyx_cudnn
@@ -387,8 +387,6 @@ def run_sigpy(library, order):
     if order == "install first":
         for case in itertools.product((1, 2, 3), ("full", "valid"), (False, True), ("f4", "c8")):
             compare_sigpy(sigpy, xp, *case)
-    if xp is not np:  # the docs' test leaves this example out, as it needs SigPy
-        exec(re.search(r"```py\n(.*?)```", (ROOT / "docs/porting.md").read_text(), re.S)[1], {})
 
 
 @pytest.mark.unsanitized

@@ -25,7 +25,7 @@ def test_the_check_on_this_stack(cupy, tmp_path):
     report = json.loads(done.stdout)
     failed = {f["name"]: f["detail"] for f in report["parts"] + report["calls"] if not f["ok"]}
     assert failed.keys() <= ({"driver", "GPUs"} if why_no_gpu() else set()), failed
-    assert all("To mend it: " in detail for detail in failed.values())
+    assert all("To fix it: " in detail for detail in failed.values())
     assert report["ok"] == ("GPUs" not in failed) == bool(report["calls"]) == (not why_no_gpu())
     assert done.returncode == (not report["ok"])
 
@@ -182,7 +182,7 @@ def test_without_cupy(tmp_path, remains):
 @pytest.mark.parametrize("variable", ["HOME", "CUPY_CACHE_DIR"])
 def test_without_a_place_for_cupys_cache(cupy, monkeypatch, variable):
     monkeypatch.delenv("CUPY_CACHE_DIR", raising=False)
-    message = "cannot write its kernel cache in /proc/absent.* To mend it: set CUPY_CACHE_DIR"
+    message = "cannot write its kernel cache in /proc/absent.* To fix it: set CUPY_CACHE_DIR"
     assert_first_calls_say(message, **{variable: "/proc/absent"})
 
 
@@ -228,9 +228,9 @@ def test_a_gpu_that_is_newer_than_nvrtc():
 
 def test_without_a_gpu(cupy):
     message = (
-        "No usable GPU .* To mend it: unset CUDA_VISIBLE_DEVICES"
+        "No usable GPU .* To fix it: unset CUDA_VISIBLE_DEVICES"
         if stack.driver_version()
-        else "No NVIDIA driver was found. To mend it: install"
+        else "No NVIDIA driver was found. To fix it: install"
     )
     assert_first_calls_say(message, CUDA_VISIBLE_DEVICES="")
     done = python("-m", "cudnn_ops", "--json", CUDA_VISIBLE_DEVICES="")
@@ -376,7 +376,7 @@ def test_a_driver_too_old_for_any_wheels(machine):
 
 def test_a_setup_error_keeps_its_remedy_across_processes():
     error = pickle.loads(pickle.dumps(ops.SetupError("It is absent", "install it")))
-    assert (str(error), error.remedy) == ("It is absent. To mend it: install it", "install it")
+    assert (str(error), error.remedy) == ("It is absent. To fix it: install it", "install it")
     assert str(ops.SetupError("Plain")) == "Plain"
 
 

@@ -262,7 +262,7 @@ def test_a_broken_stack_gives_one_warning_with_the_remedy():
     broken = mock.patch.object(stack, "gpu_count", side_effect=SetupError("No CuPy", "install it"))
     with broken, mock.patch.dict(router._working, clear=True), pytest.warns() as seen:
         assert not any(router._is_stack_working(gpu) for gpu in (0, 0, 1))
-    assert [str(own.message).endswith("To mend it: install it") for own in seen] == [True]
+    assert [str(own.message).endswith("To fix it: install it") for own in seen] == [True]
 
 
 @pytest.mark.gpu

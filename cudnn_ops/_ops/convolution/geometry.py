@@ -103,7 +103,7 @@ def transposed_axes(
         if output_size is not None or any(extras):
             name = "output_padding" if any(extras) else "output_size"
             raise ValueError(
-                f"{name} cannot go with padding={padding!r}, which sets the size itself"
+                f"{name} cannot be combined with padding={padding!r}, which sets the size itself"
             )
         return [_centred(axis._replace(fine=axis.coarse * axis.stride), padding) for axis in axes]
 

@@ -47,7 +47,7 @@ def exact_filters(
     aligned = checks.flag("align_corners", align_corners)
     if aligned and weighting.family is not Family.INTERPOLATING:
         raise ValueError(
-            "align_corners goes only with a linear or cubic mode without antialias; "
+            "align_corners needs mode 'linear' or 'cubic', and no antialias; "
             f"got mode={mode!r} and antialias={antialias!r}"
         )
     filters = []
