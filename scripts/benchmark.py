@@ -204,7 +204,8 @@ def main() -> None:
         "torch": torch.__version__,
         "cudnn": torch.backends.cudnn.version(),
     }
-    machine |= {"jax": metadata.version("jax")} if "jax" in extras else {}
+    if "jax" in extras:
+        machine["jax"] = metadata.version("jax")
     sections: dict[str, list[Record]] = {}
     for name, run in (
         {"workloads": partial(workloads, rows, not options.no_compile)} | extras

@@ -1,0 +1,50 @@
+"""Reads the records of a benchmark run. A pair of times in one is ours, and then the other's."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+Record = dict[str, Any]
+
+# The first that matches a workload's name takes it. What it matches is left out of the label.
+FAMILIES = {
+    "other grids": r"(?=(image|features|bfloat16 features), )",
+    "depthwise": r"conv depthwise ",
+    "dense": r"conv ",
+    "shuffles": r"shuffle ",
+    "resize": r"resize ",
+    "attention": r"attention ",
+    "filtered": r"filtered ",
+    "ndimage": r"ndimage ",
+    "training": r"training step: ",
+    "layer": r"torch layer: ",
+    "sampling": r"",
+}
+
+
+def families(results: Record) -> dict[str, list[Record]]:
+    """The workloads of each family, with their labels for names."""
+    found = defaultdict(list)
+    for record in results["workloads"]:
+        for family, pattern in FAMILIES.items():
+            if match := re.match(pattern, record["name"]):
+                found[family].append(record | {"name": record["name"][match.end() :]})
+                break
+    return dict(found)
+
+
+def best_peer(record: Record) -> str:
+    return min(record["peers"], key=record["peers"].get)
+
+
+def speed_up(record: Record) -> float:
+    """Of a workload or a model, or of any other record with one time for each side."""
+    if "wall" in record:
+        return gain(record["wall"])
+    if "peers" in record:
+        return record["peers"][best_peer(record)] / record["ours"]
+    return record["peer" if "peer" in record else "eager"] / record["ours"]
+
+
+def gain(pair: list[float]) -> float:
+    return pair[1] / pair[0]
