@@ -21,19 +21,19 @@ trap 'rm -rf "$SCRATCH"' EXIT
 
 install_wheel() {
   "$VENV_PYTHON" -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir . "$ROOT"
-  pip_install --no-compile cudnn_ops-*.whl
+  pip_install cudnn_ops-*.whl
   "$VENV_PYTHON" "$ROOT/scripts/check_installed.py" --bare
-  pip_install --no-compile "$(echo cudnn_ops-*.whl)[demo]"
+  pip_install "$(echo cudnn_ops-*.whl)[demo]"
 }
 
 install_sdist() {
   pip_install --target builder build
   PYTHONPATH=builder "$VENV_PYTHON" -m build --sdist --outdir . "$ROOT" >/dev/null
-  pip_install --no-compile "$(echo cudnn_ops-*.tar.gz)[demo,test]"
+  pip_install "$(echo cudnn_ops-*.tar.gz)[demo,test]"
 }
 
 install_git() {
-  pip_install --no-compile pillow "git+file://$ROOT@$(git -C "$ROOT" rev-parse HEAD)"
+  pip_install pillow "git+file://$ROOT@$(git -C "$ROOT" rev-parse HEAD)"
 }
 
 # It holds the tracked files and no others, and the tests run from it.

@@ -40,7 +40,7 @@ make_venv() {
 }
 
 pip_install() {
-  "$VENV_PYTHON" -m pip install --quiet --disable-pip-version-check "$@"
+  "$VENV_PYTHON" -m pip install --quiet --disable-pip-version-check --no-compile "$@"
 }
 
 # The CUDA 12 and 13 wheels overwrite each other, so an environment keeps the set that it has.

@@ -3,10 +3,7 @@
 
 import argparse
 import json
-import sys
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).resolve().parent))
 
 from reporting.chart import chart
 from reporting.tables import page

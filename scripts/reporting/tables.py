@@ -78,7 +78,10 @@ def _summary(results: Record) -> Iterable[Row]:
         "[Resize with a filter](#resize-with-a-filter)": (PYTORCH, family["filtered"]),
         "[Nearest resize](#nearest-resize)": (PYTORCH, family["resize"]),
         "[Shuffles](#shuffles)": (PYTORCH, family["shuffles"]),
-        "[Tiny calls](#small-calls), by the host's time": ("PyTorch", results["small calls"]),
+        "[Tiny calls](#small-calls-and-start-up), by the host's time": (
+            "PyTorch",
+            results["small calls"],
+        ),
     }
     for label, (peer, records) in groups.items():
         gains = [speed_up(r) for r in records if records is strict or r not in strict]

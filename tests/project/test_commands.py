@@ -4,7 +4,6 @@ import ast
 import importlib.util
 import json
 import re
-import runpy
 import textwrap
 from collections import Counter
 from urllib.parse import unquote
@@ -122,10 +121,14 @@ def test_broken_links_are_found(tmp_path):
     assert broken_links(page) == bad
 
 
-def test_the_published_tables_and_chart_are_those_of_the_published_run():
-    report, docs = runpy.run_path(str(ROOT / "scripts/report.py")), ROOT / "docs"
+def test_the_published_tables_and_chart_are_those_of_the_published_run(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    from reporting.chart import chart
+    from reporting.tables import page, tables
+
+    docs = ROOT / "docs"
     results = json.loads((docs / "benchmark.json").read_text())
     text = (docs / "performance.md").read_text()
-    assert report["page"](text, results) == text
-    assert all(table in text for table in report["tables"](results).values())
-    assert report["chart"](results) == (docs / "speed.svg").read_text(encoding="utf-8")
+    assert page(text, results) == text
+    assert all(table in text for table in tables(results).values())
+    assert chart(results) == (docs / "speed.svg").read_text(encoding="utf-8")

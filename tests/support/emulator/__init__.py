@@ -29,6 +29,7 @@ COMPILE = [
     # These two shorten the build. ASan makes the same checks, by calls instead of inline code.
     *("-fno-exceptions", "--param=asan-instrumentation-with-call-threshold=0"),
 ]
+HEADER = "cuda_on_cpu.h"
 KERNELS_PER_PROGRAM = 24
 WITHOUT_BARRIERS = (
     "affine_grid_forward<",
@@ -100,11 +101,19 @@ def kernels_of(run):
     return {launch.kernel for launch in launches_of(run)}
 
 
+def _compile_with(*arguments, source=None):
+    done = subprocess.run([*COMPILE, *arguments], input=source, text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr[:6000]
+
+
 class Emulator:
     def __init__(self, folder):
         self.folder = Path(folder)
         self.built = {}  # kernel -> (executable, its number there)
         self.prepared = set()  # for callers to note what they have built
+        # What every program shares is compiled once.
+        _compile_with("-x", "c++-header", HERE / HEADER, "-o", self.folder / f"{HEADER}.gch")
+        _compile_with("-c", HERE / "main.cc", "-o", self.folder / "main.o")
 
     def build(self, kernels):
         """Compiling many kernels at once is much faster than one by one."""
@@ -124,13 +133,12 @@ class Emulator:
         ptx = sources.text("common/ptx.cuh")
         entries = ",\n".join(f"emulator::entry<{kernel.name}>()" for kernel in kernels)
         source = (
-            '#include "cuda_on_cpu.h"\n#include "main.h"\n'
+            f'#include "{HEADER}"\n'
             + sources.text(kernels[0].file).replace(ptx, "")
-            + f"int main() {{ return emulator::run({{{entries}}}); }}\n"
+            + f"const emulator::Entry emulator::ENTRIES[] = {{{entries}}};\n"
         )
-        command = [*COMPILE, f"-I{HERE}", "-x", "c++", "-", "-o", path]
-        done = subprocess.run(command, input=source, text=True, capture_output=True)
-        assert done.returncode == 0, done.stderr[:6000]
+        shared = f"-I{self.folder}", self.folder / "main.o"
+        _compile_with(*shared, "-x", "c++", "-", "-o", path, source=source)
         self.built.update({kernel: (path, i) for i, kernel in enumerate(kernels)})
 
     def active(self):

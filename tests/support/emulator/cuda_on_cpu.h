@@ -93,6 +93,19 @@ inline const void* parameters;
 inline char* shared;
 inline size_t shared_bytes;
 
+struct Entry {
+  void (*run)(const void*);
+  size_t parameter_bytes;
+};
+
+template <auto KERNEL, class Params> Entry entry_for(void (*)(Params)) {
+  return {[](const void* p) { KERNEL(*static_cast<const Params*>(p)); }, sizeof(Params)};
+}
+
+template <auto KERNEL> Entry entry() { return entry_for<KERNEL>(KERNEL); }
+
+extern const Entry ENTRIES[];  // a program's kernels
+
 [[noreturn]] inline void fail(const char* message) {
   fprintf(stderr, "%s\n", message);
   exit(1);

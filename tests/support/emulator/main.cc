@@ -3,30 +3,21 @@
 // and the other parameters (size, bytes). Standard output gets the buffers' bytes afterwards.
 #include <sanitizer/asan_interface.h>
 
+#include "cuda_on_cpu.h"
+
 namespace emulator {
 
-struct Entry {
-  void (*run)(const void*);
-  size_t parameter_bytes;
-};
-
-template <auto KERNEL, class Params> Entry entry_for(void (*)(Params)) {
-  return {[](const void* p) { KERNEL(*static_cast<const Params*>(p)); }, sizeof(Params)};
-}
-
-template <auto KERNEL> Entry entry() { return entry_for<KERNEL>(KERNEL); }
-
-inline void read_bytes(void* to, size_t count) {
+void read_bytes(void* to, size_t count) {
   if (fread(to, 1, count, stdin) != count) fail("the input is cut short");
 }
 
-inline long long read_word() {
+long long read_word() {
   long long word;
   read_bytes(&word, sizeof word);
   return word;
 }
 
-inline Dim3 read_dim3() {
+Dim3 read_dim3() {
   return {unsigned(read_word()), unsigned(read_word()), unsigned(read_word())};
 }
 
@@ -36,7 +27,7 @@ struct Buffer {
 };
 
 // An allocation of its own, so that ASan sees an access past either end.
-inline Buffer read_buffer() {
+Buffer read_buffer() {
   const size_t size = read_word(), misalignment = read_word();
   char* start = static_cast<char*>(malloc(misalignment + size));
   ASAN_POISON_MEMORY_REGION(start, misalignment);
@@ -44,8 +35,8 @@ inline Buffer read_buffer() {
   return {start + misalignment, size};
 }
 
-inline int run(const std::vector<Entry>& entries) {
-  const Entry& chosen = entries.at(read_word());
+int run() {
+  const Entry& chosen = ENTRIES[read_word()];
   on_fibers = read_word();
   gridDim = read_dim3();
   blockDim = read_dim3();
@@ -77,3 +68,5 @@ inline int run(const std::vector<Entry>& entries) {
 }
 
 }  // namespace emulator
+
+int main() { return emulator::run(); }
