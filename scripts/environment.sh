@@ -4,6 +4,8 @@
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export PYTHONPATH="$ROOT${PYTHONPATH:+:$PYTHONPATH}"
+# Modules are byte-compiled as they are first imported, which is quicker than pip doing them all.
+unset PYTHONDONTWRITEBYTECODE
 TORCH_VERSION=2.13.0
 
 # The newest CUDA release that the driver runs. Nothing if there is no GPU.
