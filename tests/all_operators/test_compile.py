@@ -15,7 +15,7 @@ from cudnn_ops import UnsupportedError
 from cudnn_ops._ops.sampling.kernels import schedules
 from cudnn_ops._runtime import sources, timing
 
-SHARDS = 8
+SHARDS = 9
 REGISTERS_PER_BLOCK = 2**16
 DRIVERS_SHARED_BYTES = 1024  # per block
 
@@ -59,6 +59,7 @@ def test_the_cases_reach_every_kernel(kernels):
     assert defined == {kernel.name.partition("<")[0] for kernel in kernels}
 
 
+@pytest.mark.thinned
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_no_kernel_spills_or_warns_on_sm_90(cupy, kernels, shard):
     faulty = []
