@@ -82,7 +82,8 @@ def broken_links(page):
 def test_the_examples_run(xp, page, tmp_path, pytestconfig):
     """A page is one script, in its own process and folder. On the CPU, NumPy stands in for CuPy."""
     script = script_of(read(page)).replace("import cupy as cp", f"import {xp.__name__} as cp")
-    for name in OPTIONAL.intersection(re.findall(r"^ *(?:import|from) (\w+)", script, re.M)):
+    imported = re.findall(r"^ *(?:import|from) (?:cudnn_ops\.)?(\w+)", script, re.MULTILINE)
+    for name in OPTIONAL.intersection(imported):
         if not importlib.util.find_spec(name):
             unavailable(pytestconfig, "--require-tools", f"{name} is not installed")
     path = tmp_path / f"{page.stem}_examples.py"
