@@ -106,7 +106,7 @@ def _transposed_call(upstream: Sequence[Any], *arrays: Any, call: Call) -> list[
     read = _read(call, needs)
     for name, is_unknown, is_read in zip(call.operator.names, needs, read, strict=True):
         if is_unknown and is_read:
-            raise UnsupportedError(f"{call} cannot be transposed, since it is not linear in {name}")
+            raise UnsupportedError(f"{call} has no transpose by {name}; use jax.vjp")
     cotangents = _cotangents(
         upstream, call, needs, _primals(call, [*compress(operands, read)], read)
     )

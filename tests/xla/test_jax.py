@@ -129,7 +129,7 @@ def test_derivatives_that_are_lacking_are_refused():
         ("no forward mode", jax.hessian(attended)),
         ("no third derivative", jax.grad(jax.grad(jax.grad(sampled)))),
         ("needs reverse mode", jax.jacfwd(jax.jacfwd(sampled))),
-        ("not linear in grid", jax.linear_transpose(sampled, 1.0)),
+        ("no transpose by grid", jax.linear_transpose(sampled, 1.0)),
     ):
         for function in (derivative, jax.jit(derivative)):
             with pytest.raises(ops.UnsupportedError, match=message):
