@@ -50,29 +50,32 @@ def layers(x, grid, w, backend):
     """Kernels with and without scratch, cuBLAS or cuDNN, and XLA's own work between them."""
     y = ours.grid_sample(x * 2, grid, deterministic=True)
     y = ours.resize(jnp.tanh(y), scale=0.4, mode="lanczos")
-    y = ours.conv_transpose(y, w, stride=2, padding=1, backend=backend)
+    doubled = partial(ours.conv_transpose, stride=2, padding=1, backend=backend)
+    dense = doubled(*jax.lax.stop_gradient((y, w)))  # the native backend lacks its gradients
+    y = doubled(y, w[:, :1], groups=len(w)) * dense
     return (ours.space_to_depth(y + 1, 2) ** 2).mean()
 
 
 def inputs():
-    shapes = (2, 32, 50, 60), (2, 70, 80, 2), (32, 16, 4, 4)
+    shapes = (2, 32, 50, 60), (2, 70, 80, 2), (32, 32, 4, 4)
     return [0.5 * values(RANDOM, shape) for shape in shapes]
 
 
 @pytest.mark.parametrize("backend", ["native", "cudnn"])
-def test_a_program_gives_new_results_each_time_with_none_of_cupys_memory(cupy, backend):
+def test_a_program_gives_new_results_each_time_with_none_of_cupys_memory(cupy, request, backend):
     """From its second run on, XLA may replay a part of it as a CUDA graph."""
     cpu = jax.devices("cpu")[0]
     step = jax.jit(jax.value_and_grad(layers, (0, 1, 2)), static_argnums=3)
     pool, held = cupy.cuda.MemoryPool(), []
-    with cupy.cuda.using_allocator(pool.malloc):
-        for _ in range(4):
-            given = inputs()
-            held.append(jax.device_put(given))  # so that the addresses change
-            got, want = step(*held[-1], backend), step(*jax.device_put(given, cpu), "auto")
-            for own, expected in zip(*map(jax.tree.leaves, (got, want)), strict=True):
-                scale = float(abs(expected).max())
-                assert_close(np.asarray(own) / scale, np.asarray(expected) / scale, 1e-4)
+    request.addfinalizer(partial(cupy.cuda.set_allocator, cupy.cuda.get_allocator()))
+    cupy.cuda.set_allocator(pool.malloc)  # for every thread, since XLA has its own
+    for _ in range(4):
+        given = inputs()
+        held.append(jax.device_put(given))  # so that the addresses change
+        got, want = step(*held[-1], backend), step(*jax.device_put(given, cpu), "auto")
+        for own, expected in zip(*map(jax.tree.leaves, (got, want)), strict=True):
+            scale = float(abs(expected).max())
+            assert_close(np.asarray(own) / scale, np.asarray(expected) / scale, 1e-4)
     assert not pool.total_bytes()
 
 
@@ -107,8 +110,8 @@ x, w = jnp.ones((8, 64, 256, 256)), jnp.ones((64, 32, 2, 2))
 def loss(x):
     y = ours.conv_transpose(x, w, stride=2, backend="cudnn")
     return ours.spatial_transformer(y, jnp.eye(2, 3), deterministic=True).sum()
-dx = jax.jit(jax.grad(loss))(x)
-print(dx.min(), dx.max())
+total, dx = jax.jit(jax.value_and_grad(loss))(x)
+print(total / 2**32, dx.min(), dx.max())
 """
     done = python("-c", program, CUPY_GPU_MEMORY_LIMIT="1")
-    assert done.stdout.split() == ["128.0", "128.0"], done.stderr
+    assert [*map(float, done.stdout.split())] == pytest.approx([1, 128, 128]), done.stderr
