@@ -66,7 +66,10 @@ def _summary(results: Record) -> Iterable[Row]:
         ),
         "[Sampling and warping](#sampling)": ("PyTorch, cuDNN or CuPy", samplers),
         "[Deformable attention](#deformable-attention)": ("deformops", family["attention"]),
-        "Deterministic gradients of those two": ("PyTorch or cuDNN, not deterministic", strict),
+        "Deterministic gradients of sampling and attention": (
+            "PyTorch or cuDNN, not deterministic",
+            strict,
+        ),
         "[Dense transposed convolution](#dense-transposed-convolution)": (
             "PyTorch",
             family["dense"],
@@ -129,10 +132,10 @@ def _sweep(records: list[Record]) -> Iterable[Row]:
     for family in [*sorted({r["family"] for r in records}), "all"]:
         own = [r for r in records if family in (r["family"], "all")]
         row = {"operator": family, "calls": str(len(own))}
-        for part in ("forward", "backward", "clock"):
+        for part, title in {"forward": "forward", "backward": "backward", "clock": "wall"}.items():
             gains = [gain(r[part]) for r in own]
-            row[f"{part}, median"] = _number(statistics.median(gains))
-            row[f"{part}, least"] = _number(min(gains))
+            row[f"{title}, median"] = _number(statistics.median(gains))
+            row[f"{title}, least"] = _number(min(gains))
         yield row | {"slower on the GPU": str(sum(not r["met"] for r in own))}
 
 
