@@ -3,6 +3,7 @@
 import ast
 import importlib.util
 import json
+import os
 import re
 import textwrap
 from collections import Counter
@@ -88,7 +89,8 @@ def test_the_examples_run(xp, page, tmp_path, pytestconfig):
             unavailable(pytestconfig, "--require-tools", f"{name} is not installed")
     path = tmp_path / f"{page.stem}_examples.py"
     path.write_text(script, encoding="utf-8")
-    done = python(path, cwd=tmp_path, PYTHONPATH=str(ROOT), HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
+    paths = f"{ROOT}:{os.getenv('PYTHONPATH', '')}"
+    done = python(path, cwd=tmp_path, PYTHONPATH=paths, HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
     assert done.returncode == 0, done.stderr
 
 

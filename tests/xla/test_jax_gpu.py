@@ -111,7 +111,7 @@ def loss(x):
     y = ours.conv_transpose(x, w, stride=2, backend="cudnn")
     return ours.spatial_transformer(y, jnp.eye(2, 3), deterministic=True).sum()
 total, dx = jax.jit(jax.value_and_grad(loss))(x)
-print(total / 2**32, dx.min(), dx.max())
+print(float(total) / 2**32, dx.min(), dx.max())
 """
     done = python("-c", program, CUPY_GPU_MEMORY_LIMIT="1")
     assert [*map(float, done.stdout.split())] == pytest.approx([1, 128, 128]), done.stderr
