@@ -13,7 +13,7 @@ import pytest
 from arrays import assert_close
 from busy import busy, eventually
 from operators import CALLS
-from processes import python
+from processes import output, python, start
 
 import cudnn_ops as ops
 from cudnn_ops._arrays import gpu
@@ -123,8 +123,7 @@ def test_an_engine_that_cudnn_compiled_goes_without_waiting(cupy):
         gc.collect()
 
 
-@on_a_gpu
-def test_plans_come_and_go_beside_another_threads_capture(cupy):
+def replace_plans_beside_a_capture(cupy):
     stream, x = cupy.cuda.Stream(non_blocking=True), cupy.ones(4)
     run = prepared(cupy, CALLS, batch=3)
 
@@ -151,6 +150,13 @@ def test_plans_come_and_go_beside_another_threads_capture(cupy):
             graph = stream.end_capture()
         graph.launch(stream)
         assert x.tolist() == [3] * 4
+
+
+@on_a_gpu
+def test_plans_come_and_go_beside_another_threads_capture():
+    """In a fresh process: once JAX 0.11 has started, it invalidates a global capture every 5 s."""
+    program = "import cupy, test_lifetimes; test_lifetimes.replace_plans_beside_a_capture(cupy)"
+    output(start(program))
 
 
 def test_a_signature_in_use_stays_planned_among_changing_ones(torch):
@@ -193,8 +199,8 @@ def test_a_resizes_plan_does_not_grow_with_its_size(cupy):
         ops.resize_nearest(x[..., :length], scale=300)
     assert pool.used_bytes() <= before
     tracemalloc.start()
-    start, y = time.process_time(), ops.resize_nearest(x, 10**8)
-    seconds, (_, peak) = time.process_time() - start, tracemalloc.get_traced_memory()
+    began, y = time.process_time(), ops.resize_nearest(x, 10**8)
+    seconds, (_, peak) = time.process_time() - began, tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert seconds < 0.5 and peak < MIB and y.all()
 
