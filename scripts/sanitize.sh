@@ -8,7 +8,8 @@ prepare test
 cd "$ROOT"
 
 files=(tests/{sampling,convolution,resize,separable,spline,lazy,attention,shuffle,all_operators} tests/runtime/test_stress.py)
-tools=(memcheck racecheck initcheck) shards=$(nproc) status=0
+tools=(memcheck racecheck initcheck) status=0
+shards=$(env -u OMP_NUM_THREADS nproc)  # nproc reports that variable if it is set
 if [[ " ${tools[*]} " == *" ${1:-} "* ]]; then
   tools=("$1")
   shift
