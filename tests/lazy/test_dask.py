@@ -12,7 +12,7 @@ import distributed
 import numpy as np
 import pytest
 import zarr
-from processes import ROOT, python
+from processes import PATH_WITH_ROOT, ROOT, python
 
 import cudnn_ops.dask as lazy
 from cudnn_ops import UnsupportedError, ndimage
@@ -181,9 +181,7 @@ def test_a_cluster_gives_the_result_though_a_worker_ends(tmp_path):
 
 
 def deskew(*arguments):
-    return python(
-        ROOT / "examples/deskew.py", *arguments, PYTHONPATH=f"{ROOT}:{os.getenv('PYTHONPATH', '')}"
-    )
+    return python(ROOT / "examples/deskew.py", *arguments, PYTHONPATH=PATH_WITH_ROOT)
 
 
 @pytest.mark.parametrize("shear", ["1.7", "-0.6"])

@@ -3,7 +3,6 @@
 import ast
 import importlib.util
 import json
-import os
 import re
 import textwrap
 from collections import Counter
@@ -11,7 +10,7 @@ from urllib.parse import unquote
 
 import pytest
 from conftest import unavailable
-from processes import ROOT, python
+from processes import PATH_WITH_ROOT, ROOT, python
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 FENCE = re.compile(
@@ -89,8 +88,9 @@ def test_the_examples_run(xp, page, tmp_path, pytestconfig):
             unavailable(pytestconfig, "--require-tools", f"{name} is not installed")
     path = tmp_path / f"{page.stem}_examples.py"
     path.write_text(script, encoding="utf-8")
-    paths = f"{ROOT}:{os.getenv('PYTHONPATH', '')}"
-    done = python(path, cwd=tmp_path, PYTHONPATH=paths, HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
+    done = python(
+        path, cwd=tmp_path, PYTHONPATH=PATH_WITH_ROOT, HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1"
+    )
     assert done.returncode == 0, done.stderr
 
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+PATH_WITH_ROOT = f"{ROOT}:{os.getenv('PYTHONPATH', '')}"  # for a script in another folder
 TEST_FOLDERS = [str(folder) for folder in (ROOT / "tests").iterdir() if folder.is_dir()]
 
 
