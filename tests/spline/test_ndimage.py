@@ -241,8 +241,12 @@ def test_what_scipy_would_make_nonsense_of_is_refused(xp):
             call()
     with pytest.raises(ValueError, match="two different axes"):
         ndimage.rotate(x, 1, (0, -2))
+
+
+@pytest.mark.unsanitized  # without its pool, CuPy reports a failed allocation as CUDARuntimeError
+def test_a_result_too_large_for_any_memory_raises_memory_error(xp):
     with pytest.raises(MemoryError):
-        ndimage.zoom(x, 1e7)
+        ndimage.zoom(xp.asarray(IMAGE), 1e7)
 
 
 def test_scratch_is_the_coefficients_and_one_intermediate():
