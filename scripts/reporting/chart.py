@@ -59,14 +59,13 @@ def chart(results: Record) -> str:
             {label: speed_up(workloads[name]) for name, label in OPERATORS.items()},
         ),
     ]
-    charted = [*models, *map(workloads.get, OPERATORS)]
-    gpus = " and ".join(sorted({r.get("gpu", results["machine"]["gpu"]) for r in charted}))
+    gpu = results["machine"]["gpu"]
     bottom = TOP + ROW_HEIGHT * max(len(panel.speed_ups) for panel in panels)
     size = f'width="{PANEL_WIDTH * len(panels) + MARGIN}" height="{bottom + MARGIN}"'
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">',
         f'<rect {size} fill="white"/>',
-        f'<text x="10" y="{bottom + 20}" fill="#666">{escape(gpus)}</text>',
+        f'<text x="10" y="{bottom + 20}" fill="#666">{escape(gpu)}</text>',
     ]
     for i, panel in enumerate(panels):
         lines += [f'<g transform="translate({i * PANEL_WIDTH})">', *_drawn(panel, bottom), "</g>"]
