@@ -260,14 +260,19 @@ def test_a_volume_far_larger_than_the_pool_goes_through(cupy):
 
 @pytest.mark.gpu
 @pytest.mark.unsanitized
-def test_gpu_memory_is_level_at_ten_times_the_volume(cupy):
-    def reserved(shape):
-        """A pool keeps what it has ever taken."""
-        pool = cupy.cuda.MemoryPool()
-        with allocating(cupy, pool.malloc):
-            lazy.affine_transform(Store(shape, 128), TURN, 20).max().compute(num_workers=4)
-        return pool.total_bytes()
+def test_gpu_memory_is_that_of_two_tasks_at_ten_times_the_volume(cupy):
+    def peak(shape, threads):
+        """Of the bytes in use. The free blocks that a pool keeps depend on the tasks' order."""
+        pool, in_use = cupy.cuda.MemoryPool(), []
 
-    small, large = reserved((512, 512, 512)), reserved((1280, 1024, 1024))
-    print(f"the pool took {small / 2**20:.0f} MiB, and {large / 2**20:.0f} at ten times the volume")
-    assert 0 < large < 1.5 * small
+        def allocate(size):
+            memory = pool.malloc(size)
+            in_use.append(pool.used_bytes())
+            return memory
+
+        with allocating(cupy, allocate):
+            lazy.affine_transform(Store(shape, 128), TURN, 20).max().compute(num_workers=threads)
+        return max(in_use)
+
+    one_task = 1.02 * peak((512, 512, 512), 1)  # a box of about 200 pixels a side may have one more
+    assert 0 < peak((1280, 1024, 1024), 16) <= 2 * one_task
