@@ -164,7 +164,7 @@ def _training_call(r: Record) -> Row:
 
 
 def _new_shape(r: Record) -> Row:
-    return {"call": r["name"], "ours, µs": f"{r['ours']:.0f}", "PyTorch, µs": f"{r['eager']:.0f}"}
+    return {"call": r["name"], "ours, µs": f"{r['ours']:.0f}", "PyTorch, µs": f"{r['eager']:z.0f}"}
 
 
 def _start_up(r: Record) -> Row:
