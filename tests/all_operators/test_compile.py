@@ -5,6 +5,7 @@ from contextlib import nullcontext, suppress
 from functools import partial
 from math import prod
 
+import cache
 import pytest
 from backends import Reference
 from cases import ALL
@@ -37,10 +38,16 @@ def kernels():
 
 def compiler_log(cupy, kernel, architecture):
     nvrtc = cupy.cuda.nvrtc
+    options = [*sources.OPTIONS, "-ftz=true", f"-arch=sm_{architecture}", "--ptxas-options=-v"]
+    inputs = nvrtc.getVersion(), sources.text(kernel.file), kernel.name, options
+    return cache.text(partial(compiled, nvrtc, kernel, options), *inputs)
+
+
+def compiled(nvrtc, kernel, options):
+    """Gives the log."""
     program = nvrtc.createProgram(sources.text(kernel.file), kernel.file, [], [])
     try:
         nvrtc.addNameExpression(program, kernel.name)
-        options = [*sources.OPTIONS, "-ftz=true", f"-arch=sm_{architecture}", "--ptxas-options=-v"]
         try:
             nvrtc.compileProgram(program, options)
         except nvrtc.NVRTCError:

@@ -5,6 +5,7 @@ instead of the reference. Races between threads cannot show here; only a GPU fin
 """
 
 import ctypes
+import functools
 import os
 import struct
 import subprocess
@@ -14,6 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
+import cache
 import numpy as np
 from devices import H100
 
@@ -106,40 +108,70 @@ def _compile_with(*arguments, source=None):
     assert done.returncode == 0, done.stderr[:6000]
 
 
+@functools.cache
+def _toolchain():
+    """All but the kernels' sources that a program depends on."""
+    version = subprocess.check_output([COMPILE[0], "--version"], text=True)
+    return version, COMPILE, [(HERE / name).read_text() for name in (HEADER, "main.cc")]
+
+
+@functools.cache
+def _source(file):
+    return f'#include "{HEADER}"\n' + sources.text(file).replace(sources.text("common/ptx.cuh"), "")
+
+
+@functools.cache
+def _note_path(kernel):
+    """Of the note that names the kernel's program, and gives its number there."""
+    return cache.path_for(_toolchain(), _source(kernel.file), kernel.name)
+
+
+def _find(kernel):
+    """The program and the number, or None if the cache lacks either."""
+    note = _note_path(kernel)
+    if not note.exists():
+        return None
+    name, number = note.read_text().split()
+    return (note.with_name(name), int(number)) if note.with_name(name).exists() else None
+
+
+def _compile(shared_arguments, kernels):
+    entries = ",\n".join(f"emulator::entry<{kernel.name}>()" for kernel in kernels)
+    source = f"{_source(kernels[0].file)}const emulator::Entry emulator::ENTRIES[] = {{{entries}}};"
+    program = cache.path_for(_toolchain(), source)
+    with cache.writing(program) as draft:
+        _compile_with(*shared_arguments, "-x", "c++", "-", "-o", draft, source=source)
+    for number, kernel in enumerate(kernels):
+        with cache.writing(_note_path(kernel)) as draft:
+            draft.write_text(f"{program.name} {number}")
+
+
 class Emulator:
     def __init__(self, folder):
         self.folder = Path(folder)
-        self.built = {}  # kernel -> (executable, its number there)
         self.prepared = set()  # for callers to note what they have built
-        # What every program shares is compiled once.
+
+    @functools.cached_property
+    def _shared_arguments(self):
+        """What every program shares is compiled once."""
         _compile_with("-x", "c++-header", HERE / HEADER, "-o", self.folder / f"{HEADER}.gch")
         _compile_with("-c", HERE / "main.cc", "-o", self.folder / "main.o")
+        return f"-I{self.folder}", self.folder / "main.o"
 
     def build(self, kernels):
         """Compiling many kernels at once is much faster than one by one."""
         by_file = defaultdict(list)
-        for kernel in sorted(set(kernels) - set(self.built)):
-            by_file[kernel.file].append(kernel)
+        for kernel in sorted(set(kernels)):
+            if not _find(kernel):
+                by_file[kernel.file].append(kernel)
         batches = [
             group[start : start + KERNELS_PER_PROGRAM]
             for group in by_file.values()
             for start in range(0, len(group), KERNELS_PER_PROGRAM)
         ]
-        paths = [self.folder / f"kernels{len(self.built)}_{i}" for i in range(len(batches))]
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(self._compile, batches, paths))
-
-    def _compile(self, kernels, path):
-        ptx = sources.text("common/ptx.cuh")
-        entries = ",\n".join(f"emulator::entry<{kernel.name}>()" for kernel in kernels)
-        source = (
-            f'#include "{HEADER}"\n'
-            + sources.text(kernels[0].file).replace(ptx, "")
-            + f"const emulator::Entry emulator::ENTRIES[] = {{{entries}}};\n"
-        )
-        shared = f"-I{self.folder}", self.folder / "main.o"
-        _compile_with(*shared, "-x", "c++", "-", "-o", path, source=source)
-        self.built.update({kernel: (path, i) for i, kernel in enumerate(kernels)})
+        if batches:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                list(pool.map(functools.partial(_compile, self._shared_arguments), batches))
 
     def active(self):
         return _computing_with(self._compute)
@@ -164,7 +196,7 @@ class Emulator:
                 self._launch(step, arrays)
 
     def _launch(self, launch, arrays):
-        executable, number = self.built[launch.kernel]
+        executable, number = _find(launch.kernel)
         slots = sorted({slot for slot in launch.slots if slot != NULL and arrays[slot] is not None})
         bounds = [Layout.of(arrays[slot]).bounds for slot in slots]
         spans = [
