@@ -97,6 +97,16 @@ def require_like(name: str, array: Layout, shape: Shape, dtype: DType) -> None:
         raise TypeError(f"{name} must have the result's type {dtype}, got {array.dtype}")
 
 
+def require_gradient_type(x: Operand, dy: Layout) -> None:
+    """Of the image, for which dy speaks if x is a shape."""
+    name, image = ("x", x) if isinstance(x, Layout) else ("dy", dy)
+    if image.type_name not in DIFFERENTIABLE_TYPES:
+        raise TypeError(
+            f"{name} must be one of {', '.join(DIFFERENTIABLE_TYPES)}, because an image of "
+            f"{image.dtype} has no gradient. Convert the image first"
+        )
+
+
 def require_values(name: str, operand: Operand, purpose: str) -> Layout:
     if not isinstance(operand, Layout):
         raise ValueError(f"{name} must be an array {purpose}, got the shape {operand}")

@@ -17,6 +17,9 @@ WARP = 32
 MAX_THREADS = 256
 ROW_BLOCK = (MAX_THREADS, 1, 1)
 MAX_GRID_WIDTH = 2**31 - 1
+# The most terms that one thread adds up without long_sums.cuh: where the result shows nearly every
+# digit of a float32 sum, and where it has far fewer or the sum far more.
+MAX_SHORT_SUM, MAX_AMPLE_SUM = 128, 1024
 MAX_KEPT_NAMES = 1024  # of kernels and their types, which a new size seldom changes
 
 # Offsets below this are computed in 32 bits. The rest of the range is room for a block's overhang.
@@ -75,6 +78,11 @@ def word_type(nbytes: int) -> str:
 def sum_type(dtype: DType) -> DType:
     """The type in which values of a float type are summed: Sum in numeric.cuh."""
     return np.promote_types(dtype, np.float32)
+
+
+def is_long_sum(terms: int, result: DType) -> bool:
+    shows_errors = type_name(result) in ("float32", "int16", "uint16")
+    return terms > (MAX_SHORT_SUM if shows_errors else MAX_AMPLE_SUM)
 
 
 def index_type(arrays: Iterable[Layout], sampled: Iterable[Layout] = (), largest: int = 0) -> str:

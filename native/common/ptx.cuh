@@ -35,6 +35,13 @@ __device__ inline float add_unless_zero(float a, float b, float c) {
   return c;
 }
 
+// a * b, for a power of two b. It rounds towards zero, so finite factors never give an infinity.
+__device__ inline float multiply_saturating(float a, float b) {
+  float product;
+  asm("mul.rz.f32 %0, %1, %2;" : "=f"(product) : "f"(a), "f"(b));
+  return product;
+}
+
 // Rounds two values to even, saturates them to bytes, and shifts them into the bottom of a word.
 __device__ inline unsigned shift_in_bytes(unsigned word, float high, float low) {
   asm("{ .reg .s32 a, b; cvt.rni.s32.f32 a, %1; cvt.rni.s32.f32 b, %2;"

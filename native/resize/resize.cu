@@ -3,6 +3,7 @@
 // One axis without a map is the layers. A thread works out where its ITEMS places among the other
 // axes read from, once, and then does the same places in each of its block's layers, LAYERS at a
 // time. A block takes ITEMS consecutive runs of MAX_THREADS places. No array is empty.
+#include "common/long_sums.cuh"
 #include "common/tiling.cuh"
 #include "resize/index_map.cuh"
 
@@ -120,12 +121,20 @@ __global__ void __launch_bounds__(MAX_THREADS, 1)
 // Sums a box of source elements in each of a thread's layers. A thread loads LOADED elements at a
 // time.
 template <class Params, class T, class Index, int AXES, int LAYERS, int PACK, int WIDE, int LOADED,
-          int TOGETHER>
+          int TOGETHER, bool IS_LONG>
 struct BoxSum {
   const Params& p;
   const T* layers[LAYERS];
   Index begin[AXES], end[AXES];
   Sum<T> sums[LAYERS][PACK];
+  Totals<Sum<T>, PACK, IS_LONG> totals[LAYERS];
+  uint32 terms;  // in each sum so far, modulo 2^32
+
+  template <int STEP> __device__ void end_step() {
+#pragma unroll
+    for (int l = 0; l < LAYERS; ++l) totals[l].template carry_if_due<STEP * WIDE>(sums[l], terms);
+    terms += STEP * WIDE;
+  }
 
   __device__ void add_elements(Index offset, bool exists) {
 #pragma unroll
@@ -154,6 +163,7 @@ struct BoxSum {
         for (int k = 1; k < STEP; ++k)
           add<AXIS - 1>(offset + lesser<Index>(at + k, end[AXIS] - 1) * p.axes[AXIS].from,
                         at + k < end[AXIS]);
+        if constexpr (Params::is_first_mapped(AXIS)) end_step<STEP>();
       }
     } else {
       add<AXIS - 1>(offset + begin[AXIS] * p.axes[AXIS].from, exists);
@@ -165,13 +175,13 @@ struct BoxSum {
 // PACK elements along the first axis, which then has no map: each element sums WIDE adjacent source
 // elements there. A block has at most LAYERS layers.
 template <class T, class Index, int AXES, int MAPS, int LAYERS, int PACK, int WIDE, int LOADED,
-          int TOGETHER>
+          int TOGETHER, bool IS_LONG>
 __global__ void __launch_bounds__(MAX_THREADS)
     resize_backward(const ResizeParams<T, Index, AXES, MAPS> p) {
   if (is_spare_block<Index>(p.blocks)) return;
   const Share<Index, 1> share(p);
   if (share.first_place >= p.places) return;
-  BoxSum<decltype(p), T, Index, AXES, LAYERS, PACK, WIDE, LOADED, TOGETHER> box = {p};
+  BoxSum<decltype(p), T, Index, AXES, LAYERS, PACK, WIDE, LOADED, TOGETHER, IS_LONG> box = {p};
   Index at[AXES];
   const Index to = p.locate(share.first_place * PACK, at);
   p.find_box(at, box.begin, box.end);
@@ -181,7 +191,9 @@ __global__ void __launch_bounds__(MAX_THREADS)
         p.from + lesser<Index>(share.first_layer + l, share.end_layer - 1) * p.from_layer;
   box.add(0, true);
 #pragma unroll
-  for (int l = 0; l < LAYERS; ++l)
+  for (int l = 0; l < LAYERS; ++l) {
+    box.totals[l].finish(box.sums[l]);
     if (share.first_layer + l < share.end_layer)
       store_sums<PACK>(p.to + ((share.first_layer + l) * p.to_layer + to), box.sums[l]);
+  }
 }

@@ -98,7 +98,7 @@ __device__ inline float sum_cells(const Point<S, W>& point, const float* from, B
     float sum = 0;
 #pragma unroll
     for (int k = 0; k < S::TAPS; ++k) {
-      const float weight = point.taps[AXIS].weight(k);
+      const float weight = point.template interpolating_weight<AXIS>(k);
       const float part = sum_cells<AXIS + 1>(point, from + k * step, layout);
       sum = k == 0 ? multiply(weight, part) : multiply_add(weight, part, sum);
     }

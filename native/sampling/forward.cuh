@@ -30,7 +30,7 @@ __device__ inline auto sample(const Point<S, W>& point, const typename S::Value*
     const auto sum = point.interpolate({corner}, p.image);
     typename S::Value values[W::PACK];
 #pragma unroll
-    for (int c = 0; c < W::PACK; ++c) values[c] = convert<typename S::Value>(sum.at[c]);
+    for (int c = 0; c < W::PACK; ++c) values[c] = point.result(sum.at[c]);
     return Point<S, W>::Pixel::of(values);
   }
 }

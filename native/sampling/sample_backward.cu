@@ -31,6 +31,7 @@ __device__ inline void visit_channels(const Point<S, W>& point,
   const Index x_corner = point.corner(output.image, p.image.strides);
   const Index dx_corner = point.corner(output.image, p.dx_strides);
   const Index step = blockDim.x * W::PACK;
+  typename S::Real* dx = p.dx + p.dx_copies.own_offset();
 #pragma unroll 1
   for (Index first = threadIdx.x * W::PACK; first < p.image.channels; first += W::UNROLL * step) {
     typename Point<S, W>::Channels dy[W::UNROLL];
@@ -43,7 +44,7 @@ __device__ inline void visit_channels(const Point<S, W>& point,
                        dposition);
 #pragma unroll
     for (int u = 0; DX && u < W::UNROLL; ++u)
-      point.scatter(p.dx + (dx_corner + (first + u * step) * p.dx_strides.inner), p.dx_strides,
+      point.scatter(dx + (dx_corner + (first + u * step) * p.dx_strides.inner), p.dx_strides,
                     dy[u]);
   }
 }

@@ -56,7 +56,7 @@ __device__ inline float sample_box(const typename S::Position (&position)[3], co
     at[a] = index[0] - box.low[a];
   }
   const float* corner = cells + (at[0] * layout.slice + at[1] * layout.row + at[2]);
-  return sum_cells(point, corner, layout);
+  return point.result(sum_cells(point, corner, layout));
 }
 
 // One point at a time, in a loop that takes few registers and little time to compile.

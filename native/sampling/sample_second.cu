@@ -4,6 +4,7 @@
 // per thread: the lanes of an output (a power of two) share its channels. A grid that serves
 // several images walks them in turn, so that only dx needs atomics. Blocks are whole warps. dx is
 // zeroed beforehand and has the type of the sums. The mode is not nearest, and no array is empty.
+#include "sampling/copies.cuh"
 #include "sampling/sampler.cuh"
 
 using OneValue = Work<1, 1, 1, false, false, false, 1, false>;
@@ -21,6 +22,7 @@ template <class S> struct SecondParams {
   typename S::Source::Params source;
   Image<S> image;
   Strides<S::RANK, typename S::Index> dy_strides, ddy_strides, dx_strides;
+  Copies<typename S::Index> dx_copies;
   Components<S::RANK, typename S::Index> direction_layout, dgrid_layout;
   Param<typename S::Position> scale[S::RANK];  // pixels per unit of a coordinate
   Param<typename S::Index> images_per_grid;
@@ -98,7 +100,7 @@ __device__ inline void visit_channels(const MovingPoint<S>& moving,
   using Real = typename S::Real;
   const auto& point = moving.point;
   const Index x_corner = point.corner(output.image, p.image.strides);
-  const Index dx_corner = point.corner(output.image, p.dx_strides);
+  const Index dx_corner = point.corner(output.image, p.dx_strides) + p.dx_copies.own_offset();
   const Index dy_offset = p.dy_strides.offset(output), ddy_offset = p.ddy_strides.offset(output);
 #pragma unroll 1
   for (Index c = threadIdx.x; c < p.image.channels; c += blockDim.x) {

@@ -68,11 +68,11 @@ template <class S, class B> struct Pending {
 };
 
 template <class S, class W, class B, class Index>
-__device__ inline void scatter_directly(const Point<S, W>& point, Index image,
+__device__ inline void scatter_directly(const Point<S, W>& point, Index start,
                                         const Pending<S, B>& own, const BackwardParams<S>& p) {
 #pragma unroll
   for (int c = 0; c < B::CHANNELS; ++c) {
-    const Index corner = point.corner(image, p.dx_strides) + c * p.dx_strides.inner;
+    const Index corner = point.corner(0, p.dx_strides) + start + c * p.dx_strides.inner;
     if constexpr (!B::INTERLEAVED)
       scatter_in_pairs(point, p.dx, corner, p.dx_strides, own.dy[c].at[0]);
     else
@@ -147,20 +147,21 @@ __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS)
   if constexpr (DSOURCE) source.finish_gradient(p.gradient, p.dsource);
   window.place(reach);
 
+  const auto start = first.image * p.dx_strides.image + p.dx_copies.own_offset();  // in dx
 #pragma unroll 1
   for (int i = 0; i < W::POINTS; ++i) {
     Point<S, W> point;
     point.place(pending[0].position, p.image);
     int cell;
     const bool held = window.holds(point, cell) && pending[0].reads;
-    if (pending[0].reads && !held) scatter_directly(point, first.image, pending[0], p);
+    if (pending[0].reads && !held) scatter_directly(point, start, pending[0], p);
     window.add(held, cell, point, pending[0].dy);
     // They move up, since an index that is not a constant would take them out of registers.
 #pragma unroll
     for (int j = 1; j < W::POINTS; ++j) pending[j - 1] = pending[j];
   }
 
-  float* dx = p.dx + first.image * p.dx_strides.image;
+  float* dx = p.dx + start;
   if (p.image.axes[S::RANK - 1].size % QUAD == 0)
     window.template flush<QUAD>(dx, p.dx_strides, p.image);
   else

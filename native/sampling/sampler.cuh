@@ -1,6 +1,7 @@
 // The sampler core: one point's taps, and the sums over them that every sampler kernel is made of.
 #pragma once
 #include "common/coordinates.cuh"
+#include "common/headroom.cuh"
 #include "common/taps.cuh"
 
 // What is computed. Source is a Grid or a Matrix, and there is a padding for each axis.
@@ -14,6 +15,8 @@ template <class Value_, class Source_, class Filter_, Padding... PADDINGS> struc
   using Index = typename Source::Index;
   static constexpr int RANK = Source::RANK, TAPS = Filter::SUPPORT;
   static constexpr bool MOVES = false;  // see Moving
+  // A linear sum needs none: with the weights 1 - t and t, it never rounds past the largest float.
+  static constexpr bool HAS_HEADROOM = TAPS > 2 && MAY_OVERFLOW<Value>;
   static constexpr bool ALL_ZEROS = ((PADDINGS == Padding::zeros) && ...);
 
   __host__ __device__ static constexpr Padding padding(int axis) {
@@ -52,6 +55,8 @@ template <class Real, int N> struct Vector {
 template <class Real, int RANK> struct Jet {
   Real value, slope[RANK];
 };
+
+constexpr int POINT_HEADROOM = 4;  // the magnitudes of cubic weights add up to 2.6 in 3-D
 
 template <class S, class W> struct Point {
   static constexpr int RANK = S::RANK, TAPS = S::TAPS, PACK = W::PACK;
@@ -128,6 +133,30 @@ template <class S, class W> struct Point {
       return nearest<AXIS + 1>(step<AXIS>(from, 0, image.strides), image);
   }
 
+  // Whether `interpolate` divides by POINT_HEADROOM. On a pixel's centre the cubic filter needs
+  // none, and so keeps even a subnormal value exactly.
+  __device__ bool has_headroom() const {
+    if constexpr (!S::HAS_HEADROOM || !IS_SAME<typename S::Filter, Cubic>) return S::HAS_HEADROOM;
+    Real fractions = taps[0].fraction;
+#pragma unroll
+    for (int a = 1; a < RANK; ++a) fractions += taps[a].fraction;
+    return fractions != 0;
+  }
+
+  // The last axis is summed first, so its weights make the headroom.
+  template <int AXIS> __device__ Real interpolating_weight(int k) const {
+    if constexpr (AXIS < RANK - 1 || !S::HAS_HEADROOM) return taps[AXIS].weight(k);
+    return taps[AXIS].weight(k) * (has_headroom() ? Real(1) / POINT_HEADROOM : 1);
+  }
+
+  // The sampler's result, from a sum by those weights.
+  __device__ Value result(Real sum) const {
+    if constexpr (!S::HAS_HEADROOM) return convert<Value>(sum);
+    Headroom<Real> headroom = Headroom<Real>::of(POINT_HEADROOM);
+    if (!has_headroom()) headroom.factor = {1};
+    return convert<Value>(headroom.template restored<Value>(sum));
+  }
+
   template <int AXIS = 0>
   __device__ Channels interpolate(Cursor<const Value> from, const Image<S>& image) const {
     Channels sum;
@@ -142,7 +171,7 @@ template <class S, class W> struct Point {
 #pragma unroll
       for (int k = 0; k < TAPS; ++k) {
         const Channels part = interpolate<AXIS + 1>(step<AXIS>(from, k, image.strides), image);
-        const Real weight = taps[AXIS].weight(k);
+        const Real weight = interpolating_weight<AXIS>(k);
 #pragma unroll
         for (int c = 0; c < PACK; ++c)
           sum.at[c] =

@@ -7,6 +7,7 @@
 // threadIdx.x runs along the row. Each thread walks down its own columns, and reads each source row
 // once.
 #pragma once
+#include "common/long_sums.cuh"
 #include "common/tiling.cuh"
 #include "common/values.cuh"
 #include "separable/table.cuh"
@@ -24,6 +25,7 @@ template <class Source, class Target, class Index> struct BandParams {
   Param<Index> tile_width, width;  // in elements of the target
   Param<int32> band_rows, target_rows, source_rows, source_pixels;
   Param<int32> prefetch_rows;  // how far down to prefetch, or 0
+  Headroom<Sum<Source>> headroom;
   Steps<Index> source_steps, target_steps;
   TablePlace slice_table, row_table, column_table;
   TablePlace opposite_row_table;  // from each source row to its targets, for RowScatter
@@ -44,9 +46,16 @@ template <class Source, class Target, class Index> struct BandParams {
   }
 };
 
+// What the sums need beyond plain additions: headroom.cuh, and long_sums.cuh on every axis.
+template <bool HAS_HEADROOM_, bool ARE_LONG_> struct Sums {
+  static constexpr bool HAS_HEADROOM = HAS_HEADROOM_, ARE_LONG = ARE_LONG_;
+};
+
 // A thread's layer, and its block's part of that.
-template <class Source, class Target, class Index, bool FILTERS_SLICES> struct Band {
+template <class Source, class Target, class Index, class OwnSums, bool FILTERS_SLICES> struct Band {
   using Real = Sum<Source>;
+  static constexpr bool HAS_HEADROOM = OwnSums::HAS_HEADROOM;
+  template <int N> using TotalsOf = Totals<Real, N, OwnSums::ARE_LONG>;
   using Element = Source;
   using From = Place<const Source, Index>;
   const BandParams<Source, Target, Index>& p;
@@ -83,6 +92,11 @@ template <class Source, class Target, class Index, bool FILTERS_SLICES> struct B
   }
 
   __device__ From source_row(int32 row) const { return source + row * p.source_steps.row; }
+
+  // Makes finished sums into results.
+  template <int N> __device__ void restore(Real (&sums)[N]) const {
+    if constexpr (HAS_HEADROOM) p.headroom.template restore<Target>(sums);
+  }
 };
 
 // A Reader has the thread's COUNT values of any source row. `fetch` starts their loads. `finish`
@@ -111,6 +125,7 @@ template <class Band, class Inner, int AT_ONCE> struct SliceReader {
 
   __device__ void finish(From row, Real (&sums)[COUNT]) const {
     const int32 count = band.source_slices.count;
+    typename Band::template TotalsOf<COUNT> totals;
     clear(sums);
 #pragma unroll 1
     for (int32 first = 0; first < count; first += AT_ONCE) {
@@ -122,7 +137,9 @@ template <class Band, class Inner, int AT_ONCE> struct SliceReader {
       band.table(band.p.slice_table).read(weights, band.slice, first);
 #pragma unroll
       for (int k = 0; k < AT_ONCE; ++k) inner.add(fetched[k], weights[k], sums);
+      totals.template carry_if_due<AT_ONCE>(sums, first);
     }
+    totals.finish(sums);
   }
 };
 

@@ -21,7 +21,8 @@ template <class Source, class Target, class Real, class Index, int RANK> struct 
   Target* target;
   const Real* totals;
   Param<Index> blocks, elements;
-  Param<Index> channels;              // for filter_pixels
+  Param<Index> channels;  // for filter_pixels
+  Headroom<Real> headroom;
   ArrayAxis<Index> axes[ARRAY_AXES];  // the fastest first
   FilteredAxis<Index> filtered[RANK];
 };

@@ -30,7 +30,7 @@ __device__ inline void add_run(const Pack<Source, RUN> (&packs)[TAPS], const Rea
 // STEP is that between pixels, which saves an address for each tap, or 0 if it is only known at run
 // time. Only with 0 may the row have fewer pixels than TAPS.
 template <int TAPS, int RUN, int STEP> struct FewTaps {
-  template <class Source, class Index, int PACK, int ITEMS> struct Reader {
+  template <class Source, class Index, int PACK, int ITEMS, bool IS_LONG> struct Reader {
     using Real = Sum<Source>;
     using From = Place<const Source, Index>;
     static constexpr int COUNT = PACK * ITEMS, RUNS = COUNT / RUN;
@@ -119,7 +119,7 @@ template <int TAPS, int RUN, int STEP> struct FewTaps {
 
 // For any number of taps, a group at a time. A thread has one pack of one pixel's channels.
 struct ManyTaps {
-  template <class Source, class Index, int PACK, int ITEMS> struct Reader {
+  template <class Source, class Index, int PACK, int ITEMS, bool IS_LONG> struct Reader {
     static_assert(ITEMS == 1);
     using Real = Sum<Source>;
     using From = Place<const Source, Index>;
@@ -151,6 +151,7 @@ struct ManyTaps {
 
     __device__ void add(From first, Real scale, Real (&sums)[COUNT]) const {
       constexpr int AT_ONCE = GROUP<Real>;
+      Totals<Real, COUNT, IS_LONG> totals;
 #pragma unroll 1
       for (int32 g = 0; g * AT_ONCE < taps; ++g) {
         Pack<Source, PACK> packs[AT_ONCE];
@@ -161,17 +162,19 @@ struct ManyTaps {
               (first + lesser(g * AT_ONCE + k, taps - 1) * step).address());
         table.read(weights, pixel, g * AT_ONCE);
         add_run<MAY_BE_NAN<Source>>(packs, weights, scale, sums);
+        totals.template carry_if_due<AT_ONCE>(sums, g * AT_ONCE);
       }
+      totals.finish(sums);
     }
   };
 };
 
-template <class Source, class Target, class Index, int SLICES, class Rows, class Columns, int PACK,
-          int ITEMS, int BLOCKS>
+template <class Source, class Target, class Index, class OwnSums, int SLICES, class Rows,
+          class Columns, int PACK, int ITEMS, int BLOCKS>
 __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
     filter_direct(const BandParams<Source, Target, Index> p) {
-  using OwnBand = Band<Source, Target, Index, (SLICES > 0)>;
-  using OfSlice = typename Columns::template Reader<Source, Index, PACK, ITEMS>;
+  using OwnBand = Band<Source, Target, Index, OwnSums, (SLICES > 0)>;
+  using OfSlice = typename Columns::template Reader<Source, Index, PACK, ITEMS, OwnSums::ARE_LONG>;
   using Reader = typename ReaderOf<OwnBand, OfSlice, SLICES>::type;
   if (is_spare_block<Index>(p.blocks)) return;
   const OwnBand band(p);
@@ -186,7 +189,7 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
 #pragma unroll 1
   for (int32 row = band.first_row; row < band.end_row; ++row) {
     Sum<Source> sums[PACK * ITEMS];
-    rows.next(row, sums);
+    rows.next_results(row, sums);
 #pragma unroll
     for (int i = 0; i < ITEMS; ++i)
       if (i == 0 || first_of_pack<PACK>(band, i) < band.end_element)

@@ -72,7 +72,9 @@ __global__ void __launch_bounds__(MAX_THREADS, (RESIDENT_BLOCKS<Weighting, TRANS
     }
   }
 #pragma unroll
-  for (int i = 0; i < ITEMS; ++i)
+  for (int i = 0; i < ITEMS; ++i) {
+    p.headroom.template restore<Target>(sums[i]);
     if (channel + i * STEP < p.channels)
       store_rounded<PACK>(p.target + (pixel.target_offset + channel + i * STEP), sums[i]);
+  }
 }

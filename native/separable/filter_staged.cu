@@ -68,10 +68,11 @@ template <class Source, class Index, int PACK, int ITEMS> struct PlainReader {
 
 // Sums one element of the target in all the staged rows, which share its weights. `column` is that
 // of its first tap.
-template <class Real, int ROWS, int WIDTH>
+template <bool IS_LONG, class Real, int ROWS, int WIDTH>
 __device__ void sum_columns(Real (&sums)[ROWS], const Real (&staged)[ROWS][WIDTH],
                             const Table<Real>& table, int32 pixel, int32 taps, uint32 column,
                             uint32 channels) {
+  Totals<Real, ROWS, IS_LONG> totals;
 #pragma unroll 1
   for (int32 g = 0; g * GROUP<Real> < taps; ++g) {
     Real weights[GROUP<Real>];
@@ -83,15 +84,17 @@ __device__ void sum_columns(Real (&sums)[ROWS], const Real (&staged)[ROWS][WIDTH
       for (int r = 0; r < ROWS; ++r)
         sums[r] = add_unless_zero(weights[k], staged[r][place], sums[r]);
     }
+    totals.template carry_if_due<GROUP<Real>>(sums, g * GROUP<Real>);
   }
+  totals.finish(sums);
 }
 
-template <class Source, class Target, class Index, int SLICES, class Rows, int PACK, int ITEMS,
-          int BLOCKS>
+template <class Source, class Target, class Index, class OwnSums, int SLICES, class Rows, int PACK,
+          int ITEMS, int BLOCKS>
 __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
     filter_staged(const BandParams<Source, Target, Index> p) {
   using Real = Sum<Source>;
-  using OwnBand = Band<Source, Target, Index, (SLICES > 0)>;
+  using OwnBand = Band<Source, Target, Index, OwnSums, (SLICES > 0)>;
   using OfSlice = PlainReader<Source, Index, PACK, ITEMS>;
   using Reader = typename ReaderOf<OwnBand, OfSlice, SLICES>::type;
   __shared__ Real staged[STAGED_ROWS][padded(MAX_THREADS * Reader::COUNT)];
@@ -124,7 +127,9 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
       const Span<int32> span = table.span(pixel);
       const uint32 column = layer_start + (span.first * p.channels.value + channel - first_element);
       Real sums[STAGED_ROWS] = {};
-      sum_columns(sums, staged, table, pixel, span.count, column, p.channels.value);
+      sum_columns<OwnSums::ARE_LONG>(sums, staged, table, pixel, span.count, column,
+                                     p.channels.value);
+      band.restore(sums);
       const auto to = band.target_row(first_row) + p.offset(e, p.target_steps);
 #pragma unroll
       for (int r = 0; r < STAGED_ROWS; ++r)

@@ -1,4 +1,5 @@
-// The two ways to filter down a band. Each gives the target's rows in turn, from `next`.
+// The two ways to filter down a band. Each gives the target's rows in turn: as sums from `next`, or
+// without their headroom from `next_results`, for a kernel that sums the rows last.
 #pragma once
 #include "separable/bands.cuh"
 
@@ -22,16 +23,21 @@ template <int TAPS> struct RowGather {
     Real held[TAPS][COUNT] = {};
     int32 row = 0;  // the one after those held
 
-    __device__ void next(int32 target, Real (&sums)[COUNT]) {
+    // Loads the rows that the target reads, and its weights.
+    __device__ void move_to(int32 target, Real (&weights)[TAPS]) {
       const Table<Real> table = band.table(band.p.row_table);
       const int32 first = table.span(target).first;
-      Real weights[TAPS];
       table.read(weights, target);
 #pragma unroll 1
       for (row = greater(row, first); row < first + TAPS; ++row) {
         shift_rows(held);
         reader.finish(fetch_row(band, reader, lesser(row, band.p.source_rows - 1)), held[TAPS - 1]);
       }
+    }
+
+    __device__ void next(int32 target, Real (&sums)[COUNT]) {
+      Real weights[TAPS];
+      move_to(target, weights);
       bool has_zero = false;
 #pragma unroll
       for (int k = 0; k < TAPS; ++k) has_zero |= weights[k] == 0;
@@ -39,6 +45,19 @@ template <int TAPS> struct RowGather {
         sum_held<true>(sums, weights);
       else  // which saves an instruction for each value
         sum_held<false>(sums, weights);
+    }
+
+    // Nearly always, the weights can take the headroom back and no zero need be skipped.
+    __device__ void next_results(int32 target, Real (&sums)[COUNT]) {
+      if constexpr (!Band::HAS_HEADROOM) return next(target, sums);
+      Real weights[TAPS], restoring[TAPS];
+      move_to(target, weights);
+#pragma unroll
+      for (int k = 0; k < TAPS; ++k) restoring[k] = weights[k] * band.p.headroom.factor;
+      sum_held<false>(sums, restoring);
+      if (are_in_range(sums)) return;
+      sum_held<true>(sums, weights);
+      band.restore(sums);
     }
 
     template <bool SKIPS_ZEROS>
@@ -60,6 +79,7 @@ template <int TAPS, int ROWS> struct RowScatter {
     const Band& band;
     const Reader& reader;
     Real held[TAPS][COUNT] = {};
+    typename Band::template TotalsOf<COUNT> totals[TAPS];
     int32 row = band.table(band.p.row_table).span(band.first_row).first;  // the next to add
     int32 oldest = greater(band.first_row - (TAPS - 1), 0);  // the target whose sums are held[0]
 
@@ -71,8 +91,17 @@ template <int TAPS, int ROWS> struct RowScatter {
 #pragma unroll 1
         for (; row < end; row = lesser(row + ROWS, end)) add_rows(end - row);
         assign(sums, held[0]);
+        totals[0].finish(sums);
         shift_rows(held);
+#pragma unroll
+        for (int k = 1; k < TAPS; ++k) totals[k - 1] = totals[k];
+        totals[TAPS - 1] = {};
       }
+    }
+
+    __device__ void next_results(int32 target, Real (&sums)[COUNT]) {
+      next(target, sums);
+      band.restore(sums);
     }
 
     __device__ void add_rows(int32 count) {
@@ -91,6 +120,8 @@ template <int TAPS, int ROWS> struct RowScatter {
 #pragma unroll
         for (int k = 0; k < TAPS; ++k) add_tap<MAY_BE_NAN<Source>>(held[k], weights[r][k], values);
       }
+#pragma unroll
+      for (int k = 0; k < TAPS; ++k) totals[k].template carry_if_due<ROWS>(held[k], row);
     }
   };
 };

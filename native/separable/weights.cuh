@@ -5,6 +5,7 @@
 // in the kernels, knows one filter from another.
 #pragma once
 #include "common/filters.cuh"
+#include "common/headroom.cuh"
 
 template <class Index> struct alignas(2 * sizeof(Index)) Span {
   Index first, count;
@@ -19,6 +20,7 @@ template <class Index> struct AxisMap {
   Param<double> radius;     // in inputs
   Param<double> reach;      // a little less, so that rounding adds no tap at the filter's very end
   Param<double> narrowing;  // 1 / step on an axis that shrinks, else 1
+  Param<float> scale_down;  // of the weights: 1, or this axis's share of the headroom
   Param<int> in_float32;    // whether positions round as PyTorch's do
   Param<int64> totals;      // where those of this axis start, if the weighting has any
 
@@ -145,7 +147,8 @@ template <class Weighting, class Real, class Index> struct ComputedTaps {
   __device__ Real weight(Index k) const {
     const Index source = span.first + k;
     const Index input = transposed ? target : source, output = transposed ? source : target;
-    const Real own = Weighting::template weight<Real>(*map, map->position(output), input);
+    const Real own =
+        Weighting::template weight<Real>(*map, map->position(output), input) * map->scale_down;
     if constexpr (!Weighting::HAS_TOTALS) return own;
     return own / (totals ? load(totals + map->totals + output)
                          : Real(add_weights<Weighting, Real>(*map, output, 0, 1)));

@@ -64,6 +64,7 @@ __device__ inline void find_row(Row<S, TAPS>& row, typename S::Index i,
     row.offset[k] = (INTERPOLATES ? p.image.pixel(row.first + k, 0) : i) * p.image.strides.axis[0];
     row.inside[k] = !INTERPOLATES || p.image.is_inside(row.first + k, axis);
     row.weight[k] = INTERPOLATES ? S::Filter::weight(k, cell.fraction) : 1;
+    if (S::HAS_HEADROOM && S::RANK == 1) row.weight[k] /= POINT_HEADROOM;  // it is the last axis
   }
 }
 
@@ -85,14 +86,14 @@ template <class S, class W, int TAPS, bool INTERIOR> struct Column {
 
   __device__ Real across(const OwnRow& row, int k) const {
     const Real sum = point.template interpolate<1>({x + row.offset[k]}, image).at[0];
-    return row.inside[k] ? sum : image.fill.value;
+    return row.inside[k] ? sum : S::RANK == 1 ? image.fill.value : image.summed_fill();
   }
 
   __device__ Result down(const OwnRow& row, const Real (&sums)[TAPS]) const {
     Real sum = multiply(row.weight[0], sums[0]);
 #pragma unroll
     for (int k = 1; k < TAPS; ++k) sum = multiply_add(row.weight[k], sums[k], sum);
-    return rounded<Result>(sum);
+    return image.result(sum);
   }
 
   __device__ Result value(const OwnRow& row) const {

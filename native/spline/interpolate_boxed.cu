@@ -105,6 +105,6 @@ __global__ void __launch_bounds__(MAX_THREADS, W::BLOCKS)
     if (held[0].firsts == HeldPoint::READS_NOTHING)
       own.write(i, p.image.beyond);
     else
-      own.write(i, rounded<typename S::Result>(sample_box<S, W>(held[0], cells, box, layout)));
+      own.write(i, p.image.result(sample_box<S, W>(held[0], cells, box, layout)));
   }
 }

@@ -2,7 +2,9 @@
 //
 // The source may be the target, so no load may go through the read-only cache.
 #pragma once
+#include "common/headroom.cuh"
 #include "common/tiling.cuh"
+#include "common/values.cuh"
 #include "spline/results.cuh"
 
 template <class Index> struct LineAxis {
@@ -24,12 +26,26 @@ struct Lines {
     Param<Index> blocks, count;
     LineAxis<Index> along, across[AXES];
     Param<Real> fill;
+    // The first pass makes room for the sums of all, and the last may take it back. Else they
+    // are 1.
+    Param<Real> scale_down;
+    Headroom<Real> headroom;
+
+    template <int N> __device__ void make_room(Real (&samples)[N]) const {
+      if (scale_down == 1) return;
+#pragma unroll
+      for (Real& sample : samples) sample = multiply(sample, scale_down);
+    }
+
+    template <int N> __device__ void restore(Real (&sums)[N]) const {
+      if (MAY_OVERFLOW<Target> && headroom.factor != 1) headroom.template restore<Target>(sums);
+    }
   };
 
   struct Line {
     const Params& p;
-    const Source* source;
-    Target* target;
+    Place<const Source, Index> source;
+    Place<Target, Index> target;
     bool is_filled = false;
 
     __device__ Line(const Params& p, const Source* from, Target* to, Index number) : p(p) {
@@ -40,7 +56,7 @@ struct Lines {
         source_offset += in_source(at, p.across[a], is_filled) * p.across[a].source_step;
         target_offset += at * p.across[a].target_step;
       }
-      source = from + source_offset, target = to + target_offset;
+      source = {from, source_offset}, target = {to, target_offset};
     }
 
     __device__ Index in_source(Index at, const LineAxis<Index>& axis, bool& filled) const {
@@ -54,12 +70,12 @@ struct Lines {
     __device__ Real read(Index at) const {
       bool filled = is_filled;
       const Real value =
-          convert<Real>(source[in_source(at, p.along, filled) * p.along.source_step]);
+          convert<Real>(*(source + in_source(at, p.along, filled) * p.along.source_step).address());
       return filled ? p.fill.value : value;
     }
 
     __device__ void write(Index at, Real value) const {
-      target[at * p.along.target_step] = truncated<Target>(value);
+      *(target + at * p.along.target_step).address() = truncated<Target>(value);
     }
   };
 };

@@ -65,7 +65,7 @@ template <class S, class Source, class W> struct SplinePoints {
     if constexpr (MOVES_BITS<S>)
       return load(corner);
     else
-      return rounded<Result>(sum_taps<LOOPED>(point, corner, cells));
+      return p.image.result(sum_taps<LOOPED>(point, corner, cells));
   }
 
   // Sums the taps of the first LOOPED axes in loops, and those of the other axes unrolled.
@@ -83,7 +83,7 @@ template <class S, class Source, class W> struct SplinePoints {
         const auto* layer = corner + p.image.pixel(index, AXIS) * p.image.strides.axis[AXIS];
         const Real part = sum_taps<LOOPED, AXIS + 1>(point, layer, cells);
         sum = multiply_add(S::Filter::weight(k, cells[AXIS].fraction),
-                           p.image.is_inside(index, axis) ? part : p.image.fill.value, sum);
+                           p.image.is_inside(index, axis) ? part : p.image.summed_fill(), sum);
       }
       return sum;
     }

@@ -15,6 +15,7 @@
 #include "spline/lines.cuh"
 
 enum Side { LEFT, RIGHT };
+constexpr int SEGMENT = 16;  // samples per thread
 
 // POLES recursions that forget after HORIZON samples.
 template <class L, int POLES_, int HORIZON_> struct Recursions {
@@ -38,6 +39,7 @@ template <class R> struct PrefilterParams {
   Param<Index> tile_length;
   Param<Index> period, turn;  // of the extended line, and the sum of two indices that mirror
   Param<Real> pole[R::POLES], gain[R::POLES], over_segment[R::POLES];  // pole^SEGMENT
+  Param<int> stage_offset[SEGMENT];  // in bytes, from a thread's first moved sample to each
 
   __device__ Index length() const { return lines.along.size.value; }
 
@@ -47,7 +49,7 @@ template <class R> struct PrefilterParams {
 
   __device__ void advance(typename R::Flow& flow, Real sample) const {
 #pragma unroll
-    for (int z = 0; z < R::POLES; ++z) flow.of[z] = sample + pole[z] * flow.of[z];
+    for (int z = 0; z < R::POLES; ++z) flow.of[z] = multiply_add(pole[z], flow.of[z], sample);
   }
 
   // What flows into one side of a tile, from the samples beyond it.
@@ -62,7 +64,8 @@ template <class R> struct PrefilterParams {
     typename R::Flow flow = {};
 #pragma unroll 16
     for (int k = 0; k < R::HORIZON; ++k) {
-      advance(flow, line.read(phase < length() ? phase : turn - phase));
+      const Real sample = line.read(phase < length() ? phase : turn - phase);
+      advance(flow, multiply(sample, lines.scale_down));
       phase += step;
       if (phase >= period) phase -= period;
     }
@@ -85,7 +88,7 @@ __global__ void __launch_bounds__(MAX_THREADS) find_inflows(const PrefilterParam
 
 // A thread's segment. With TRANSPOSES, a line's threads read and write neighbouring samples, and
 // sort them into segments in shared memory. That suits lines that lie along the memory.
-template <class R, int SEGMENT, int THREADS, bool TRANSPOSES> struct Segment {
+template <class R, int THREADS, bool TRANSPOSES> struct Segment {
   using Real = typename R::Real;
   using Index = typename R::Index;
   using Flow = typename R::Flow;
@@ -100,9 +103,13 @@ template <class R, int SEGMENT, int THREADS, bool TRANSPOSES> struct Segment {
     return TRANSPOSES ? j * blockDim.y + threadIdx.y : threadIdx.y * SEGMENT + j;
   }
 
-  __device__ static Real& staged(Stage& stage, uint32 at) {
-    return stage[(threadIdx.z * blockDim.y + at / SEGMENT) * blockDim.x + threadIdx.x]
-                [at % SEGMENT];
+  // Where the sample moved(j) waits. blockDim.y is a power of two, so all threads share the offset.
+  __device__ Real& staged(Stage& stage, int j) const {
+    const uint32 row =
+        (threadIdx.z * blockDim.y + threadIdx.y / SEGMENT) * blockDim.x + threadIdx.x;
+    char* first = reinterpret_cast<char*>(stage) +
+                  (row * (SEGMENT + 1) + threadIdx.y % SEGMENT) * sizeof(Real);
+    return *reinterpret_cast<Real*>(first + p.stage_offset[j]);
   }
 
   // Samples past the end repeat the last, and reach no result. Under a condition, each load would
@@ -120,15 +127,14 @@ template <class R, int SEGMENT, int THREADS, bool TRANSPOSES> struct Segment {
   }
 
   template <bool TO_SEGMENTS>
-  __device__ static void transpose(Real (&values)[SEGMENT], Stage& stage) {
+  __device__ void transpose(Real (&values)[SEGMENT], Stage& stage) const {
     if constexpr (TRANSPOSES) {
       Real(&own)[SEGMENT + 1] = stage[thread_index()];
 #pragma unroll
-      for (int j = 0; j < SEGMENT; ++j)
-        (TO_SEGMENTS ? staged(stage, moved(j)) : own[j]) = values[j];
+      for (int j = 0; j < SEGMENT; ++j) (TO_SEGMENTS ? staged(stage, j) : own[j]) = values[j];
       __syncthreads();
 #pragma unroll
-      for (int j = 0; j < SEGMENT; ++j) values[j] = TO_SEGMENTS ? own[j] : staged(stage, moved(j));
+      for (int j = 0; j < SEGMENT; ++j) values[j] = TO_SEGMENTS ? own[j] : staged(stage, j);
     }
   }
 
@@ -154,7 +160,8 @@ template <class R, int SEGMENT, int THREADS, bool TRANSPOSES> struct Segment {
       if (side == LEFT ? away > int(threadIdx.y) : away * SEGMENT >= count) continue;
       const Flow other = outflows[thread_index() + (side == LEFT ? -away : away) * int(blockDim.x)];
 #pragma unroll
-      for (int z = 0; z < R::POLES; ++z) flow.of[z] = other.of[z] + p.over_segment[z] * flow.of[z];
+      for (int z = 0; z < R::POLES; ++z)
+        flow.of[z] = multiply_add(p.over_segment[z], flow.of[z], other.of[z]);
     }
     return flow;
   }
@@ -164,26 +171,27 @@ template <class R, int SEGMENT, int THREADS, bool TRANSPOSES> struct Segment {
 #pragma unroll
     for (int j = SEGMENT - 1; j >= 0; --j) {
 #pragma unroll
-      for (int z = 0; z < R::POLES; ++z) sums[j] += p.gain[z] * p.pole[z] * right.of[z];
+      for (int z = 0; z < R::POLES; ++z)
+        sums[j] = multiply_add(p.gain[z] * p.pole[z], right.of[z], sums[j]);
       if (j < count) p.advance(right, samples[j]);
     }
 #pragma unroll
     for (int j = 0; j < SEGMENT; ++j) {
       p.advance(left, samples[j]);
 #pragma unroll
-      for (int z = 0; z < R::POLES; ++z) sums[j] += p.gain[z] * left.of[z];
+      for (int z = 0; z < R::POLES; ++z) sums[j] = multiply_add(p.gain[z], left.of[z], sums[j]);
       samples[j] = sums[j];
     }
   }
 };
 
 // Blocks have THREADS threads, and a tile is blockDim.y segments long.
-template <class R, int SEGMENT, int THREADS, int BLOCKS, bool TRANSPOSES, bool HAS_INFLOWS>
+template <class R, int THREADS, int BLOCKS, bool TRANSPOSES, bool HAS_INFLOWS>
 __global__ void __launch_bounds__(THREADS,
                                   lesser(BLOCKS, MAX_RESIDENT_BLOCKS* MAX_THREADS / THREADS))
     prefilter(const PrefilterParams<R> p) {
   using Index = typename R::Index;
-  using Own = Segment<R, SEGMENT, THREADS, TRANSPOSES>;
+  using Own = Segment<R, THREADS, TRANSPOSES>;
   __shared__ typename Own::Stage stage;
   __shared__ typename R::Flow outflows[2][THREADS];
   if (is_spare_block<Index>(p.lines.blocks)) return;
@@ -204,6 +212,7 @@ __global__ void __launch_bounds__(THREADS,
       inflows[side] = HAS_INFLOWS ? p.inflow(tile, side, number) : p.read_inflow(line, tile, side);
   }
   own.template transpose<true>(samples, stage);
+  p.lines.make_room(samples);
 #pragma unroll
   for (int side = LEFT; side <= RIGHT; ++side)
     outflows[side][thread_index()] = own.pass(inflows[side], side, samples);
@@ -212,6 +221,7 @@ __global__ void __launch_bounds__(THREADS,
   for (int side = LEFT; side <= RIGHT; ++side)
     if (!own.is_at_end(side)) inflows[side] = own.gather(outflows[side], side);
   own.filter(inflows[LEFT], inflows[RIGHT], samples);
+  p.lines.restore(samples);
   own.template transpose<false>(samples, stage);
   if (place == number) own.write(line, samples);
 }

@@ -18,12 +18,14 @@ __global__ void __launch_bounds__(MAX_THREADS) prefilter_short(const ShortParams
   typename L::Real samples[LENGTH];
 #pragma unroll
   for (int j = 0; j < LENGTH; ++j) samples[j] = line.read(lesser(j, length - 1));
+  p.lines.make_room(samples);
 #pragma unroll
   for (int i = 0; i < LENGTH; ++i) {
     if (i >= length) break;
-    typename L::Real sum = 0;
+    typename L::Real sum[1] = {};
 #pragma unroll
-    for (int j = 0; j < LENGTH; ++j) sum += p.matrix[i][j] * samples[j];
-    line.write(i, sum);
+    for (int j = 0; j < LENGTH; ++j) sum[0] = multiply_add(p.matrix[i][j], samples[j], sum[0]);
+    p.lines.restore(sum);
+    line.write(i, sum[0]);
   }
 }

@@ -24,7 +24,7 @@ struct Spline {
     static constexpr Rules RULES = Rules::own;
   };
   static constexpr int RANK = RANK_, TAPS = Filter::SUPPORT;
-  static constexpr bool ALL_ZEROS = true, IS_PART = IS_PART_;
+  static constexpr bool ALL_ZEROS = true, IS_PART = IS_PART_, HAS_HEADROOM = TAPS > 2;
   __host__ __device__ static constexpr Padding padding(int) { return Padding::zeros; }
 };
 
@@ -47,6 +47,19 @@ template <class S> struct SplineImage : Image<S> {
   Param<typename S::Result> beyond;  // the value of a point that reads nothing
   // With IS_PART, the pixels that x holds. They may go on from an axis's end to its start.
   Param<Index> start[S::RANK], count[S::RANK];
+  // POINT_HEADROOM, times that by which x and the fill have been divided.
+  Headroom<typename S::Real> headroom;
+
+  // The fill, where it stands in for a point's sum over its last axes.
+  __device__ typename S::Real summed_fill() const {
+    return S::HAS_HEADROOM ? multiply(this->fill, typename S::Real(1) / POINT_HEADROOM)
+                           : this->fill;
+  }
+
+  __device__ typename S::Result result(typename S::Real sum) const {
+    using Result = typename S::Result;
+    return rounded<Result>(S::HAS_HEADROOM ? headroom.template restored<Result>(sum) : sum);
+  }
 
   // Where the mode puts a position that is not between the first and the last pixel, or NaN.
   // At order 0, the direction of each mirroring decides a tie.

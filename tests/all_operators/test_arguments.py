@@ -79,6 +79,11 @@ BAD = [
         "dy must be one of",
         (ops.resize_nearest_backward, (a(X, "uint8"), X), {"scale": 1}),
     ),
+    (
+        TypeError,
+        "x must be one of .* uint8 has no gradient",
+        (ops.resize_backward, (a(X), a(X, "uint8")), {"scale": 1}),
+    ),
     (ValueError, "x must have 3 spatial axes", (caffe2.resize_nearest_3d, (a(X),), {})),
     (ValueError, "x must have shape .* 1 to 3 spatial axes", convolve(x=(2, 3))),
     (ValueError, r"w must have shape \(3, C_out / groups", convolve(w=(2, 3, 3, 3))),
@@ -256,7 +261,7 @@ BAD = [
     ),
     (
         TypeError,
-        "x must be of a float type",
+        "x must be one of .* uint8 has no gradient",
         (ops.grid_sample_backward, (a(DY, "uint8"), a(X, "uint8"), a(GRID)), {}),
     ),
     (

@@ -52,7 +52,7 @@ def forward(
 def backward(
     rules: Rules[Rule], slots: Slots, dy: Layout, x: checks.Operand, *options: Any
 ) -> Resize[Rule]:
-    checks.require_type("dy", dy, checks.DIFFERENTIABLE_TYPES)
+    checks.require_gradient_type(x, dy)
     axes, per_axis, y = _describe(rules, checks.stand_in("x", x, dy.dtype), *options)
     upstream, dx = Buffer(slots["dy"], axes.matched("dy", dy, y)), axes.gradient(x, dy)
     buffers = Buffer(slots["dx"], dx), upstream

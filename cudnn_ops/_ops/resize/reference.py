@@ -1,5 +1,6 @@
 """Nearest resize and its gradient, and the walk over planes that any resize's reference takes."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from math import prod
@@ -32,9 +33,12 @@ def axis_by_axis(
     source: Array,
     target: Array,
     along: Callable[[Any, int], AxisResize],
-    finish: Callable[[Array], Array] = np.asarray,
+    finish: Callable[[Callable[[Array], Array], Array], Array] = operator.call,
 ) -> None:
-    """`along` takes an axis's rule and its size in x. The axes that shrink most go first."""
+    """`along` takes an axis's rule and its size in x. The axes that shrink most go first.
+
+    `finish` gives the results for some planes. It takes the function that resizes them, and them.
+    """
     if source.size == 0 or target.size == 0:
         target[...] = np.zeros((), target.dtype)
         return
@@ -48,13 +52,16 @@ def axis_by_axis(
     order = sorted(range(2, source.ndim), key=lambda a: target.shape[a] / source.shape[a])
     planes = max(1, CHUNK_VALUES // max(prod(source.shape[2:]), prod(target.shape[2:])))
     images = max(1, planes // source.shape[1])
+
+    def resized(values: Array) -> Array:
+        for axis in order:
+            values = resizes[axis - 2](values, axis=axis)
+        return values
+
     for n in range(0, len(source), images):
         for c in range(0, source.shape[1], planes):
             chunk = np.s_[n : n + images, c : c + planes]
-            values = source[chunk]
-            for axis in order:
-                values = resizes[axis - 2](values, axis=axis)
-            target[chunk] = finish(values)
+            target[chunk] = finish(resized, source[chunk])
 
 
 def sum_ranges(values: Array, bounds: Array, axis: int) -> Array:

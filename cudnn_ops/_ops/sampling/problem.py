@@ -141,11 +141,7 @@ def backward(
     source = checks.require_values(source_name, source, "for any gradient")
     x_slot = slots["x"] if isinstance(x, Layout) else NULL
     image = checks.stand_in("x", x, dy.dtype)
-    if image.type_name not in checks.DIFFERENTIABLE_TYPES:
-        name = "dy" if x_slot == NULL else "x"
-        raise TypeError(
-            f"{name} must be of a float type or a complex one to have a gradient, got {image.dtype}"
-        )
+    checks.require_gradient_type(x, dy)
     problem = _describe(source_name, slots, image, source, options)
     if source_name in wanted and problem.mode != "nearest":
         checks.require_values("x", x, f'for the gradient of {source_name} (wrt="x" needs none)')

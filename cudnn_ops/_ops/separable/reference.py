@@ -1,9 +1,11 @@
 """Filtered resize and its gradient. Sums are float64."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from ..._core.headroom import without_overflow
 from ..._core.layout import Array, DType
 from ..resize.reference import AxisResize, axis_by_axis, sum_ranges
 from .problem import Problem
@@ -15,7 +17,14 @@ TIE_DECIMALS = 9  # weights such as 1/6 are inexact, and must not move a sum off
 def compute(problem: Problem, source: Array, *others: Array) -> None:
     target = others[-1]
     along = partial(_along, problem.backward)
-    axis_by_axis(problem, source, target, along, partial(rounded, target.dtype))
+    axis_by_axis(problem, source, target, along, _finished)
+
+
+def _finished(resized: Callable[[Array], Array], planes: Array) -> Array:
+    def summed(scale: float) -> Array:
+        return resized(planes if scale == 1 else planes * scale)
+
+    return rounded(planes.dtype, without_overflow(summed, planes.dtype))
 
 
 def _along(backward: bool, own: AxisFilter, inputs: int) -> AxisResize:

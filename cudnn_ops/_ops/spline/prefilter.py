@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.filters import bspline
-from ..._core.layout import Array, DType
+from ..._core.layout import Array, DType, Shape
 from .boundaries import Mode
 
 
@@ -35,6 +35,12 @@ def poles(order: int) -> tuple[Pole, ...]:
 def horizon(order: int, sums: DType) -> int:
     """The distance past which a sample's share is below the precision of the sums."""
     return math.ceil(math.log(np.finfo(sums).eps / 8, -poles(order)[0].z))
+
+
+def headroom(order: int, lengths: Shape) -> int:
+    """A power of two, which no sum reaches on axes this long, if no sample is larger than 1."""
+    gain = sum(abs(gain) * (1 - z) / (1 + z) for z, gain in poles(order))
+    return 1 << int(1.01 * gain ** sum(length > 1 for length in lengths)).bit_length()
 
 
 def filtered(lines: Array, order: int, mode: Mode) -> Array:

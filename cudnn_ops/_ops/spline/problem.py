@@ -6,12 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core import checks
+from ..._core.headroom import MAY_OVERFLOW
 from ..._core.layout import DType, Layout, Shape
 from ..._core.program import Buffer, Slots
+from . import prefilter
 from .boundaries import Mode
 from .results import rounded, sum_type, truncated
 
-MAX_POINT_RANK = 3  # interpolated axes, where a position depends on several of the output's
+# Of the interpolated axes, where a position depends on several of the output's: the most that the
+# kernels are tuned for, and the most at all. Each axis multiplies a point's taps.
+USUAL_POINT_RANK, MAX_POINT_RANK = 3, 8
 
 
 class Part(NamedTuple):
@@ -31,6 +35,7 @@ class Options(NamedTuple):
     cval: str = "0"  # in hexadecimal, which is safe as a cache key
     prefilter: bool = True
     part: Part | None = None
+    headroom: int = 1  # by which x has been divided, if it holds coefficients
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Spline:
     prefilters: bool
     part: Part
     is_part: bool
+    given_headroom: int
 
     @property
     def results(self) -> tuple[Layout]:
@@ -66,6 +72,28 @@ class Spline:
     @property
     def margins(self) -> Shape:
         return tuple(self.margin * (axis in self.axes) for axis in range(self.x.layout.ndim))
+
+    @property
+    def headroom(self) -> int:
+        """By which the prefilter divides the samples, or else x has been divided.
+
+        Coefficients can exceed the largest pixel, so those for an interpolation stay so divided.
+        """
+        if not self.prefilters:
+            return self.given_headroom
+        if not self.positions and self.y.layout.type_name not in MAY_OVERFLOW:
+            return 1
+        return prefilter.headroom(self.order, tuple(map(self.size, self.axes)))
+
+    def headroom_of_pass(self, axis: int) -> tuple[int, int]:
+        """By which the prefilter on that axis divides its samples, and multiplies its sums."""
+        is_first, restores = axis == self.axes[0], axis == self.axes[-1] and not self.positions
+        return self.headroom if is_first else 1, self.headroom if restores else 1
+
+    @property
+    def fill(self) -> float:
+        """`cval`, as one of those values."""
+        return self.cval / self.headroom
 
     @property
     def filled_sides(self) -> list[tuple[bool, bool]]:
@@ -112,6 +140,7 @@ def interpolation(
         prefilters=options.prefilter and options.order > 1,
         part=options.part or Part(x.shape, (0,) * x.ndim, (0,) * y.ndim),
         is_part=options.part is not None,
+        given_headroom=options.headroom,
     )
 
 

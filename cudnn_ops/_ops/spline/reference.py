@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._core.chunks import OutputPoints, output_chunks
 from ..._core.filters import bspline
+from ..._core.headroom import restored, without_overflow
 from ..._core.layout import Array
 from . import prefilter
 from .boundaries import Mode
@@ -29,10 +30,11 @@ def spline_filter(problem: Spline, x: Array, y: Array) -> None:
     halo = 2 * prefilter.horizon(problem.order, np.dtype(np.float64))
     for axis in problem.axes if y.size else ():
         source, target = (np.moveaxis(array[..., None], axis, 0) for array in (x, y))
-        length = len(source)
+        length, (divisor, factor) = len(source), problem.headroom_of_pass(axis)
         for others in output_chunks(source.shape[1:], length + halo * (length > 1)):
-            lines = source[:, *others].astype(np.float64)
+            lines = source[:, *others].astype(np.float64) / divisor
             filtered = prefilter.filtered(lines, problem.order, problem.mode)
+            filtered = filtered if factor == 1 else restored(filtered, factor)
             target[:, *others] = truncated(filtered, y.dtype)
         x = y
 
@@ -73,15 +75,31 @@ def _at_points(
     x, beyond = _coefficients(problem, x), problem.beyond(y.dtype)
     for outputs in output_chunks(y.shape):
         found = [_taps(problem, locate(outputs, axis), axis, x) for axis in problem.axes]
-        values: Array = 0
-        for corner in itertools.product(*(taps for taps, _ in found)):
-            read = dict(zip(problem.axes, corner, strict=True))
-            pixels = x[tuple(read[a].pixels if a in read else outputs[a] for a in range(x.ndim))]
-            inside = reduce(np.logical_and, (tap.inside for tap in corner))
-            weights = reduce(np.multiply, (tap.weights for tap in corner))
-            values += weights * np.where(inside, pixels.astype(np.float64), problem.cval)
-        values = pixels if problem.keeps_bits else rounded(values, y.dtype)
+        summed = partial(_over_corners, problem, x, outputs, [taps for taps, _ in found])
+        values = _results(problem, x, summed)
         y[outputs] = np.where(np.all([reads for _, reads in found], axis=0), values, beyond)
+
+
+def _over_corners(
+    problem: Spline, x: Array, outputs: OutputPoints, taps: list[list[Tap]], scale: float
+) -> Array:
+    total: Array = 0
+    for corner in itertools.product(*taps):
+        read = dict(zip(problem.axes, corner, strict=True))
+        pixels = x[tuple(read[a].pixels if a in read else outputs[a] for a in range(x.ndim))]
+        if problem.keeps_bits:
+            return pixels
+        inside = reduce(np.logical_and, (tap.inside for tap in corner))
+        weights = reduce(np.multiply, (tap.weights for tap in corner), scale)
+        total += weights * np.where(inside, pixels.astype(np.float64), problem.fill)
+    return total
+
+
+def _results(problem: Spline, x: Array, summed: Callable[[float], Array]) -> Array:
+    """`summed` gives the sums of the pixels of x times a number."""
+    if problem.keeps_bits:
+        return summed(1)
+    return rounded(without_overflow(summed, x.dtype, problem.headroom), problem.y.layout.dtype)
 
 
 def at_coordinates(problem: Spline, x: Array, coordinates: Array, y: Array) -> None:
@@ -116,20 +134,30 @@ def by_axis(problem: Spline, x: Array, maps: Array, y: Array) -> None:
     outputs, rows = range(y.shape[longest]), max(SLAB_VALUES // layer, 1)
     for start in outputs[::rows]:
         slab = y[(slice(None),) * longest + (slice(start, start + rows),)]
-        found, values = {longest: taps_of(longest, outputs[start : start + rows])} | across, x
-        for axis, (taps, _) in found.items():
-            values = _along(problem, values, axis, taps)
-        slab[...] = values if problem.keeps_bits else rounded(values, y.dtype)
+        found = {longest: taps_of(longest, outputs[start : start + rows])} | across
+        slab[...] = _results(problem, x, partial(_over_axes, problem, x, found))
         for axis, (_, reads) in found.items():
             np.moveaxis(slab, axis, 0)[~reads] = problem.beyond(y.dtype)
 
 
-def _along(problem: Spline, values: Array, axis: int, taps: list[Tap]) -> Array:
+def _over_axes(
+    problem: Spline, values: Array, found: dict[int, tuple[list[Tap], Array]], scale: float
+) -> Array:
+    fill = problem.fill
+    for axis, (taps, _) in found.items():
+        values = _along(problem, values, axis, taps, fill, scale)
+        fill, scale = fill * scale, 1
+    return values
+
+
+def _along(
+    problem: Spline, values: Array, axis: int, taps: list[Tap], fill: float, scale: float
+) -> Array:
     if problem.keeps_bits:
         return values[(slice(None),) * axis + (taps[0].pixels,)]
     total: Array = 0
     for tap in taps:
         pixels = np.moveaxis(values, axis, -1)[..., tap.pixels].astype(np.float64, copy=False)
-        pixels[..., ~tap.inside] = problem.cval
-        total += tap.weights * pixels
+        pixels[..., ~tap.inside] = fill
+        total += scale * tap.weights * pixels
     return np.moveaxis(total, -1, axis)

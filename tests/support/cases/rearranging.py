@@ -33,6 +33,8 @@ def resize(name, shape, dtype=np.float32, x_view=same, **fields):
     )
 
 
+resize("long sums", (2, 8, 3, 2), np.float16, innermost, size=(140, 61))
+resize("long sums by whole factors", (2, 3, 2, 4), size=(200, 32))
 for order, layout in itertools.product(("DCR", "CRD"), (same, innermost)):
     name, both = f"{order} {layout.__name__}", {"order": order, "x_view": layout}
     shuffle(f"{name} 2", (2, 8, 9, 16), 2, np.float16, **both)

@@ -219,6 +219,8 @@ for i, padding in enumerate((*PADDINGS[:3], ("border", "zeros"))):
     )
 sample("staged past its box", x=(2, 8, 72, 72), points=(64, 64), dtype=np.float16, **STAGES)
 transform("staged", x=(2, 24, 70, 72), size=(63, 90), dtype=bfloat16, view=VIEWS[2], **STAGES)
+sample("crowded", x=(1, 3, 1, 3), points=(40, 50), dtype=np.float16, limits=WINDOWED)
+sample("crowded list", x=(2, 8, 2, 1), points=(1100,), x_view=innermost)
 BOXES = {"backward": None, "limits": BOXED, "mode": "cubic"}
 transform("boxed", 3, x=(1, 2, 9, 15, 17), size=(8, 15, 16), **BOXES)
 sample("a list, plane by plane", x=(2, 24, 6, 7), points=(40, 2), limits=SPARSE | BUSY)

@@ -60,6 +60,10 @@ resize("same size", (2, 3, 4, 5), (4, 5), mode="lanczos")
 resize("complex", (2, 3, 19, 16), (38, 32), np.complex64)
 resize("broadcast", (2, 3, 4, 8), (8, 16), x_view=broadcast)
 resize("wide", (2, 5, 20, 16), (40, 32), limits=IN_BANDS | WIDE)
+resize("long sums", (2, 2, 300, 280), (3, 3), **SMOOTH)
+resize("long sums of integers", (1, 3, 130, 144), (4, 8), np.uint16, innermost, mode="lanczos")
+resize("long sums, last", (1, 32, 8, 200), (2, 2), np.float32, innermost, **CUBIC, **SMOOTH)
+resize("long sums of slices", (1, 1, 280, 8, 16), (2, 4, 8), **AREA)
 for view in VIEWS:
     resize(view.__name__, (2, 3, 6, 8), (15, 20), x_view=view, view=view)
 

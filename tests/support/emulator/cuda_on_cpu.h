@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <limits>
 #include <utility>
 #include <vector>
 
@@ -58,6 +59,11 @@ inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
 }
 template <class T> T sinpi(T x) { return x == rint(x) ? 0 : std::sin(M_PI * x); }
 inline double __dmul_rn(double a, double b) { return a * b; }
+template <class T> T saturating_product(T a, T b) {
+  return isfinite(a) && isinf(a * b) ? std::copysign(std::numeric_limits<T>::max(), a) : a * b;
+}
+inline double __dmul_rz(double a, double b) { return saturating_product(a, b); }
+inline float multiply_saturating(float a, float b) { return saturating_product(a, b); }
 inline float multiply(float a, float b) { return a * b; }
 inline float multiply_add(float a, float b, float c) { return std::fma(a, b, c); }
 inline float add_unless_zero(float a, float b, float c) { return a == 0 ? c : std::fma(a, b, c); }

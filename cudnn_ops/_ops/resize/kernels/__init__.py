@@ -13,6 +13,7 @@ from ...._planning.launches import (
     ceil_div,
     divisor,
     index_type,
+    is_long_sum,
     kernel,
     launch,
     span,
@@ -137,7 +138,8 @@ def _add_backward(program: Program, dy: Buffer, dx: Buffer, maps: list[IndexMap 
         # Few threads each wait for a long chain of loads, so they get less to do, and more at once.
         is_long = pack * wide == loaded and dy.layout.size >= MIN_LONG_SUM * wide * dx.layout.size
         layers, together = 1, MAX_TOGETHER if is_long else together
-    counts = (layers, pack, wide, loaded, together)
+    terms = prod(ceil_div(own.outputs, own.inputs) for own in maps if own)
+    counts = (layers, pack, wide, loaded, together, is_long_sum(terms, dx.layout.dtype))
     share = _Share(pack=pack, items=1, layers=layers)
     _add_launch(program, dx.layout.type_name, (dy, dx), walk, counts, share, True)
 

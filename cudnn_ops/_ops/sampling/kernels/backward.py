@@ -1,15 +1,14 @@
 """Plans the sampler's gradients, by the route that routes.py chooses."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from math import prod
 from typing import Any
 
-from ...._core.layout import DType, Layout, channels_last_order
+from ...._core.layout import Layout
 from ...._core.program import NULL, Buffer, Kernel, Program
 from ...._planning.channels import sum_channels
-from ...._planning.copy import written_through
 from ...._planning.launches import (
     MAX_THREADS,
     WARP,
@@ -17,7 +16,6 @@ from ...._planning.launches import (
     divisor,
     kernel,
     launch,
-    sum_type,
     template,
 )
 from ...._planning.matrices import partial_sums
@@ -36,6 +34,7 @@ from .sampler import (
     tile_points,
     work_type,
 )
+from .sums import scattered_image, summed, summed_image
 from .work import Work, repacks
 
 
@@ -61,14 +60,15 @@ def _add_pass_over_points(
     reads_x = problem.dsource is not None and problem.mode != "nearest"
     x = ready_image(program, problem, repack) if reads_x else problem.x._replace(slot=NULL)
     with ExitStack() as finish:
-        dx = problem.dx and finish.enter_context(summed_image(program, problem.dx, repack))
+        dx, copies = finish.enter_context(scattered_image(program, problem, repack))
         problem = replace(problem, x=x, dx=dx)
         schedule = routes.window(problem) if windowed else routes.backward(problem, program.device)
         tiling = _tiling(problem, schedule)
         dsource, gradient = finish.enter_context(_source_gradient(program, problem, tiling, spent))
         problem = replace(problem, dsource=dsource)
         buffers = (problem.y, problem.x, problem.source, dx, dsource)
-        params = sampler_params(problem), problem.y.layout.steps, (dx or x).layout.steps, gradient
+        steps = problem.y.layout.steps, (dx or x).layout.steps
+        params = sampler_params(problem), steps, copies, gradient
         step = tiling.launch(_kernel(problem, schedule), buffers, params)
         shared = schedule.shared if isinstance(schedule, routes.Window) else 0
         program.steps.append(step._replace(shared=shared))
@@ -113,7 +113,7 @@ def _source_gradient(
     elif target.layout.shape[0] == problem.batch:
         yield of_grid(target, False)
     elif not problem.deterministic:
-        with _summed(program, target, position, None) as sums:
+        with summed(program, target, position, None) as sums:
             yield of_grid(sums, True)
     else:
         layout = Layout.dense((problem.batch, *target.layout.shape[1:]), position)
@@ -122,23 +122,6 @@ def _source_gradient(
         yield of_grid(each, True)  # every sum has one term
         rows = Layout.dense((problem.batch, target.layout.size), position)
         sum_channels(program, Buffer(each.slot, rows), target)
-
-
-@contextmanager
-def _summed(
-    program: Program, result: Buffer, dtype: DType, order: tuple[int, ...] | None
-) -> Iterator[Buffer]:
-    """Gives a zeroed array of `dtype` for atomic sums, which end up in `result`."""
-    layout = Layout.dense(result.layout.shape, dtype, order)
-    fits = dtype == result.layout.dtype and result.layout.is_dense(order)
-    with written_through(program, result, None if fits else layout) as sums:
-        program.zero([sums])
-        yield sums
-
-
-def summed_image(program: Program, dx: Buffer, repack: bool) -> AbstractContextManager[Buffer]:
-    order = channels_last_order(dx.layout.ndim) if repack else dx.layout.order
-    return _summed(program, dx, sum_type(dx.layout.dtype), order)
 
 
 def _add_serial(program: Program, problem: Sampling, dx: Buffer) -> None:

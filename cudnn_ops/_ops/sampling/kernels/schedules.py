@@ -168,7 +168,10 @@ def _some_channels(problem: Sampling, unroll: int) -> Direct:
         return Direct(Work(points=2, unroll=2, min_blocks=5), rounds=4)
     points = 2 if 2 * unroll * taps <= LOADS_IN_FLIGHT else 1
     would_spill = is_tight and unroll == 1 and taps == 4 and problem.x.layout.dtype.itemsize == 4
-    work = Work(points=points, unroll=unroll, min_blocks=6 if would_spill else 0)
+    # Left to itself, the compiler gives this one too many registers [features, cubic].
+    is_cubic_image = is_tight and taps == 16 and problem.x.layout.dtype.itemsize == 4
+    min_blocks = 6 if would_spill else 4 if is_cubic_image else 0
+    work = Work(points=points, unroll=unroll, min_blocks=min_blocks)
     # In 2-D, blocks of one round do best. Where finding the taps costs more, it is shared.
     return Direct(work, rounds=1 if taps <= 4 and unroll >= FEW_CHANNELS else 8)
 

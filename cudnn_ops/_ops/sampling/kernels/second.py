@@ -1,22 +1,21 @@
 """Plans the sampler's second derivative."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 
 from ...._core.device import Device
-from ...._core.layout import channels_last_order
+from ...._core.layout import Shape, channels_last_order
 from ...._core.program import Buffer, Launch, Program
 from ...._planning.copy import aligned, read_as
 from ...._planning.launches import WARP, kernel
 from ...._planning.tiling import tile
 from ..problem import Sampling
 from ..second_problem import SecondDerivative
-from .backward import summed_image
 from .gather import add_gather
 from .parts import real_calls
 from .sampler import grid_addressing, ready_points, sampler_params, sampler_type
+from .sums import scattered_image
 
 LANES = 8  # threads per point, from that many channels on: a 32-byte sector of float32 per tap
 
@@ -56,8 +55,8 @@ def _add_steps(program: Program, problem: SecondDerivative) -> None:
         add_gather(program, ready, first.dx, read_as(program, direction, dense))
         ready = replace(ready, dx=None)
     if problem.ddy or ready.dx or ready.dsource:
-        with summed_image(program, ready.dx, repacks) if ready.dx else nullcontext() as sums:
-            step = _launch(replace(ready, dx=sums), direction, points(problem.ddy, 2))
+        with scattered_image(program, ready, repacks) as (sums, copies):
+            step = _launch(replace(ready, dx=sums), direction, points(problem.ddy, 2), copies)
             program.steps.append(step)
 
 
@@ -66,7 +65,7 @@ def _lanes(problem: Sampling) -> int:
     return LANES if problem.channels >= LANES else 1
 
 
-def _launch(problem: Sampling, direction: Buffer, ddy: Buffer | None) -> Launch:
+def _launch(problem: Sampling, direction: Buffer, ddy: Buffer | None, copies: Shape) -> Launch:
     grids, lanes = problem.source.layout.shape[0], _lanes(problem)
     tiling = tile(grids, problem.points, lanes=lanes, width=WARP // lanes, may_be_flat=True)
     sampler = sampler_type(problem, direction, ddy)
@@ -76,6 +75,7 @@ def _launch(problem: Sampling, direction: Buffer, ddy: Buffer | None) -> Launch:
         (problem.y, problem.x, problem.source, direction, *results),
         sampler_params(problem),
         [image.layout.steps for image in (problem.y, ddy or problem.y, problem.dx or problem.x)],
+        copies,
         grid_addressing(direction.layout, problem.components),
         grid_addressing((problem.dsource or direction).layout, problem.components),
         np.array(problem.grid_scaling()[1], problem.position_type),

@@ -3,12 +3,13 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from ...._core.checks import is_float
 from ...._core.chunks import OutputPoints, add_rows, output_chunks, own_batch
+from ...._core.headroom import without_overflow
 from ...._core.layout import Array
 from ...._core.parts import PARTS, is_complex, part_of
 from ..problem import Sampling
@@ -48,12 +49,15 @@ class Points:
         pixels[reduce(np.logical_or, (tap.filled for tap in corner))] = self.problem.fill
         return pixels
 
+    def _weighted_sum(self, x: Array, scale: float) -> Array:
+        return sum(scale * _weight(c) * self.read(x, c).astype(np.float64) for c in self.corners())
+
     def sample(self, x: Array) -> Array:
         values: Array
         if self.problem.mode == "nearest":
             values = self.read(x, next(self.corners()))
         else:
-            values = sum(_weight(c) * self.read(x, c).astype(np.float64) for c in self.corners())
+            values = without_overflow(partial(self._weighted_sum, x), x.dtype)
             if not is_float(x.dtype):
                 values = np.clip(np.rint(values), np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
         values[self.outside] = self.problem.fill

@@ -7,6 +7,7 @@ from ...._planning.copy import aligned, copy, written_aligned
 from ...._planning.launches import WARP
 from ...._planning.parts import real_images
 from ..problem import Problem
+from ..weights import Weighting
 from .bands import add_bands
 from .elements import add_elements, add_pixels
 from .passes import Direction, Pass
@@ -15,6 +16,7 @@ SMALL_CALL_TAPS = 3 * 2**18  # in all, up to which tables cost more than they sa
 MAX_SMALL_CALL_TAPS = 32  # of one element
 SEARCH_TAPS = {False: 1, True: 3}  # what finding an axis's taps costs, by whether it is transposed
 MAX_THREAD_TAPS = 64  # that one thread finds and sums by itself
+AXIS_HEADROOM = 2  # the magnitudes of an output's weights add up to 1.6 at most
 
 
 def plan(problem: Problem, device: Device) -> Program:
@@ -30,8 +32,17 @@ def plan(problem: Problem, device: Device) -> Program:
     with real_images(program, source, target) as (source, target):
         source = aligned(program, source)
         with written_aligned(program, target) as written:
-            _add_pass(program, Pass(source, written, problem.rules[0].weighting, filtered))
+            weighting = problem.rules[0].weighting
+            room = AXIS_HEADROOM if _may_overflow(written.layout, weighting) else 1
+            work = Pass(source, written, weighting, filtered, room, room ** len(filtered))
+            _add_pass(program, work)
     return program
+
+
+def _may_overflow(image: Layout, weighting: Weighting) -> bool:
+    """bfloat16 ends so far short of float32 that only a filter with negative weights gets there."""
+    is_bfloat = image.type_name == "bfloat16"
+    return image.type_name in ("float32", "float64") or (is_bfloat and weighting.support > 2)
 
 
 def _add_pass(program: Program, work: Pass) -> None:
@@ -60,6 +71,6 @@ def _split(program: Program, work: Pass) -> tuple[Pass, Pass]:
     shape = (*source.shape[:axis], first.targets, *source.shape[axis + 1 :])
     sums = program.allocate(Layout.dense(shape, work.sum_type, source.order))
     return (
-        work._replace(target=sums, filtered={axis: first}),
+        work._replace(target=sums, filtered={axis: first}, headroom=1),
         work._replace(source=sums, filtered=others),
     )

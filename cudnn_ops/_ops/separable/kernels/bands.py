@@ -5,6 +5,7 @@ The names in brackets are rows of the benchmark.
 
 import numpy as np
 
+from ...._core import headroom
 from ...._core.program import Kernel, Program
 from ...._planning.launches import (
     MAX_THREADS,
@@ -31,6 +32,7 @@ MIN_SCATTER_ROWS = 4  # [area]
 # Resident blocks, by the most registers that a thread's sums and taps may take with that many.
 RESIDENT_BLOCKS = {20: 4, 33: 3}
 MIN_RESIDENT_BLOCKS = 2
+MAX_SHARED_SUMS = 64  # with more sums and totals to a thread, a block needs all the registers
 MAX_VOLUME_TAPS = 8  # that leave room for more, where each is loaded from several slices at once
 IDLE_FILL = 1 / 8  # below which a launch with long sums is better split, axis by axis
 MAX_SERIAL_TAPS = 256  # in a long sum
@@ -93,9 +95,12 @@ def _band_rows(geometry: Geometry, schedule: Schedule, band_blocks: int, wave_bl
 
 def _resident_blocks(work: Pass, schedule: Schedule, index: str, has_slices: bool) -> int:
     """As many, of the largest size, as leave a thread the registers that it needs."""
+    sums = work.weighting.support * schedule.values * (2 if work.has_long_sums else 1)
+    if sums > MAX_SHARED_SUMS:
+        return 1
     if index == "int64" or work.sum_type == np.float64:
         return MIN_RESIDENT_BLOCKS
-    held = work.weighting.support * schedule.values + schedule.held_taps
+    held = sums + schedule.held_taps
     if has_slices and schedule.held_taps > MAX_VOLUME_TAPS:
         return MIN_RESIDENT_BLOCKS
     return next((n for most, n in RESIDENT_BLOCKS.items() if held <= most), MIN_RESIDENT_BLOCKS)
@@ -109,7 +114,8 @@ def _kernel(work: Pass, geometry: Geometry, schedule: Schedule) -> tuple[Kernel,
     else:
         rows = template("RowGather", support)
     index = index_type([work.source.layout, work.target.layout])
-    common = *work.types, index, schedule.slices * has_slices, rows
+    sums = template("Sums", work.headroom > 1, work.has_long_sums)
+    common = *work.types, index, sums, schedule.slices * has_slices, rows
     resident = _resident_blocks(work, schedule, index, has_slices)
     return kernel(schedule.file, *common, *schedule.variant, resident), resident
 
@@ -134,6 +140,7 @@ def _add_launch(
         (blocks, geometry.layers, map(divisor, counts), schedule.tile_width, geometry.width),
         (band_rows, rows.targets, rows.sources, geometry.source.pixels),
         0 if skips_rows else schedule.prefetch_rows,
+        headroom.params(work.headroom, work.sum_type),
         (geometry.source.steps, geometry.target.steps, places),
     )
     block = schedule.lanes, layers, 1

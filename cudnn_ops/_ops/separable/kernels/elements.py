@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from math import gcd, prod
 from typing import NamedTuple
 
+from ...._core import headroom
 from ...._core.layout import Layout
 from ...._core.program import Kernel, Program
 from ...._planning.launches import (
@@ -86,6 +87,7 @@ def _add_launch(
     blocks = ceil_div(count * lanes, MAX_THREADS)
     params = (
         (blocks, count, source.shape[CHANNELS]),
+        headroom.params(work.headroom, work.sum_type),
         [(divisor(size), *steps) for size, *steps in axes],
         [(source.steps[a], maps.params[axis.filter]) for a, axis in work.filtered.items()],
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...._core.layout import MAX_ALIGNMENT, DType
 from ...._core.program import Buffer
+from ...._planning.launches import is_long_sum
 from ..weights import AxisFilter, Weighting
 
 MAX_VALUES = 8  # of a row, per thread
@@ -54,6 +55,8 @@ class Pass(NamedTuple):
     target: Buffer
     weighting: Weighting
     filtered: dict[int, Direction]  # by axis of (N, C, *spatial), in order; the others are copied
+    axis_headroom: int  # by which the weights of each filtered axis are divided
+    headroom: int  # by which the sums are multiplied: that of all the passes, in the last one
 
     @property
     def types(self) -> tuple[str, str]:
@@ -71,3 +74,8 @@ class Pass(NamedTuple):
     @property
     def taps(self) -> int:
         return prod(direction.taps for direction in self.filtered.values())
+
+    @property
+    def has_long_sums(self) -> bool:
+        taps = max(direction.taps for direction in self.filtered.values())
+        return is_long_sum(taps, self.target.layout.dtype)

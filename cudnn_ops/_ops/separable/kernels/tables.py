@@ -38,7 +38,8 @@ def add_maps(program: Program, work: Pass, directions: Sequence[Direction], own_
     """Antialiased weights are divided by their totals. Past `own_taps`, a launch finds those."""
     filters = list(dict.fromkeys(direction.filter for direction in directions))
     *starts, count = accumulate((own.size for own in filters), initial=0)
-    params = dict(zip(filters, map(_map_params, filters, starts), strict=True))
+    pairs = zip(filters, starts, strict=True)
+    params = {own: _map_params(own, work.axis_headroom, start) for own, start in pairs}
     is_wide = any(own.most_taps > own_taps for own in filters)
     if work.weighting.family is not Family.ANTIALIASED or not is_wide:
         return Maps(None, params)
@@ -49,10 +50,11 @@ def add_maps(program: Program, work: Pass, directions: Sequence[Direction], own_
     return Maps(totals, params)
 
 
-def _map_params(own: AxisFilter, totals: int) -> tuple[Any, ...]:
+def _map_params(own: AxisFilter, headroom: int, totals: int) -> tuple[Any, ...]:
     scale = 1 / own.step if own.step else 0
     reals = own.half, own.step, -own.half, scale, own.radius, own.reach, own.narrowing
-    return own.inputs, own.size, *map(np.float64, reals), own.in_float32, totals
+    scale_down = np.float32(1 if own.is_identity else 1 / headroom)
+    return own.inputs, own.size, *map(np.float64, reals), scale_down, own.in_float32, totals
 
 
 def _filled(items: list[Item], count: int) -> list[Item]:

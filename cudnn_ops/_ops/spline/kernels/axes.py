@@ -84,7 +84,7 @@ def _add_launch(
         (walked.size, walked.y_step, band, [number or 0 for number in numbers]),
         origin_params(problem, axes),
         [axis_params(problem.mode, problem.size(number or 0)) for number in numbers],
-        image_params(problem, x, sampled, y.dtype),
+        image_params(problem, x, sampled, y.dtype, is_last=target is problem.y),
     )
     chosen = kernel("spline/interpolate_axes.cu", *types, *masks)
     tiling = tile_outputs(axes, width=BLOCK_WIDTH)

@@ -13,7 +13,7 @@ from ...._core.coordinates import position_type
 from ...._core.device import AMPERE, Device
 from ...._core.program import Program
 from ...._planning.launches import MAX_THREADS, WARP, ceil_div, kernel, next_power_of_two, template
-from ..problem import Spline
+from ..problem import USUAL_POINT_RANK, Spline
 from .spline import (
     MAX_TILED_AXES,
     OutputAxis,
@@ -117,6 +117,8 @@ def _direct(problem: Spline, axes: list[OutputAxis], index: str, is_stored: bool
     taps = (problem.order + 1) ** rank
     loads = taps * (2 if is_wide else 1)
     width = WARP // 2 if rank == 3 else WARP  # a compact tile shares its taps
+    if rank > USUAL_POINT_RANK:
+        return Schedule(1, width, min_blocks=1, together=False)
     if 2 * loads > LOADS_IN_FLIGHT:
         return Schedule(2, width, min_blocks=1 if is_wide else 2, together=False)
     points = min(MAX_POINTS, 1 << (LOADS_IN_FLIGHT // loads).bit_length() - 1)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._core.layout import DType, Layout
+from ...._core import headroom
+from ...._core.layout import DType, Layout, Shape
 from ...._core.program import Buffer, Program
 from ...._planning.launches import (
     MAX_THREADS,
@@ -31,11 +32,11 @@ from .spline import value_name
 
 SOURCE = "spline/prefilter.cu"
 SHORT_LINES = (4, 16)  # the lengths that prefilter_short.cu is compiled for
+SEGMENT = 16  # samples per thread, as in prefilter.cu
 MIN_LINES_ACROSS = 16  # that lie side by side in memory, and can be read without a transposition
 
 
 class Schedule(NamedTuple):
-    segment: int  # samples per thread
     threads: int
     min_blocks: int
 
@@ -43,10 +44,10 @@ class Schedule(NamedTuple):
 # By whether sums or offsets take two registers, and by whether the lines lie along the memory.
 # [spline_filter]
 SCHEDULES = {
-    (False, False): Schedule(segment=16, threads=256, min_blocks=4),
-    (False, True): Schedule(segment=16, threads=128, min_blocks=6),
-    (True, False): Schedule(segment=16, threads=256, min_blocks=2),
-    (True, True): Schedule(segment=16, threads=128, min_blocks=4),
+    (False, False): Schedule(threads=256, min_blocks=4),
+    (False, True): Schedule(threads=128, min_blocks=6),
+    (True, False): Schedule(threads=256, min_blocks=2),
+    (True, True): Schedule(threads=128, min_blocks=4),
 }
 
 
@@ -64,6 +65,8 @@ class Pass(NamedTuple):
     along: Axis
     across: list[Axis]  # the fastest first
     sum_type: DType
+    divisor: int  # of the samples, for headroom
+    factor: int  # of the sums, which takes that back
 
     @property
     def lines(self) -> int:
@@ -88,7 +91,8 @@ class Pass(NamedTuple):
         with np.errstate(over="ignore"):
             fill = self.sum_type.type(self.problem.padding)
         axes = [(divisor(a.size), a.steps, a.map or Margins()) for a in (self.along, *self.across)]
-        return blocks, self.lines, axes, fill
+        room = self.sum_type.type(1 / self.divisor), headroom.params(self.factor, self.sum_type)
+        return blocks, self.lines, axes, fill, room
 
 
 def add_prefilter(program: Program, problem: Spline, target: Buffer) -> None:
@@ -101,7 +105,8 @@ def add_prefilter(program: Program, problem: Spline, target: Buffer) -> None:
         steps = source.layout.steps, target.layout.steps
         axes = list(map(Axis, target.layout.shape, *steps, margins))
         along = axes.pop(number)
-        work = Pass(problem, source, target, along, _across(axes), sum_type)
+        room = problem.headroom_of_pass(number)
+        work = Pass(problem, source, target, along, _across(axes), sum_type, *room)
         (_add_short if along.size <= SHORT_LINES[-1] else _add_long)(program, work)
         source, margins = target, [None] * len(margins)
 
@@ -125,6 +130,13 @@ def _add_short(program: Program, work: Pass) -> None:
     program.steps.append(launch(own, blocks, ROW_BLOCK, buffers, work.params(blocks), matrix))
 
 
+def _stage_offsets(block: Shape, sum_type: DType) -> list[int]:
+    """A row of the stage holds one thread's segment, and a gap."""
+    lanes, segments, _ = block
+    places = (divmod(j * segments, SEGMENT) for j in range(SEGMENT))
+    return [(row * lanes * (SEGMENT + 1) + column) * sum_type.itemsize for row, column in places]
+
+
 def _add_long(program: Program, work: Pass) -> None:
     problem, length = work.problem, work.along.size
     step = abs(work.along.target)
@@ -134,17 +146,18 @@ def _add_long(program: Program, work: Pass) -> None:
     if work.pads:  # which takes more registers
         schedule = schedule._replace(min_blocks=schedule.min_blocks - 1)
     lanes = min(next_power_of_two(side_by_side), WARP)
-    segments = min(next_power_of_two(ceil_div(length, schedule.segment)), schedule.threads // lanes)
+    segments = min(next_power_of_two(ceil_div(length, SEGMENT)), schedule.threads // lanes)
     block = lanes, segments, schedule.threads // (lanes * segments)
-    tile_length = segments * schedule.segment
+    tile_length = segments * SEGMENT
     tiles, groups = ceil_div(length, tile_length), ceil_div(work.lines, lanes * block[2])
 
     poles, mode = prefilter.poles(problem.order), problem.mode.of_prefilter
     horizon = prefilter.horizon(problem.order, work.sum_type)
     recursions = template("Recursions", work.lines_type, len(poles), horizon)
     z, gains = np.array(poles).T
-    numbers = np.array([z, gains, z**schedule.segment], work.sum_type)
-    shared = tile_length, mode.period(length), mode.turn(length), numbers
+    numbers = np.array([z, gains, z**SEGMENT], work.sum_type)
+    shared: tuple[Any, ...] = tile_length, mode.period(length), mode.turn(length), numbers
+    shared += (_stage_offsets(block, work.sum_type),)
 
     arrays, inflows = (work.source, work.target), None
     if tiles > 1 and work.source.slot == work.target.slot:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...._core import headroom
 from ...._core.layout import DType, Layout
 from ...._planning.launches import TAP_OVERHANG, divisor, index_type, template, word_type
 from ...._planning.tiling import Tiling, tile
@@ -13,6 +14,7 @@ from ..boundaries import Mode
 from ..problem import Spline
 
 MAX_TILED_AXES = 3
+POINT_HEADROOM = 4  # as in sampler.cuh
 
 
 class OutputAxis(NamedTuple):
@@ -74,9 +76,12 @@ def origin_params(problem: Spline, axes: Sequence[OutputAxis]) -> Any:
 
 
 def image_params(
-    problem: Spline, x: Layout, axes: Sequence[int | None], result: DType
+    problem: Spline, x: Layout, axes: Sequence[int | None], result: DType, is_last: bool = True
 ) -> tuple[Any, ...]:
-    """Those of a SplineImage with these axes of x. It has one image of one channel."""
+    """Those of a SplineImage with these axes of x. It has one image of one channel.
+
+    The sums of a launch that is not the last keep the headroom that x has.
+    """
     sizes, steps, starts, counts = zip(
         *(
             (1, 0, 0, 1)
@@ -87,6 +92,7 @@ def image_params(
         strict=True,
     )
     with np.errstate(over="ignore"):
-        fill = problem.sum_type.type(problem.cval)
+        fill = problem.sum_type.type(problem.fill)
     image = [axis_params(problem.mode, size) for size in sizes], (0, 0, steps), 1, fill
-    return image, problem.mode, problem.margin, problem.beyond(result), starts, counts
+    room = headroom.params(POINT_HEADROOM * (problem.headroom if is_last else 1), problem.sum_type)
+    return image, problem.mode, problem.margin, problem.beyond(result), starts, counts, room
