@@ -3,7 +3,7 @@
 import numbers
 import operator
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -97,8 +97,9 @@ def result_type(output: Any, image: Array, shape: Shape) -> DType:
 
 
 def on_host(name: str, value: Any) -> Any:
-    """Numbers from either side, in whatever lists they came."""
-    if isinstance(value, list | tuple):
+    """Numbers from either side. Any iterable of them but an array becomes a list."""
+    is_whole = isinstance(value, str | bytes) or hasattr(value, "shape")
+    if isinstance(value, Iterable) and not is_whole:
         return [on_host(name, item) for item in value]
     if not foreign.is_on_gpu(value):
         return value
@@ -131,7 +132,7 @@ def per_axis(name: str, values: Array, rank: int) -> Array:
 
 
 def zoom_factors(zoom: Any, rank: int) -> list[Any]:
-    """A float32 keeps its type, in which SciPy rounds the result's size."""
+    """A narrow float keeps its type, in which SciPy rounds the result's size."""
     given = on_host("zoom", zoom)
     factors = per_axis("zoom", _reals("zoom", given), rank)
     if not (np.isfinite(factors) & (factors >= 0)).all():
@@ -139,7 +140,11 @@ def zoom_factors(zoom: Any, rank: int) -> list[Any]:
         raise error(f"zoom must be finite and not negative, got {zoom!r}")
     items = given if isinstance(given, list) else np.full(rank, given)
     pairs = zip(items, factors.tolist(), strict=True)
-    return [item if isinstance(item, np.float32) else factor for item, factor in pairs]
+    return [item if is_narrow_float(item) else factor for item, factor in pairs]
+
+
+def is_narrow_float(value: Any) -> bool:
+    return np.asarray(value).dtype in (np.float16, np.float32)
 
 
 def number(name: str, value: Any, may_be_complex: bool) -> complex:

@@ -13,7 +13,7 @@ from .._core.layout import Array, DType, Shape
 from .._core.overlap import overlaps
 from .._ops.spline.api import AT_COORDINATES, BY_AXIS, BY_MATRIX, PREFILTER
 from .._ops.spline.boundaries import Mode
-from .._ops.spline.problem import MAX_POINT_RANK, Options, Part
+from .._ops.spline.problem import MAX_POINT_RANK, USUAL_POINT_RANK, Options, Part
 from .._ops.spline.results import rounded, sum_type
 from ..errors import UnsupportedError
 from . import _arguments, _geometry
@@ -83,6 +83,7 @@ class Interpolation(NamedTuple):
     dtype: DType
     axes: Shape  # that are interpolated together
     smoothed: Shape = ()  # further ones, which map to themselves and go first
+    headroom: int = 1  # by which the image has been divided, if it holds coefficients
 
     @classmethod
     def of(
@@ -97,7 +98,7 @@ class Interpolation(NamedTuple):
         # An axis that maps to itself costs nothing, where interpolating it would change nothing.
         smoothed = unmoved if settings.order > 1 and not settings.prefilter else ()
         also = unmoved if settings.may_spread_nan(image) else smoothed
-        if geometry.kind is Kind.BY_AXIS or len(moved + also) <= MAX_POINT_RANK:
+        if geometry.kind is Kind.BY_AXIS or len(moved + also) <= USUAL_POINT_RANK:
             return cls(geometry, settings, dtype, tuple(sorted(moved + also)) or unmoved[:1])
         if len(moved) > MAX_POINT_RANK:
             raise UnsupportedError(
@@ -119,7 +120,8 @@ class Interpolation(NamedTuple):
     ) -> Array:
         def run(x: Array, own: Geometry, axes: Shape, dtype: DType, out: Array | None) -> Array:
             order, mode, _, prefilter = self.settings
-            options = Options(own.shape, dtype, axes, order, mode, cval.hex(), prefilter, part)
+            own_settings = order, mode, cval.hex(), prefilter
+            options = Options(own.shape, dtype, axes, *own_settings, part, self.headroom)
             return call(OPERATORS[own.kind], "auto", (x, own.positions), out, options)
 
         shape = self.geometry.shape

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core.layout import Array
-from .._ops.spline.problem import MAX_POINT_RANK
+from .._ops.spline.problem import USUAL_POINT_RANK
 from . import _arguments, _calls, _geometry
 from ._arguments import adopted
 from ._calls import Interpolation, Settings
@@ -69,7 +69,7 @@ def map_coordinates(
     """Interpolates an image at the given coordinates.
 
     Args:
-        input: ``(*shape)``, of a bool, integer, float or complex type. It has 1 to 3 axes, and any
+        input: ``(*shape)``, of a bool, integer, float or complex type. It has up to 8 axes, and any
             number of further ones that map to themselves.
         coordinates: ``(input.ndim, *points)``, in pixels.
         output: The result's type, or an array to write it into. The default is the input's type.
@@ -88,7 +88,7 @@ def map_coordinates(
     """
     with adopted(output, input=input, coordinates=coordinates) as (image, points, target):
         settings = Settings.of(image, order, mode, cval, prefilter)
-        geometry = _geometry.listed(image.shape, points, MAX_POINT_RANK)
+        geometry = _geometry.listed(image.shape, points, USUAL_POINT_RANK)
         job = Interpolation.of(image, target, geometry, settings)
         return _result(output, job.run(image, target))
 

@@ -44,7 +44,9 @@ def by_axis(
 
 
 def shifted(source: Shape, shift: Any) -> Geometry:
-    distances = _arguments.per_axis("shift", _arguments.finite_reals("shift", shift), len(source))
+    given = _arguments.finite_reals("shift", shift)
+    is_column = given.shape[:1] == (given.size,)
+    distances = _arguments.per_axis("shift", given.ravel() if is_column else given, len(source))
     return by_axis(source, source, before=-distances)
 
 
@@ -99,7 +101,8 @@ def rotated(source: Shape, angle: Any, axes: Any, reshape: bool) -> Geometry:
     plane = _arguments.plane_of(axes, len(source))
     degrees = _arguments.finite_reals("angle", _arguments.number("angle", angle, False).real)
     cosine, sine = _cosine_and_sine(degrees.item())
-    turn = np.array([[cosine, sine], [-sine, cosine]])
+    is_narrow = _arguments.is_narrow_float(_arguments.on_host("angle", angle))
+    turn = np.array([[cosine, sine], [-sine, cosine]], np.float32 if is_narrow else np.float64)
     old = new = np.array([source[axis] for axis in plane])
     if reshape:
         corners = turn @ [[0, 0, old[0], old[0]], [0, old[1], 0, old[1]]]

@@ -135,10 +135,25 @@ def test_further_axes_must_map_to_themselves(xp):
         got = ndimage.map_coordinates(xp.asarray(x), xp.asarray(coordinates), prefilter=prefilter)
         want = scipy.ndimage.map_coordinates(x, coordinates, prefilter=prefilter)
         np.testing.assert_allclose(host(got), want, atol=1e-12)
-    with pytest.raises(ops.UnsupportedError, match="map to themselves"):
-        ndimage.map_coordinates(xp.asarray(x), xp.asarray(coordinates + 0.5))
-    with pytest.raises(ops.UnsupportedError, match="map to themselves"):
-        ndimage.affine_transform(xp.asarray(x), np.eye(4) + 0.1)
+    with pytest.raises(ops.UnsupportedError, match="at most 8 .* map to themselves"):
+        ndimage.affine_transform(xp.ones([2] * 9), np.eye(9) + 0.1)
+
+
+def test_a_fourth_axis_may_be_read_at_whole_indices(run):
+    x, point = np.arange(8.0).reshape(2, 2, 2, 1), np.array([[0.5], [0.5], [0.5], [0]])
+    assert run(ndimage.map_coordinates, x, point, order=1).tolist() == [3.5]
+
+
+@pytest.mark.parametrize(("order", "mode"), [(0, "constant"), (1, "nearest"), (3, "reflect")])
+def test_a_turn_of_a_series_may_crop_pick_flip_or_blend_frames(run, order, mode):
+    x, matrix = RANDOM.random((5, 6, 7, 8)), np.eye(4)
+    matrix[1:, 1:] = TURN
+    for step, first, frames in ((1, 1, 3), (0, 2, 1), (-1, 4, 5), (2, -2, 5), (0.5, 0.25, 4)):
+        matrix[0, 0] = step
+        arguments = x, matrix, (first, 0.31, 0.52, 0.73), (frames, 6, 7, 8)
+        got = run(ndimage.affine_transform, *arguments, order=order, mode=mode)
+        want = scipy.ndimage.affine_transform(*arguments, order=order, mode=mode)
+        np.testing.assert_allclose(got, want, atol=1e-5 if order == 3 else 1e-12)
 
 
 def test_the_output_may_be_the_input(xp):
@@ -155,18 +170,51 @@ def test_arguments_as_people_pass_them(xp):
     own = {"order": np.int8(2), "mode": Mode.nearest, "cval": xp.float32(1), "prefilter": np.True_}
     for shift in (xp.asarray([1.5, 2], "f2"), [xp.asarray(1.5), np.uint8(2)], [Fraction(3, 2), 2]):
         assert (ndimage.shift(x, shift, **own) == want).all()
-    assert (ndimage.rotate(x, np.float32(30), np.array([-1, 0])) == ndimage.rotate(x, 30)).all()
+    assert (ndimage.rotate(x, np.int16(30), np.array([-1, 0])) == ndimage.rotate(x, 30)).all()
     rows = xp.meshgrid(xp.arange(20), xp.arange(30), indexing="ij")
     assert (ndimage.map_coordinates(x, rows, order=0) == x).all()
     flat = ndimage.affine_transform(x, xp.asarray([0, 1]), (3, 0), np.array([2, 30]), order=0)
     assert (flat == x[3]).all()
 
 
+def test_any_iterable_serves_as_in_scipy(xp):
+    for name, *arguments in (("zoom",), ("shift",), ("affine_transform", np.eye(2))):
+        want = getattr(scipy.ndimage, name)(IMAGE, *arguments, [1.5, 2], order=0)
+        for given in ((n for n in (1.5, 2)), {"y": 1.5, "x": 2}.values(), map(float, ("1.5", "2"))):
+            got = getattr(ndimage, name)(xp.asarray(IMAGE), *arguments, given, order=0)
+            assert np.array_equal(host(got), want)
+    column = np.array([[1.5], [2]])
+    got = ndimage.shift(xp.asarray(IMAGE), column, order=0)
+    assert np.array_equal(host(got), scipy.ndimage.shift(IMAGE, column, order=0))
+
+
+@pytest.mark.parametrize("angle", [np.float32(45), np.array(-135, "f4"), np.float32(30)])
+def test_a_float32_angle_gives_scipys_labels(run, angle):
+    labels = np.random.default_rng(0).integers(256, size=(201, 200), dtype="u1")
+    for shape in (np.s_[:, :], np.s_[1:], np.s_[:60, :51]):
+        want = scipy.ndimage.rotate(labels[shape], angle, order=0)
+        assert np.array_equal(run(ndimage.rotate, labels[shape], angle, order=0), want)
+
+
 def test_a_float32_factor_gives_scipys_shape(xp):
     x = np.ones((25, 175, 155))
-    for zoom in (np.float32([0.1, 0.9, 1.1]), [0.1, np.float32(0.9), 1], np.float32(0.1)):
+    for zoom in (
+        np.float32([0.1, 0.9, 1.1]),
+        [0.1, np.float32(0.9), 1],
+        np.float32(0.1),
+        np.float16(0.9),
+    ):
         want = scipy.ndimage.zoom(x, zoom, order=0).shape
         assert ndimage.zoom(xp.asarray(x), zoom, order=0).shape == want
+
+
+def test_a_mask_is_ignored_and_cupys_own_options_are_refused():
+    masked = np.ma.masked_less(IMAGE, 0.5)
+    assert np.array_equal(ndimage.zoom(masked, 2), ndimage.zoom(IMAGE, 2))
+    with pytest.raises(TypeError, match="texture_memory"):
+        ndimage.affine_transform(IMAGE, np.eye(2), texture_memory=True)
+    with pytest.raises(RuntimeError, match="mode must be one of"):
+        ndimage.zoom(IMAGE, 2, mode="opencv")
 
 
 def test_an_output_that_cannot_be_written_in_place_is_refused():
