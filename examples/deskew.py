@@ -31,21 +31,28 @@ SAMPLE_SHAPE, SAMPLE_CHUNK, SAMPLE_RADIUS = (48, 64, 128), 32, 18
 
 def deskewed(volume: zarr.Array, shear: float) -> da.Array:
     """Moves each slice along its rows, by `shear` pixels more than the slice before."""
-    if volume.ndim != 3:
-        raise ValueError(f"the input must have three axes, but its shape is {volume.shape}")
-    depth, height, width = volume.shape
-    travel = shear * (depth - 1)
-    matrix = [[1, 0, 0], [0, 1, 0], [-shear, 0, 1]]
-    shape = depth, height, width + math.ceil(abs(travel))
-    return cudnn_ops.dask.affine_transform(volume, matrix, (0, 0, min(travel, 0)), shape)
+    if volume.ndim < 3:
+        raise ValueError(f"the input must have three axes or more, but its shape is {volume.shape}")
+    *others, width = volume.shape  # any axes before the last three, such as time, stay as they are
+    travel = shear * (volume.shape[-3] - 1)
+    matrix = np.eye(volume.ndim, volume.ndim + 1)  # with the offset as its last column
+    matrix[-1, -4], matrix[-1, -1] = -shear, min(travel, 0)
+    shape = *others, width + math.ceil(abs(travel))
+    return cudnn_ops.dask.affine_transform(volume, matrix, output_shape=shape)
 
 
-def write(result: da.Array, path: Path) -> None:
-    target = zarr.create_array(
-        path, shape=result.shape, chunks=result.chunksize, dtype=result.dtype
+def created(path: Path, result: da.Array, like: zarr.Array) -> zarr.Array:
+    """It has shards if `like` does."""
+    chunks = like.chunks if like.shards else result.chunksize
+    return zarr.create_array(
+        path, shape=result.shape, dtype=result.dtype, chunks=chunks, shards=like.shards
     )
+
+
+def write(result: da.Array, target: zarr.Array) -> None:
+    """Zarr rewrites a whole shard or chunk at a time, so each must be written by one task."""
     with ProgressBar():
-        result.store(target, lock=False)  # each task writes chunks of its own
+        result.rechunk(target.shards or target.chunks).store(target, lock=False)
 
 
 def sample(path: Path, shear: float) -> zarr.Array:
@@ -63,7 +70,7 @@ def opened(path: Path) -> zarr.Array:
 
 
 def check_output(path: Path, source: Path | None, overwrite: bool) -> None:
-    paths = source and (source.resolve(), path.resolve())
+    paths = source and (source.resolve(), path)
     if paths and (paths[0].is_relative_to(paths[1]) or paths[1].is_relative_to(paths[0])):
         sys.exit("The output must lie apart from the input.")
     if path.exists():
@@ -75,27 +82,30 @@ def check_output(path: Path, source: Path | None, overwrite: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path, help="the Zarr array to write")
-    parser.add_argument("--input", type=Path, help="a Zarr array of (slices, rows, columns)")
+    parser.add_argument("--input", type=Path, help="a Zarr array of (..., slices, rows, columns)")
     parser.add_argument("--shear", type=float, default=1.7, help="pixels from slice to slice")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing Zarr array")
     options = parser.parse_args()
     if not math.isfinite(options.shear):
         parser.error("--shear must be finite")
-    check_output(options.output, options.input, options.overwrite)
+    output = options.output.resolve()  # a link stays, and its target is written
+    check_output(output, options.input, options.overwrite)
 
     try:
         # The result gets its name once it is whole, so a run that fails replaces nothing.
-        with tempfile.TemporaryDirectory(dir=options.output.absolute().parent) as name:
+        with tempfile.TemporaryDirectory(dir=output.parent) as name:
             folder = Path(name)
             volume = (
                 opened(options.input) if options.input else sample(folder / "in", options.shear)
             )
-            write(deskewed(volume, options.shear), folder / "out")
-            if options.overwrite and options.output.exists():
-                options.output.rename(folder / "old")
-            (folder / "out").rename(options.output)
-    except (OSError, ValueError) as error:
-        sys.exit(f"Cannot write {options.output}: {error}")
+            result = deskewed(volume, options.shear)
+            write(result, created(folder / "out", result, like=volume))
+            if options.overwrite and output.exists():
+                output.rename(folder / "old")
+            (folder / "out").rename(output)
+    except Exception as error:  # each of Zarr's codecs has its own, for a corrupt chunk
+        cause = "; ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+        sys.exit(f"Cannot write {options.output}. {cause}")
     print(f"Wrote {options.output}.")
 
 

@@ -1,14 +1,18 @@
 """Chooses the result's chunks, and the smaller ones that the tasks compute."""
 
 import math
+from numbers import Real
 from typing import Any
 
-import dask.array as da
+import dask
+import numpy as np
 from dask.array.core import normalize_chunks
+from dask.utils import parse_bytes
 
-from .._core.layout import Array, Shape
+from .._core.layout import Shape
 from ..ndimage._calls import Interpolation
 from ._boxes import Boxes
+from ._sources import Source
 
 Chunks = tuple[Shape, ...]  # their sizes along each axis
 
@@ -18,27 +22,41 @@ MAX_LINKS = 3 * 10**7  # from tasks to their inputs. Such a graph takes about 10
 MAX_FLATNESS = 8  # of a default chunk: its longest side over its shortest that is interpolated
 
 
-def _chunk_shape(image: Array) -> Shape:
-    return (image.chunksize if isinstance(image, da.Array) else getattr(image, "chunks", ())) or ()
-
-
-def of_result(image: Array, job: Interpolation, chunks: Any) -> Chunks:
+def of_result(source: Source, job: Interpolation, chunks: Any) -> Chunks:
     shape = job.geometry.shape
-    chunks = _default(image, job) if chunks is None else chunks
-    sizes = (chunks,) * len(shape) if isinstance(chunks, int) else chunks
-    if isinstance(sizes, tuple) and all(isinstance(size, int) for size in sizes):
-        if 0 in sizes and 0 not in shape:
-            raise ValueError(f"chunks must not be empty, got {chunks}")
-        # Before Dask lists them, which for an absurd shape would take all memory.
-        counts = (n // size for n, size in zip(shape, sizes, strict=False) if size > 0)
-        _require_plannable(math.prod(max(count, 1) for count in counts), 1)
+    chunks = _default(source, job) if chunks is None else chunks
+    # Before Dask lists them, which for an absurd shape would take all memory.
+    _require_plannable(_least_count(_per_axis(chunks, len(shape)), job), 1)
     normal: Chunks = normalize_chunks(chunks, shape, dtype=job.dtype)
     return normal
 
 
-def _default(image: Array, job: Interpolation) -> Any:
+def _per_axis(chunks: Any, rank: int) -> list[Any]:
+    if isinstance(chunks, dict):
+        return [chunks.get(axis) for axis in range(rank)]
+    return list(chunks) if np.iterable(chunks) and not isinstance(chunks, str) else [chunks] * rank
+
+
+def _least_count(sides: list[Any], job: Interpolation) -> int:
+    """Of the chunks. A side is a size, a number of bytes or "auto", or anything else Dask takes."""
+    shape = job.geometry.shape
+    pairs = zip(shape, sides, strict=False)
+    sized: list[tuple[int, Any]] = [
+        (n, math.ceil(side)) for n, side in pairs if isinstance(side, Real)
+    ]
+    if 0 not in shape and len(sides) == len(shape) and any(side == 0 for _, side in sized):
+        raise ValueError(f"chunks must not be empty, got {tuple(sides)}")
+    counts = [math.prod(max(n // side, 1) for n, side in sized if side > 0)]
+    for side in sides:
+        if isinstance(side, str):
+            limit = parse_bytes(dask.config.get("array.chunk-size") if side == "auto" else side)
+            counts.append(math.prod(shape) * job.dtype.itemsize // max(limit, 1))
+    return max(counts)
+
+
+def _default(source: Source, job: Interpolation) -> Any:
     """The input's chunk shape. A flat one would read mostly halo, so it is made thicker."""
-    sides, shape = list(_chunk_shape(image)), job.geometry.shape
+    sides, shape = list(source.chunk_shape), job.geometry.shape
     if len(sides) != len(shape) or not all(sides):
         return "auto"
     for axis in job.axes:
@@ -48,11 +66,10 @@ def _default(image: Array, job: Interpolation) -> Any:
     return tuple(sides)
 
 
-def of_tasks(image: Array, blocks: Chunks, wanted: Chunks, boxes: Boxes) -> Chunks:
-    """`blocks` are the chunks in which the tasks get the image."""
-    longest = _task_shape(wanted, boxes, math.prod(_chunk_shape(image)))
+def of_tasks(source: Source, wanted: Chunks, boxes: Boxes) -> Chunks:
+    longest = _task_shape(wanted, boxes, math.prod(source.chunk_shape))
     axes = list(zip(wanted, longest, strict=True))
-    crossed = zip(boxes.widths(longest), blocks, strict=True)
+    crossed = zip(boxes.widths(longest), source.blocks.chunks, strict=True)
     _require_plannable(
         math.prod(max(len(sizes), sum(sizes) // most) for sizes, most in axes),
         math.prod(min(width // max(*sizes, 1) + 1, len(sizes)) for width, sizes in crossed),

@@ -1,25 +1,21 @@
 """The public functions."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 from .._core.layout import Array
 from ..ndimage import _arguments, _geometry
 from ..ndimage._calls import Interpolation, Settings
 from . import _graph
+from ._sources import Source
 
 
-def _settings(input: Array, output: Any, *given: Any) -> Settings:
-    if not all(hasattr(input, name) for name in ("shape", "ndim", "dtype", "__getitem__")):
-        raise TypeError(f"input must be a Dask or Zarr array, got {type(input).__name__}")
-    if not all(isinstance(size, Integral) for size in input.shape):
-        raise ValueError(
-            f"input must have a known shape, got {input.shape}; see compute_chunk_sizes"
-        )
+def _checked(input: Array, output: Any, *given: Any) -> tuple[Source, Array, Settings]:
+    """The second has the input's shape, and the type of its values."""
+    source = Source.of(input)
     if _arguments.is_array(output):
         raise TypeError("output must be a type. To write the result to an array, use its `store`")
-    return Settings.of(input, *given)
+    return source, source.blocks, Settings.of(source.blocks, *given)
 
 
 def affine_transform(
@@ -38,7 +34,7 @@ def affine_transform(
     """`ndimage.affine_transform`, as a lazy Dask array.
 
     Args:
-        input: ``(*shape)``, a Dask array of NumPy or CuPy chunks, or a Zarr array.
+        input: ``(*shape)``, a Dask array of NumPy or CuPy chunks, or a Zarr or xarray array.
         output: The result's type.
         chunks: The result's, in any form that Dask takes. The default follows the input's.
 
@@ -46,11 +42,11 @@ def affine_transform(
     >>> affine_transform(da.arange(4, chunks=2), [-1], 3, order=0).compute().tolist()
     [3, 2, 1, 0]
     """
-    settings = _settings(input, output, order, mode, cval, prefilter)
-    shape = input.shape if output_shape is None else output_shape
-    geometry = _geometry.affine(input.shape, matrix, offset, shape)
-    job = Interpolation.of(input, output, geometry, settings)
-    return _graph.lazily("affine_transform", input, job, chunks)
+    source, image, settings = _checked(input, output, order, mode, cval, prefilter)
+    shape = image.shape if output_shape is None else output_shape
+    geometry = _geometry.affine(image.shape, matrix, offset, shape)
+    job = Interpolation.of(image, output, geometry, settings)
+    return _graph.lazily("affine_transform", source, job, chunks)
 
 
 def rotate(
@@ -72,10 +68,10 @@ def rotate(
     >>> rotate(da.ones((4, 6), chunks=3), 90).chunks
     ((3, 3), (3, 1))
     """
-    settings = _settings(input, output, order, mode, cval, prefilter)
-    geometry = _geometry.rotated(input.shape, angle, axes, reshape)
-    job = Interpolation.of(input, output, geometry, settings)
-    return _graph.lazily("rotate", input, job, chunks)
+    source, image, settings = _checked(input, output, order, mode, cval, prefilter)
+    geometry = _geometry.rotated(image.shape, angle, axes, reshape)
+    job = Interpolation.of(image, output, geometry, settings)
+    return _graph.lazily("rotate", source, job, chunks)
 
 
 def shift(
@@ -95,9 +91,9 @@ def shift(
     >>> shift(da.arange(4, chunks=2), 1, mode="grid-wrap").compute().tolist()
     [3, 0, 1, 2]
     """
-    settings = _settings(input, output, order, mode, cval, prefilter)
-    job = Interpolation.of(input, output, _geometry.shifted(input.shape, shift), settings)
-    return _graph.lazily("shift", input, job, chunks)
+    source, image, settings = _checked(input, output, order, mode, cval, prefilter)
+    job = Interpolation.of(image, output, _geometry.shifted(image.shape, shift), settings)
+    return _graph.lazily("shift", source, job, chunks)
 
 
 def zoom(
@@ -118,12 +114,12 @@ def zoom(
     >>> zoom(da.arange(2.0, chunks=1), 2.5, order=1, chunks=3).compute().tolist()
     [0.0, 0.25, 0.5, 0.75, 1.0]
     """
-    settings = _settings(input, output, order, mode, cval, prefilter)
-    factors = _arguments.zoom_factors(zoom, input.ndim)
-    geometry = _geometry.zoomed(input.shape, factors, grid_mode)
-    job = Interpolation.of(input, output, geometry, settings)
+    source, image, settings = _checked(input, output, order, mode, cval, prefilter)
+    factors = _arguments.zoom_factors(zoom, image.ndim)
+    geometry = _geometry.zoomed(image.shape, factors, grid_mode)
+    job = Interpolation.of(image, output, geometry, settings)
     if settings.only_copies(factors):
-        copy = Interpolation.of(input, None, geometry, settings._replace(order=0))
-        return _graph.lazily("zoom", input, copy, chunks).astype(job.dtype)
+        copy = Interpolation.of(image, None, geometry, settings._replace(order=0))
+        return _graph.lazily("zoom", source, copy, chunks, job.dtype)
     settings.check_grid_mode(grid_mode)
-    return _graph.lazily("zoom", input, job, chunks)
+    return _graph.lazily("zoom", source, job, chunks)

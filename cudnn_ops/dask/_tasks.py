@@ -14,11 +14,13 @@ from .. import ndimage
 from .._core.layout import Array, DType, Shape
 from .._core.operator import log
 from .._ops.spline.boundaries import Mode
+from .._ops.spline.prefilter import headroom
 from .._ops.spline.problem import Part
 from .._ops.spline.results import sum_type
 from .._runtime import stack
 from ..errors import SetupError
 from ..ndimage._calls import Interpolation
+from ._sources import read_into
 
 # The tasks of a process that may be on a GPU at once. One copies while the other computes, and the
 # rest gather their boxes, so the GPU's memory does not grow with the number of threads.
@@ -45,7 +47,9 @@ class Chunk(NamedTuple):
         """`gpu` is that of the input's chunks, or None for NumPy's."""
         if gpu is not None:
             with stack.on_device(blocks[0].device.id if blocks else gpu):
-                return self._interpolate(self._gathered(stack.cupy().empty, blocks))
+                # The chunks may have been written on any stream, of any thread.
+                stack.cupy().cuda.runtime.deviceSynchronize()
+                return finished(self._interpolate(self._gathered(stack.cupy().empty, blocks)))
         if not blocks or not _has_gpu():
             return self._interpolate(self._gathered(np.empty, blocks))
         box = self._gathered(_pinned, blocks)
@@ -58,7 +62,8 @@ class Chunk(NamedTuple):
         box = empty(self.box, self.dtype.newbyteorder("="))
         for block, pieces in zip(blocks, self.pieces, strict=True):
             source = tuple(slice(own.in_block, own.in_block + own.length) for own in pieces)
-            box[tuple(slice(own.in_box, own.in_box + own.length) for own in pieces)] = block[source]
+            held = box[tuple(slice(own.in_box, own.in_box + own.length) for own in pieces)]
+            read_into(held, block, source)
         return box
 
     def _through_gpu(self, box: Array, result: Array) -> None:
@@ -70,20 +75,29 @@ class Chunk(NamedTuple):
     def _interpolate(self, box: Array) -> Array:
         job, settings = self.job, self.job.settings
         if settings.mode is Mode.WRAP and settings.prefilters and box.size:
-            box = self._coefficients(box)
-            job = job._replace(settings=settings._replace(prefilter=False))
+            room = headroom(settings.order, tuple(self.part.whole[a] for a in job.axes))
+            box = self._coefficients(box, room)
+            job = job._replace(settings=settings._replace(prefilter=False), headroom=room)
         return job.run(box, part=self.part)
 
-    def _coefficients(self, box: Array) -> Array:
-        """Under "wrap", the prefilter does not pass from an axis's end to its start."""
+    def _coefficients(self, box: Array, room: int) -> Array:
+        """Divided by `room`. Under "wrap", the prefilter stops at an axis's end."""
         sums = sum_type(box.dtype, self.job.dtype)
         box = box.astype(np.result_type(sums, np.complex64) if box.dtype.kind == "c" else sums)
+        box.view(sums)[...] /= room
         for axis in self.job.axes:
             end = self.part.whole[axis] - self.part.start[axis]
             for side in (slice(end), slice(end, None)):
                 lines = box[(slice(None),) * axis + (side,)]
                 ndimage.spline_filter1d(lines, self.job.settings.order, axis, lines, "wrap")
         return box
+
+
+def finished(chunk: Array) -> Array:
+    """Waits for a CuPy chunk, so that whoever gets it may read it on any stream."""
+    with chunk.device:
+        stack.cupy().cuda.get_current_stream().synchronize()
+    return chunk
 
 
 @functools.cache

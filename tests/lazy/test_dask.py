@@ -1,8 +1,10 @@
 """What the lazy functions read, how their graphs and memory grow, and where they run."""
 
 import os
+import runpy
 import time
 import tracemalloc
+import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,7 +13,9 @@ import dask.array as da
 import distributed
 import numpy as np
 import pytest
+import scipy.ndimage
 import zarr
+from busy import busy
 from processes import PATH_WITH_ROOT, ROOT, python
 
 import cudnn_ops.dask as lazy
@@ -35,7 +39,8 @@ class Store:
         )
 
     def __getitem__(self, box):
-        self.reads.append([own.stop - own.start for own in box])
+        sizes = [own.stop - own.start for own in box]
+        self.reads += [sizes] * all(sizes)
         return sum(np.ix_(*(np.arange(own.start, own.stop, dtype=self.dtype) for own in box)))
 
 
@@ -143,7 +148,7 @@ def test_bad_arguments_raise_before_anything_is_computed():
         (
             UnsupportedError,
             "themselves",
-            lambda: lazy.affine_transform(x[None, None], np.ones((4, 4))),
+            lambda: lazy.affine_transform(da.ones([2] * 9), np.ones((9, 9))),
         ),
     ):
         with pytest.raises(error, match=message):
@@ -153,6 +158,60 @@ def test_bad_arguments_raise_before_anything_is_computed():
 def test_without_dask_the_import_names_the_extra():
     program = "import sys; sys.modules['dask'] = None; import cudnn_ops; import cudnn_ops.dask"
     assert "extra 'dask'" in python("-c", program).stderr
+
+
+@pytest.mark.parametrize(
+    "chunks", [[4, 4], np.array([4, 4]), np.int64(4), {0: 4, 1: 4}, (4, -1), (4, "auto"), "1 KiB"]
+)
+def test_an_absurd_result_is_refused_at_once_however_its_chunks_are_given(chunks):
+    start = time.process_time()
+    with pytest.raises(ValueError, match="too large a graph"):
+        lazy.zoom(da.ones((9, 9), chunks=4), 1e8, chunks=chunks)
+    assert time.process_time() - start < 0.5
+
+
+def test_a_scaled_nifti_file_gives_its_values(tmp_path):
+    nibabel = pytest.importorskip("nibabel")
+    values = np.array([0.25, 0.5, 0.75, 0.9]).reshape(2, 2, 1)
+    nibabel.Nifti1Image(values, np.eye(4), dtype="u1").to_filename(tmp_path / "x.nii")
+    stored = nibabel.load(tmp_path / "x.nii").dataobj
+    assert stored.dtype == np.uint8
+    np.testing.assert_allclose(lazy.shift(stored, 0).compute(), values, atol=0.002)
+    with pytest.raises(TypeError, match="declares the type uint8, but gives values of float64"):
+        lazy.shift(da.from_array(stored, meta=np.empty(0, "u1")), 0).compute()
+
+
+def test_chunks_of_another_type_than_declared_serve_if_nothing_is_lost():
+    def declared(dtype, values):
+        return da.from_array(values, 2).map_blocks(np.copy, meta=np.empty(0, dtype))
+
+    assert lazy.shift(declared("u1", np.arange(4.0)), 0).compute().tolist() == [0, 1, 2, 3]
+    assert lazy.shift(declared("f4", np.full(4, 0.1)), 0, order=0).compute()[0] == np.float32(0.1)
+    for dtype, values in (("u1", np.arange(254, 258)), ("f4", np.full(4, 1j))):
+        with (
+            pytest.raises(TypeError, match="cannot hold"),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            lazy.shift(declared(dtype, values), 0).compute()
+
+
+def test_xarrays_arrays_are_taken():
+    plain = pytest.importorskip("xarray").DataArray(x := RANDOM.random((20, 30)), dims=("y", "x"))
+    for given in (plain, plain.chunk({"y": 8, "x": 9})):
+        np.testing.assert_allclose(lazy.rotate(given, 20).compute(), ndimage.rotate(x, 20))
+    assert lazy.shift(given, 1).chunksize == (8, 9)
+
+
+@pytest.mark.parametrize("mode", ["wrap", "nearest"])
+def test_a_no_data_marker_stays_finite(mode):
+    x = RANDOM.random((40, 50), "f4")
+    x[:, :20] = np.finfo("f4").min
+    want = scipy.ndimage.shift(x, (0.3, 7.6), mode=mode)
+    got, finite = (
+        lazy.shift(da.from_array(x, 25), (0.3, 7.6), mode=mode).compute(),
+        np.isfinite(want),
+    )
+    np.testing.assert_allclose(got[finite].astype(float), want[finite], atol=1e33)
 
 
 @pytest.mark.unsanitized
@@ -211,6 +270,50 @@ def test_the_example_overwrites_nothing_unasked(tmp_path):
     assert (mine / "notes").read_text() == "mine"
     assert deskew(old, "--overwrite", "--input", source, "--shear=2").returncode == 0
     assert zarr.open_array(old).shape == (2, 3, 6)
+
+
+def test_the_example_keeps_a_series_and_its_shards_and_writes_through_a_link(tmp_path):
+    x = RANDOM.random((2, 2, 8, 6, 16), "f4")
+    zarr.create_array(tmp_path / "in", data=x, chunks=(1, 1, 2, 3, 4), shards=(1, 2, 8, 6, 16))
+    zarr.create_array(tmp_path / "old", data=np.ones(3))
+    (link := tmp_path / "link").symlink_to("old")
+    done = deskew(link, "--input", tmp_path / "in", "--shear=2", "--overwrite")
+    assert done.returncode == 0, done.stderr
+    result = zarr.open_array(tmp_path / "old")
+    assert link.is_symlink() and result.shards == (1, 2, 8, 6, 16)
+    for z in range(8):
+        np.testing.assert_allclose(result[:, :, z, :, 2 * z : 2 * z + 16], x[:, :, z], atol=1e-5)
+
+
+def test_the_examples_way_of_storing_is_safe_for_shards(tmp_path):
+    write, x = runpy.run_path(ROOT / "examples/deskew.py")["write"], RANDOM.random((64, 64))
+    target = zarr.create_array(tmp_path, shape=x.shape, dtype="f8", chunks=(8, 8), shards=(32, 32))
+    with dask.config.set(num_workers=4):
+        write(lazy.shift(da.from_array(x, 8), 0, order=0), target)
+    assert np.array_equal(target[...], x)
+
+
+def test_the_example_names_a_corrupt_chunk(tmp_path):
+    zarr.create_array(tmp_path / "in", data=RANDOM.random((4, 4, 4)))
+    (tmp_path / "in/c/0/0/0").write_bytes(b"not a chunk")
+    done = deskew(tmp_path / "out", "--input", tmp_path / "in")
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert "decompression" in done.stderr and "while reading the input, at [0:4" in done.stderr
+    assert os.listdir(tmp_path) == ["in"]
+
+
+@pytest.mark.gpu
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("function", [lazy.shift, lambda x, _, order: lazy.zoom(x, 1, "f8")])
+def test_cupy_chunks_may_be_written_and_read_on_a_busy_side_stream(cupy, function):
+    x, want = cupy.zeros((256, 256), "f4"), cupy.asarray(RANDOM.random((256, 256), "f4"))
+    function(x, 0, order=0).compute()  # which compiles the kernels
+    for wrap in (lambda x: da.from_array(x, 64), lambda x: x):
+        x.fill(0)
+        cupy.cuda.runtime.deviceSynchronize()
+        with cupy.cuda.Stream(non_blocking=True), busy(seconds=0.5):
+            x[...] = want
+            assert (function(wrap(x), 0, order=0).compute() == want).all()
 
 
 @pytest.mark.gpu
