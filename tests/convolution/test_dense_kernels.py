@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from arrays import FLOATS, assert_close
+from arrays import FLOATS, assert_close, bfloat16
 from backends import Emulated, Gpu, Reference
 from devices import A100, H100, T4
 from emulator import kernels_of
@@ -173,3 +173,11 @@ def test_overlap_add_past_2_to_the_31_elements(cupy):
     x[-1, -1, -1, -1] = 3
     y = ops.conv_transpose(x, w, cupy.ones(3, np.float16), stride=2, padding=1, backend="native")
     assert y.size > 2**31 and y[-1, -1, -1, -5:].tolist() == [1, 1, 4, 4, 4]
+
+
+def test_a_dense_bfloat16_layer_is_refused_clearly_before_sm_80():
+    x, w = (Layout.dense(shape, np.dtype(bfloat16)) for shape in ((1, 2, 5, 5), (2, 3, 3, 3)))
+    options = *api.keyed_geometry(1, 0, 0, None, 1, 1), False, False, False
+    problem = api.TRANSPOSE.problem("auto", [x, w, None], None, options)
+    with pytest.raises(ops.UnsupportedError, match="no bfloat16 convolution on GPUs before sm_80"):
+        api.TRANSPOSE.choose("auto", problem, T4)

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
 
-from ..._core.device import Device
+from ..._core.device import AMPERE, Device
 from ..._core.layout import Layout, Shape, channels_last_order
 from ..._core.program import Buffer, Program
 from ..._cudnn.engines import Execution, Refusals, Search
@@ -55,6 +55,8 @@ def evenly_padded(axis: Axis) -> Axis:
 
 def add_task(program: Program, problem: Convolution, task: Task, engine: int | None = None) -> None:
     """`engine` is the only one that may run it."""
+    if problem.dtype.name == "bfloat16" and program.device.capability < AMPERE:
+        raise _NoEngine("cuDNN has no bfloat16 convolution on GPUs before sm_80; use float16")
     refused = _refusals(problem, task.kind, program.device)._replace(all_but=engine)
     order = tasks.order_of(task)
     axes = tuple(map(evenly_padded, problem.axes))
