@@ -134,8 +134,9 @@ def _jvp_of_tangents(arrays: Sequence[Array], tangents: Sequence[Any], **params:
     return jax.jvp(of_varied, [*compress(arrays, varied)], present(moves))
 
 
-def _pruned_call(used: Sequence[bool], equation: Any) -> tuple[list[bool], Any]:
+def _pruned_call(used: Sequence[bool], *others: Any) -> tuple[list[bool], Any]:
     """Without the gradients that a program drops, since XLA can only drop a whole call."""
+    equation = others[-1]  # from JAX 0.12 on, it follows a list of the inputs that are live
     if any(used) and not all(used):
         call = equation.params["call"]
         params = {"call": call.with_only(spread(used, call.results))}

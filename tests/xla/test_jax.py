@@ -101,6 +101,13 @@ def test_empty_arrays():
         (TypeError, "w must have x's type", lambda x: ours.conv_transpose(x, x.astype("f2"))),
         (TypeError, "grid must be a JAX or NumPy array", lambda x: ours.grid_sample(x, None)),
         (TypeError, "whole bytes, got int4", lambda x: ours.space_to_depth(x.astype(jnp.int4), 2)),
+        (
+            TypeError,
+            "an image of float8_e4m3fn has no gradient",
+            lambda x: jax.vjp(partial(ours.resize_nearest, size=3), x.astype(jnp.float8_e4m3fn))[1](
+                jnp.ones((*x.shape[:2], 3, 3), jnp.float8_e4m3fn)
+            ),
+        ),
         (TypeError, "must be constants", lambda x: ours.grid_sample(x, GRID, fill=x.min())),
     ],
 )
