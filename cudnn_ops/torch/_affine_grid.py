@@ -82,5 +82,6 @@ def _second_gradient(needs: Shape, options: Options, dy: Shape, vtheta: Tensor) 
 
 _OF_THETA = Signature("affine_grid", ("theta",), _Options)
 _OF_DY = Signature("affine_grid_backward", ("dy",), _Options)
-generate = Op(_OF_THETA, _lower, _shape, Gradient(_gradient, is_linear=True), autocast=_widened)
+GRADIENT = Gradient(_gradient, is_linear=True)
+generate = Op(_OF_THETA, _lower, _shape, GRADIENT, autocast=_widened)
 _backward = Op(_OF_DY, _lower_backward, BACKWARD, Gradient(_second_gradient, is_linear=True))

@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 from .._core.differentiation import ArrayLibrary
 from ..errors import UnsupportedError
 from . import _private
-from ._private import is_forward_mode_active
+from ._private import FRONT, is_forward_mode_active
 
 Tensors = tuple[Tensor | None, ...]
 Options = tuple[Any, ...]
@@ -62,7 +62,7 @@ def eager(name: str, run: Callable[..., Any], gradient: Gradient) -> Callable[..
     def backward(ctx: Any, *upstream: Tensor | None) -> Tensors:
         return (*_apply(gradient, ctx, ctx.needs_input_grad[:-1], upstream, may_prune=True), None)
 
-    return _function(name, forward=forward, backward=backward)
+    return _function(name, torch.autograd.Function, forward=forward, backward=backward)
 
 
 def kernel(name: str, registered: Any, count: int, gradient: Gradient) -> Callable[..., Any]:
@@ -76,7 +76,7 @@ def kernel(name: str, registered: Any, count: int, gradient: Gradient) -> Callab
         *own, (keys, reverse_mode, forward_mode) = arguments
         _save(ctx, *split(own, count), gradient)
         # A Function turns both modes off, but the outer levels of torch.func need them.
-        with torch.set_grad_enabled(reverse_mode), _private.set_forward_mode(forward_mode):
+        with torch.set_grad_enabled(reverse_mode), FRONT.set_forward_mode(forward_mode):
             return _private.below_autograd(registered, keys, own)
 
     def backward(ctx: Any, *upstream: Tensor | None) -> Tensors:
@@ -86,24 +86,31 @@ def kernel(name: str, registered: Any, count: int, gradient: Gradient) -> Callab
     def jvp(ctx: Any, *tangents: Tensor | None) -> None:
         raise UnsupportedError(f"{name} has no forward-mode derivative; use reverse mode")
 
-    apply = _function(name, forward=forward, backward=backward, jvp=jvp)
+    # Compiled autograd needs the first, and from PyTorch 2.14 on torch.func needs the second.
+    plainly, at_one_level = (
+        _function(name, base, forward=forward, backward=backward, jvp=jvp)
+        for base in (torch.autograd.Function, _private.SINGLE_LEVEL_BASE)
+    )
 
     def run(keys: Any, *arguments: Any) -> Any:
         is_differentiated = is_grad_enabled() and _private.any_requires_grad(*arguments[:count])
         if is_differentiated or _private.is_transformed():
-            with _private.single_level_function():
-                modes = is_grad_enabled(), _private.is_forward_mode_enabled()
+            apply = at_one_level if _private.is_transformed() else plainly
+            with FRONT.single_level_function():
+                modes = is_grad_enabled(), FRONT.is_forward_mode_enabled()
                 return apply(*arguments, (keys, *modes))
         return _private.below_autograd(registered, keys, arguments)
 
     return run
 
 
-def _function(name: str, **methods: Callable[..., Any]) -> Callable[..., Any]:
+def _function(name: str, base: type, **methods: Callable[..., Any]) -> Callable[..., Any]:
     """The `apply` of an autograd.Function, less the microseconds that it spends on torch.func."""
     members = {key: staticmethod(method) for key, method in methods.items()}
-    function: Any = type(name.title().replace("_", ""), (torch.autograd.Function,), members)
-    apply: Callable[..., Any] = super(torch.autograd.Function, function).apply
+    function: Any = type(name.title().replace("_", ""), (base,), members)
+    if base is torch.autograd.Function:
+        function = super(torch.autograd.Function, function)
+    apply: Callable[..., Any] = function.apply
     return apply
 
 
@@ -168,6 +175,6 @@ def _needed_now(ctx: Any, needs: Sequence[bool]) -> tuple[bool, ...]:
 
 def _will_run(node: Any) -> bool:
     try:
-        return bool(_private.will_run(node))
+        return bool(FRONT.will_run(node))
     except RuntimeError:  # its answer for a leaf whose gradient `grad` is to return
         return True

@@ -14,7 +14,7 @@ from .._core.layout import Array, Layout
 from .._core.overlap import array_at
 from .._runtime.plan_cache import PlanCache, tick
 from .._runtime.runner import Front, Runner
-from . import _private
+from ._private import FRONT
 from ._request import Request, common_device, describe, numpy_type
 
 Maker = Callable[[Layout], Callable[[], Tensor]]
@@ -63,7 +63,7 @@ def front(device: torch.device, maker: Maker) -> Front:
     return Front(
         device=device.index,
         select_device=torch.cuda.device,
-        current_stream=_private.current_stream_getter(device.index),
+        current_stream=partial(FRONT.current_stream, device.index),
         allocate=partial(_allocate, device),
         scratch_address=methodcaller("data_ptr"),
         maker=maker,
@@ -86,8 +86,8 @@ def _maker(dtypes: dict[Any, Any], device: torch.device, result: Layout) -> Call
     anywhere = partial(torch.empty_strided, result.shape, steps, dtype=dtype, device=device)
     if device.type == "cpu":
         return anywhere
-    here = partial(_private.empty_on_current_gpu, tuple(result.shape), steps, dtype)
-    current_gpu, index = _private.current_gpu_getter(), device.index
+    here = partial(FRONT.empty_on_current_gpu, tuple(result.shape), steps, dtype)
+    current_gpu, index = FRONT.current_gpu, device.index
     return lambda: here() if current_gpu() == index else anywhere()
 
 

@@ -1,72 +1,170 @@
 """Every private name of PyTorch's that this front uses, so that a new release is checked here.
 
-Some are the only way to do a thing. The others save a microsecond on each call.
+Some are the only way to do a thing. The others save a microsecond on each call. None that is
+missing stops the import: using it raises UnsupportedError, and the switch does not use it.
 """
 
+import pkgutil
+import warnings
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from functools import partial
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import torch
-from torch import _C
-from torch._decomp import decompositions
-from torch._functorch.utils import enable_single_level_autograd_function
-from torch._guards import CompileContext
-from torch._prims_common import suggest_memory_format as _suggest_memory_format
-from torch._subclasses.fake_tensor import FakeTensor
-from torch._subclasses.functional_tensor import FunctionalTensor
-from torch.autograd import forward_ad
-from torch.library import _scoped_library
+
+from ..errors import UnsupportedError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-DIVERTED_RESIZE = decompositions, "_upsample_linear_vec"
-TRACED_TYPES = FakeTensor, FunctionalTensor
 
-any_requires_grad = _C._any_requires_grad
-are_algorithms_deterministic = _C._get_deterministic_algorithms
-count_dispatch_modes = _C._len_torch_dispatch_stack
-empty_on_current_gpu = _C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
-fp32_precision = _C._get_fp32_precision_getter
-is_any_autocast_enabled = _C._is_any_autocast_enabled
-is_cudnn_enabled = _C._get_cudnn_enabled
-is_forward_mode_enabled = _C._is_fwd_grad_enabled
-is_function_mode_enabled = _C._is_torch_function_mode_enabled
-is_jit_tracing = _C._is_tracing
-is_profiling = _C._autograd._profiler_enabled
-native_functions = _C._nn
-profiled = _C._profiler._RecordFunctionFast
-require: Callable[[Any, Callable[[], str]], None] = torch._check  # as a traced program runs
-reshaped_in_place = torch.ops.aten._unsafe_view.default  # whose result does not count as a view
-scoped_library: Callable[..., AbstractContextManager[Any]] = _scoped_library
-set_forward_mode = forward_ad._set_fwd_grad_enabled
-single_level_function = enable_single_level_autograd_function
-suggest_memory_format = _suggest_memory_format
-will_run = _C._will_engine_execute_node
+def lacking(names: Sequence[str]) -> str:
+    return f"it lacks {', '.join(names)}"
 
-_AUTOCAST_KEYS = _C.DispatchKeySet(_C.DispatchKey.AutocastCPU).add(_C.DispatchKey.AutocastCUDA)
-_BACKEND_SELECT = _C.DispatchKeySet(_C.DispatchKey.BackendSelect)
-_AFTER_BACKEND_SELECT = _C._dispatch_keyset_full_after(_C.DispatchKey.BackendSelect)
-_PYTHON_DISPATCHER = _C.DispatchKey.PythonDispatcher
+
+def _misfit(names: Sequence[str]) -> str:
+    return f"cudnn_ops does not fit PyTorch {torch.__version__}: {lacking(names)}"
+
+
+class Names:
+    """Some private names. `look_up` makes each an attribute, from its "module:dotted.path"."""
+
+    def __init__(self, **paths: str) -> None:
+        self.paths = paths
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.paths:
+            raise AttributeError(name)
+        return partial(_refuse, self.paths[name])
+
+    def look_up(self) -> list[str]:
+        """Gives those that are missing."""
+        missing = []
+        for name, path in self.paths.items():
+            try:
+                setattr(self, name, pkgutil.resolve_name(path))
+            except (AttributeError, ImportError):
+                missing.append(path.replace(":", "."))
+        return missing
+
+
+def _refuse(path: str, *arguments: object) -> None:
+    raise UnsupportedError(f"{_misfit([path.replace(':', '.')])}. To fix it, upgrade cudnn_ops")
+
+
+_ON_CUDA = {
+    "current_gpu": "torch:_C._cuda_getDevice",
+    "current_stream": "torch:_C._cuda_getCurrentRawStream",
+    "empty_on_current_gpu": "torch:_C._dynamo.guards._empty_strided_cuda",
+}
+# What the operators need. The switch runs them, so it needs these too.
+FRONT = Names(
+    after_autograd="torch:_C._after_autograd_keyset",
+    any_requires_grad="torch:_C._any_requires_grad",
+    are_algorithms_deterministic="torch:_C._get_deterministic_algorithms",
+    are_transforms_active="torch:_C._are_functorch_transforms_active",
+    below_autograd="torch:_C._AutoDispatchBelowAutograd",
+    count_dispatch_modes="torch:_C._len_torch_dispatch_stack",
+    excluding_keys="torch:_C._ExcludeDispatchKeyGuard",
+    forward_mode_level="torch.autograd.forward_ad:_current_level",
+    fp32_precision="torch:_C._get_fp32_precision_getter",
+    is_any_autocast_enabled="torch:_C._is_any_autocast_enabled",
+    is_cudnn_deterministic="torch:_C._get_cudnn_deterministic",
+    is_forward_mode_enabled="torch:_C._is_fwd_grad_enabled",
+    is_function_mode_enabled="torch:_C._is_torch_function_mode_enabled",
+    is_jit_tracing="torch:_C._is_tracing",
+    is_profiling="torch:_C._autograd._profiler_enabled",
+    key="torch:_C.DispatchKey",
+    key_set="torch:_C.DispatchKeySet",
+    require="torch:_check",
+    reshaped_in_place="torch:ops.aten._unsafe_view.default",
+    set_forward_mode="torch.autograd.forward_ad:_set_fwd_grad_enabled",
+    single_level_base="torch.autograd.function:_SingleLevelFunction",
+    single_level_function="torch._functorch.utils:enable_single_level_autograd_function",
+    suggest_memory_format="torch._prims_common:suggest_memory_format",
+    will_run="torch:_C._will_engine_execute_node",
+    **(_ON_CUDA if torch.version.cuda else {}),
+)
+PROFILER = Names(labelled="torch:_C._profiler._RecordFunctionFast")
+# The rest are the switch's, and `enable` looks them up: what it needs for any function,
+SWITCH = Names(
+    can_decompose="torch._ops:OpOverload._can_decompose",
+    compile_context="torch._guards:CompileContext.try_get",
+    dispatch_cache="torch:ops.aten.pixel_shuffle.default._dispatch_cache",
+    dispatch_mode="torch:_C._get_dispatch_mode",
+    fake_tensor="torch._subclasses.fake_tensor:FakeTensor",
+    frame_actions="torch:_C._dynamo.eval_frame._FrameAction",
+    frame_strategy="torch:_C._dynamo.eval_frame._FrameExecStrategy",
+    functional_tensor="torch._subclasses.functional_tensor:FunctionalTensor",
+    is_cudnn_enabled="torch:_C._get_cudnn_enabled",
+    is_key_included="torch:_C._dispatch_tls_is_dispatch_key_included",
+    keys_after="torch:_C._dispatch_keyset_full_after",
+    mode_keys="torch:_C._TorchDispatchModeKey",
+    scoped_library="torch.library:_scoped_library",
+    set_frame_strategy="torch:_C._dynamo.eval_frame.set_code_exec_strategy",
+)
+DIVERTED_NAME = "_upsample_linear_vec"
+# for some functions,
+RESIZES = Names(
+    diverted=f"torch._decomp.decompositions:{DIVERTED_NAME}",
+    diverted_module="torch._decomp.decompositions:",
+    has_kernel="torch:_C._dispatch_has_kernel_for_dispatch_key",
+    native_functions="torch:_C._nn",
+    saved_tensor_hooks="torch:_C._autograd._top_saved_tensors_default_hooks",
+)
+CONVOLUTIONS = Names(
+    memory_format="torch:_C._conv_determine_backend_memory_format",
+    select_backend="torch:_C._select_conv_backend",
+)
+# and under torch.compile. These take seconds to import, so they wait for the first compilation.
+DYNAMO = Names(
+    attribute_source="torch._dynamo.source:AttrSource",
+    equals="torch._dynamo.guards:GuardBuilder.EQUALS_MATCH",
+    install_guard="torch._dynamo.guards:install_guard",
+    thread_state="torch._dynamo.symbolic_convert:tls",
+)
+
+MISSING_FROM_FRONT = FRONT.look_up()
+
+any_requires_grad: Callable[..., bool] = FRONT.any_requires_grad
+are_algorithms_deterministic: Callable[[], bool] = FRONT.are_algorithms_deterministic
+count_dispatch_modes: Callable[[], int] = FRONT.count_dispatch_modes
+fp32_precision: Callable[[str, str], str] = FRONT.fp32_precision
+is_any_autocast_enabled: Callable[[], bool] = FRONT.is_any_autocast_enabled
+is_function_mode_enabled: Callable[[], bool] = FRONT.is_function_mode_enabled
+is_jit_tracing: Callable[[], bool] = FRONT.is_jit_tracing
+is_profiling: Callable[[], bool] = FRONT.is_profiling
+require: Callable[[Any, Callable[[], str]], None] = FRONT.require  # as a traced program runs
+reshaped_in_place = FRONT.reshaped_in_place  # whose result does not count as a view
+suggest_memory_format: Callable[[torch.Tensor], torch.memory_format] = FRONT.suggest_memory_format
+_are_transforms_active: Callable[[], bool] = FRONT.are_transforms_active
+_is_cudnn_deterministic: Callable[[], bool] = FRONT.is_cudnn_deterministic
+_forward_ad = torch.autograd.forward_ad
+
+# A Function that one level of torch.func may apply. Without that class, torch.func fails.
+SINGLE_LEVEL_BASE: type = vars(FRONT).get("single_level_base", torch.autograd.Function)
+
+if _missing := PROFILER.look_up():
+    warnings.warn(f"{_misfit(_missing)}, so profiles omit our calls", RuntimeWarning, stacklevel=1)
+profiled = (lambda *_: nullcontext()) if _missing else PROFILER.labelled
 
 
 def is_deterministic() -> bool:
-    return _C._get_deterministic_algorithms() or _C._get_cudnn_deterministic()
+    return are_algorithms_deterministic() or _is_cudnn_deterministic()
 
 
 def determinism() -> tuple[bool, bool]:
     """Whether all algorithms must be deterministic, and whether cuDNN's must."""
-    return _C._get_deterministic_algorithms(), _C._get_cudnn_deterministic()
+    return are_algorithms_deterministic(), _is_cudnn_deterministic()
 
 
 def is_forward_mode_active() -> bool:
-    return forward_ad._current_level >= 0
+    return _forward_ad._current_level >= 0
 
 
 def is_transformed() -> bool:
     """Whether torch.func or forward-mode differentiation is at work."""
-    return _C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    return _are_transforms_active() or _forward_ad._current_level >= 0
 
 
 def is_watched() -> bool:
@@ -74,37 +172,38 @@ def is_watched() -> bool:
     return bool(count_dispatch_modes() or is_transformed() or is_jit_tracing())
 
 
-def current_gpu_getter() -> Callable[[], int]:
-    return _C._cuda_getDevice
-
-
-def current_stream_getter(device: int) -> Callable[[], int]:
-    return partial(_C._cuda_getCurrentRawStream, device)
+@cache
+def _autocast_keys() -> Any:
+    return FRONT.key_set(FRONT.key.AutocastCPU).add(FRONT.key.AutocastCUDA)
 
 
 def below_autocast() -> AbstractContextManager[Any]:
-    return _C._ExcludeDispatchKeyGuard(_AUTOCAST_KEYS)
+    guard: AbstractContextManager[Any] = FRONT.excluding_keys(_autocast_keys())
+    return guard
 
 
 def below_autograd(operator: Any, keys: Any, arguments: Sequence[Any]) -> Any:
     """Goes on with a call that has reached the operator's Autograd kernel."""
-    with _C._AutoDispatchBelowAutograd():
-        return operator.redispatch(keys & _C._after_autograd_keyset, *arguments)
+    with FRONT.below_autograd():
+        return operator.redispatch(keys & FRONT.after_autograd, *arguments)
 
 
-def below_backend_select(operator: Any, keys: Any, arguments: Sequence[Any]) -> Any:
-    return operator.redispatch(keys & _AFTER_BACKEND_SELECT, *arguments)
+def below_backend_select(operator: Any) -> Callable[[Any, Sequence[Any]], Any]:
+    """What an operator of PyTorch's does after that key. It takes keys and arguments."""
+    after = SWITCH.keys_after(FRONT.key.BackendSelect)
+    return lambda keys, arguments: operator.redispatch(keys & after, *arguments)
 
 
 def stock_kernel(operator: Any, key: str) -> Callable[[Any, Sequence[Any]], Any]:
     """What an operator of PyTorch's does now for an autograd key. It takes keys and arguments."""
     call = torch.library.get_kernel(operator, key).call_boxed
-    if not operator._can_decompose():  # it will go on below autograd, and should pass our kernel by
-        return lambda keys, arguments: call(keys - _BACKEND_SELECT, *arguments)
+    backend_select, in_python = FRONT.key_set(FRONT.key.BackendSelect), FRONT.key.PythonDispatcher
+    if not SWITCH.can_decompose(operator):  # it goes on below autograd, and should pass ours by
+        return lambda keys, arguments: call(keys - backend_select, *arguments)
 
     def composite(keys: Any, arguments: Sequence[Any]) -> Any:
         # Tracers turn on a dispatcher that prefers decompositions in Python.
-        if count_dispatch_modes() and _C._dispatch_tls_is_dispatch_key_included(_PYTHON_DISPATCHER):
+        if count_dispatch_modes() and SWITCH.is_key_included(in_python):
             return operator.decompose(*arguments)
         return call(keys, *arguments)
 
@@ -117,50 +216,55 @@ def forget_dispatch(operator: Any) -> None:
 
 
 def has_autocast_rule(name: str, device_type: str) -> bool:
-    key = f"Autocast{device_type.upper()}"
-    return bool(_C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", key))
+    return bool(RESIZES.has_kernel(f"aten::{name}", f"Autocast{device_type.upper()}"))
+
+
+def has_saved_tensor_hooks() -> bool:
+    """As it does within a checkpoint."""
+    return RESIZES.saved_tensor_hooks(False) is not None
 
 
 def convolves_channels_last(x: Any, w: Any, bias: Any, options: Sequence[Any]) -> bool:
     """`options` are the rest of aten.convolution's arguments. It raises if they are bad."""
-    backend = _C._select_conv_backend(x, w, bias, *options)
+    backend = CONVOLUTIONS.select_backend(x, w, bias, *options)
     if w.dim() == 3:  # it takes signals as images of one row, and makes the input contiguous
         x, w = (x if x.is_contiguous() else w).unsqueeze(2), w.unsqueeze(2)
-    return _C._conv_determine_backend_memory_format(x, w, backend) != torch.contiguous_format
+    return bool(CONVOLUTIONS.memory_format(x, w, backend) != torch.contiguous_format)
+
+
+def is_traced(tensor: torch.Tensor) -> bool:
+    return isinstance(tensor, SWITCH.fake_tensor | SWITCH.functional_tensor)
 
 
 def is_tracing() -> bool:
     """Whether something records the operators, or runs them on fake tensors."""
-    modes = _C._TorchDispatchModeKey.__members__.values()
-    return is_jit_tracing() or any(_C._get_dispatch_mode(mode) for mode in modes)
+    modes = SWITCH.mode_keys.__members__.values()
+    return is_jit_tracing() or any(SWITCH.dispatch_mode(mode) for mode in modes)
 
 
 def is_compiling() -> bool:
     """Whether torch.compile, and not torch.export, traces this thread."""
-    is_in_compiler = CompileContext.try_get() is not None
+    is_in_compiler = SWITCH.compile_context() is not None
     return is_in_compiler and is_tracing() and not torch.compiler.is_exporting()
 
 
 def is_dynamo_pass() -> bool:
     """While compiling, whether Dynamo itself makes the call, to learn its result's shape."""
-    return _C._get_dispatch_mode(_C._TorchDispatchModeKey.FUNCTIONAL) is None
+    return SWITCH.dispatch_mode(SWITCH.mode_keys.FUNCTIONAL) is None
 
 
 def guard_on(module: str, name: str) -> None:
     """The function that Dynamo is compiling becomes valid only for this global's present value."""
-    from torch._dynamo.guards import GuardBuilder, install_guard
-    from torch._dynamo.source import AttrSource
-    from torch._dynamo.symbolic_convert import InstructionTranslator, tls
-
-    translator: InstructionTranslator | None = getattr(tls, "current_tx", None)
+    if missing := DYNAMO.look_up():
+        raise AttributeError(lacking(missing))
+    translator = getattr(DYNAMO.thread_state, "current_tx", None)
     if translator:  # which is gone if the compiler's later stages are put off until the first call
-        source = AttrSource(translator.import_source(module), name)
-        install_guard(source.make_guard(GuardBuilder.EQUALS_MATCH))
+        source = DYNAMO.attribute_source(translator.import_source(module), name)
+        DYNAMO.install_guard(source.make_guard(DYNAMO.equals))
 
 
 def never_compiled(function: Function) -> Function:
     """As torch.compiler.disable, at no cost to a call. Dynamo compiles what it finds running."""
-    frames = _C._dynamo.eval_frame
-    skip = frames._FrameAction.SKIP
-    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    skip = SWITCH.frame_actions.SKIP
+    SWITCH.set_frame_strategy(function.__code__, SWITCH.frame_strategy(skip, skip))
     return function

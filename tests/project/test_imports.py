@@ -11,7 +11,7 @@ from processes import ROOT
 LAYERS = [
     ("errors",),
     ("_core",),
-    ("_runtime", "_planning"),
+    ("_runtime", "_planning", "_switching"),
     ("_cudnn", "_arrays"),
     ("_ops",),
     ("compat", "ndimage", "torch", "jax"),

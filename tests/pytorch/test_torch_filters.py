@@ -113,9 +113,17 @@ def test_bytes_on_the_cpu_round_as_in_pytorch(mode, antialias):
 
 
 def test_a_long_signal_has_pytorchs_rounded_positions(device):
-    """Exact positions would be up to a twentieth of a sample away."""
+    """Exact positions would be up to a twentieth of a sample away.
+
+    Some of PyTorch's builds for the CPU round a position twice, and others once. They differ where
+    taking a half away crosses a power of two, so the outputs there are left out on the CPU.
+    """
     x = randn(1, 8, 700001, device=device, dtype=torch.float32).requires_grad_()
     got, want = (own.interpolate(x, 1000003, mode="linear") for own in (ours, F))
+    if device == "cpu":
+        centres = (torch.arange(1000003).double() + 0.5) * 700001 / 1000003
+        is_sure = centres.frexp().exponent == (centres - 0.5).frexp().exponent
+        got, want = got * is_sure, want * is_sure
     torch.testing.assert_close(got, want)
     torch.testing.assert_close(gradient(got, x), gradient(want, x))
 

@@ -103,7 +103,7 @@ def stand_in(monkeypatch):
     monkeypatch.setattr(lifetimes, "keep_for_graph", lambda *given: gpu.kept.append(given))
     monkeypatch.setattr(torch, "UntypedStorage", limited)
     monkeypatch.setattr(torch.cuda, "device", nullcontext)
-    monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda i: gpu.stream, raising=False)
+    monkeypatch.setitem(vars(_front.FRONT), "current_stream", lambda i: gpu.stream)
     return gpu
 
 

@@ -3,9 +3,14 @@
 import re
 from contextlib import contextmanager
 
+import pytest
 from torch_calls import ours, torch
 
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 4e-2}
+
+with_torchscript = pytest.mark.skipif(
+    not hasattr(torch.jit, "script"), reason="this release of PyTorch has no TorchScript"
+)
 
 
 def counts():

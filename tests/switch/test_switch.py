@@ -22,6 +22,7 @@ from switching import (
     leaving,
     taking,
     with_gradients,
+    with_torchscript,
 )
 from torch_calls import F, device, ours, randn, torch  # noqa: F401
 
@@ -43,13 +44,18 @@ def sample(x, grid, mode="bilinear", padding_mode="zeros", align_corners=False):
 
 
 def traces():
-    """All that the switch changes."""
+    """All that the switch changes, and that anything but the switch reads."""
     from torch._decomp import decompositions
 
     names = [hook.operator.removesuffix(".default") for hook in hooks.HOOKS]
     tables = [torch._C._dispatch_dump(f"aten::{name}") for name in names]
     own = F.interpolate.__code__, decompositions._upsample_linear_vec
-    return tables, own, {*vars(F), *vars(torch._C._nn)}, torch.compiler.config.cache_key_tag
+    return tables, own, torch.compiler.config.cache_key_tag
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_left_for_an_earlier_tests_threads():
+    ours.disable()
 
 
 def test_disable_leaves_no_trace():
@@ -94,7 +100,7 @@ def test_names_may_be_members_of_an_enum():
 def test_calls_are_taken_however_they_are_made(device):
     x, grid = randn(2, 4, 3, 3, device=device), randn(2, 3, 3, 2, device=device)
     layer = torch.nn.ConvTranspose2d(4, 2, 2, device=device, dtype=x.dtype)
-    scripted = torch.jit.script(resize)
+    scripted = getattr(torch.jit, "script", lambda function: function)(resize)
 
     def in_thread():
         with ThreadPoolExecutor(1) as pool:
@@ -131,6 +137,7 @@ def test_other_operators_are_not_seen():
         assert ours.report() == "The cudnn_ops switch is on.\nIt has seen no calls."
 
 
+@with_torchscript
 def test_interpolate_can_be_scripted_while_it_is_on():
     def by_area(x):
         return F.interpolate(x, [2, 3], mode="area")
@@ -310,6 +317,30 @@ def test_the_resize_that_pytorch_diverts_keeps_its_type_and_layout(rank, channel
         assert_switch_changes_nothing(diverted, x, calls=1)
 
 
+@pytest.mark.parametrize(
+    ("rank", "options"),
+    [(rank, {"mode": mode}) for rank in (1, 2, 3) for mode in ("nearest", "area")]
+    + [(1, {"mode": "linear"}), (3, {"mode": "trilinear"})]
+    + [(2, {"mode": m, "antialias": a}) for m in ("bilinear", "bicubic") for a in (False, True)],
+)
+def test_a_resizes_gradient_has_pytorchs_layout(rank, options, device):
+    def laid_out(size, is_last, dtype):
+        values = randn(2, 3, *[size] * rank, device=device, dtype=dtype)
+        return values.movedim(1, -1).contiguous().movedim(-1, 1) if is_last else values
+
+    def gradient(x, dy_is_last):
+        with torch.autocast(device, torch.float16, enabled=x.dtype == torch.float16):
+            y = F.interpolate(x, 5, **options)
+        return torch.autograd.grad(y, x, laid_out(5, dy_is_last, y.dtype))[0]
+
+    dtypes = (torch.float32, torch.float16)[: 1 + (device == "cuda")]
+    for dtype, x_is_last, dy_is_last in product(dtypes, (False, True), (False, True)):
+        x = laid_out(6, x_is_last, dtype).requires_grad_()
+        with taking(1):
+            got = gradient(x, dy_is_last)
+        assert_same_layout(got, gradient(x, dy_is_last))
+
+
 NON_FINITE = (math.nan, math.inf, -math.inf, 3e38, 0.3)
 
 
@@ -362,6 +393,40 @@ def test_nearest_ties_fall_on_pytorchs_pixels(align, dtype):
     with taking(1):
         got = sample(x, grid, "nearest", align_corners=align)
     assert torch.equal(got, sample(x, grid, "nearest", align_corners=align))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("needs_gradient", [False, True])
+def test_a_grid_has_pytorchs_bits_which_decide_ties(needs_gradient, dtype, device):
+    theta = torch.tensor([[[1.1, 0, 0, 0.1], [0, 1, 0, 0], [0.3, 0, 1, 0]]], dtype=dtype)
+    theta = theta.to(device).requires_grad_(needs_gradient)
+    for align in (False, True):
+        with taking(int(needs_gradient)):
+            got = F.affine_grid(theta, (1, 1, 41, 67, 53), align)
+        assert torch.equal(got, F.affine_grid(theta, (1, 1, 41, 67, 53), align))
+
+
+def test_an_area_resize_that_pytorch_fails_at_is_never_too_small():
+    assert why_left(offers.AREAS[1](unallocated(1, 19, 883012), [220753])) is None
+    assert why_left(offers.AREAS[2](unallocated(1, 1, 2, 70000), [1, 35000]), False) is None
+    assert why_left(offers.AREAS[1](unallocated(1, 19, 88301), [22075])) == gains.TOO_SMALL
+
+
+@pytest.mark.gpu
+def test_a_long_area_resize_is_taken_with_its_gradient():
+    x = torch.randn(1, 19, 883012, device="cuda", requires_grad=True)
+    with taking(1, always=False):
+        y = F.interpolate(x, scale_factor=0.25, mode="area")
+    torch.testing.assert_close(y, x.unflatten(2, (-1, 4)).mean(3))
+    assert (torch.autograd.grad(y.sum(), x)[0] == 0.25).all()
+
+
+@pytest.mark.gpu
+def test_a_dense_bfloat16_layer_is_left_before_sm_80(monkeypatch):
+    x, w = (torch.randn(2, n, 3, 3, device="cuda", dtype=torch.bfloat16) for n in (2, 5))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 5))
+    with leaving("no bfloat16 convolution"):
+        F.conv_transpose2d(x, w)
 
 
 @pytest.mark.gpu

@@ -3,6 +3,7 @@
 import importlib
 import re
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 
@@ -18,6 +19,7 @@ from switching import (
     leaving,
     taking,
     with_gradients,
+    with_torchscript,
 )
 from torch_calls import F, device, ours, randn, torch  # noqa: F401
 
@@ -69,6 +71,7 @@ def test_export_records_what_it_does_without_the_switch(strict, inference, model
 
 
 @pytest.mark.filterwarnings("ignore")
+@with_torchscript
 def test_tracing_gives_no_new_warning(model, x):
     with ours.enable(), warnings.catch_warnings(action="error", category=torch.jit.TracerWarning):
         traced = torch.jit.trace(model.up, x)
@@ -76,15 +79,20 @@ def test_tracing_gives_no_new_warning(model, x):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_tracers_record_pytorchs_operators(model, x):
+@with_torchscript
+def test_torchscripts_tracer_records_pytorchs_operators(model, x):
+    with ours.enable(always=True):
+        traced = torch.jit.trace(model, x)
+        assert not is_ours(traced.inlined_graph) and "traced or exported" in ours.report()
+    assert_same_values(traced(x), model(x))
+
+
+def test_make_fx_records_pytorchs_operators(model, x):
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    want, graph = model(x), str(make_fx(model)(x).graph)
-    with ours.enable(always=True):
-        traced, recorded = torch.jit.trace(model, x), make_fx(model)(x)
-        assert not is_ours(traced.inlined_graph) and str(recorded.graph) == graph
-        assert "traced or exported" in ours.report()
-    assert_same_values(traced(x), want)
+    graph = str(make_fx(model)(x).graph)
+    with leaving("traced or exported"):
+        assert str(make_fx(model)(x).graph) == graph
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -213,6 +221,38 @@ def test_pytorch_can_recompute_a_checkpoint_that_ran_here(device, checkpoint):
         assert_same_values(got, want)
 
 
+RESIZES_IN_PYTHON = {
+    "area of a signal": ((5,), partial(F.interpolate, size=3, mode="area")),
+    "area of an image": ((5, 4), partial(F.interpolate, size=(3, 1), mode="area")),
+    "area of a volume": ((5, 4, 3), partial(F.interpolate, size=2, mode="area")),
+    "mean of a signal": ((5,), partial(F.interpolate, size=1, mode="area")),
+    "mean of a volume": ((5, 4, 3), partial(F.interpolate, size=1, mode="area")),
+    "diverted image": ((5, 4), lambda x: diverted(x, [7, 9], False, None)),
+    "diverted volume": ((5, 4, 3), lambda x: diverted(x, None, True, [2.0] * 3)),
+}
+
+
+def diverted(*arguments):
+    """What `interpolate` calls on a GPU under deterministic algorithms."""
+    return importlib.import_module("torch._decomp.decompositions")._upsample_linear_vec(*arguments)
+
+
+@pytest.mark.parametrize("is_on", [(True, False), (False, True), (True, True)])
+@pytest.mark.parametrize("name", RESIZES_IN_PYTHON)
+def test_the_switch_may_change_before_a_checkpoint_is_recomputed(name, is_on, device, checkpoint):
+    size, resize = RESIZES_IN_PYTHON[name]
+
+    def net(x):
+        return resize(x.sin()).sin().sum()
+
+    x = randn(2, 3, *size, device=device).requires_grad_()
+    with taking(1) if is_on[0] else nullcontext():
+        loss = checkpoint(net, x, use_reentrant=False)
+    with taking(1) if is_on[1] else nullcontext():
+        loss.backward()
+    assert_same_values(x.grad, torch.autograd.grad(net(x), x)[0])
+
+
 def recording(graphs):
     """A backend for torch.compile that keeps the forward graphs."""
     from torch._dynamo.backends.common import aot_autograd
@@ -249,10 +289,10 @@ def test_compiled_calls_have_the_types_and_layouts_of_compiled_pytorch(device):
     x = randn(2, 4, 6, 3, device=device, dtype=torch.bfloat16).movedim(-1, 1)
     theta = randn(1, 2, 3, device=device, dtype=torch.float32)
     wanted = torch.compile(function, backend=recording(graphs := []))(x, theta)
-    with taking(7):
+    with taking(6):
         results = torch.compile(function, backend=recording(graphs))(x, theta)
     stock, own = graphs
-    assert own.code.count("cudnn_ops.") == 7 and not re.search("index|upsample|pool", own.code)
+    assert own.code.count("cudnn_ops.") == 6 and not re.search("index|upsample|pool", own.code)
     # Inductor gives the layouts that were traced, which PyTorch's kernels do not always have.
     traced = [node.meta["val"] for node in stock.graph.output_node().args[0]]
     for got, want, like in zip(results, wanted, traced, strict=True):
@@ -276,10 +316,23 @@ def test_compiling_works_in_inference_mode_and_after_a_graph_break(model, x):
         assert_same_values(got, both(x))
 
 
-def test_a_program_that_sets_its_own_cache_tag_compiles_without_us(model, x):
-    with ours.enable(always=True), torch.compiler.config.patch(cache_key_tag="mine"):
+def test_a_program_may_set_its_own_cache_tag(model, x):
+    config = torch.compiler.config
+    with taking(CALLS), config.patch(cache_key_tag="mine"):
         torch.compile(model, backend=recording(graphs := []))(x)
-    assert not is_ours(graphs) and "cache_key_tag" in ours.report()
+        assert re.fullmatch(r"mine\[cudnn_ops .*\]", config.cache_key_tag)
+    assert is_ours(*graphs) and config.cache_key_tag == ""
+
+
+def test_a_function_may_be_compiled_in_another_thread(model, x):
+    compiled = torch.compile(model, backend=recording(graphs := []))
+    with ThreadPoolExecutor(1) as pool:
+        with taking(CALLS):
+            got = pool.submit(compiled, x).result()
+            assert "cudnn_ops" in pool.submit(lambda: torch.compiler.config.cache_key_tag).result()
+        assert pool.submit(lambda: torch.compiler.config.cache_key_tag).result() == ""
+    assert is_ours(*graphs)
+    assert_same_values(got, model(x))
 
 
 COMPILING = """

@@ -4,33 +4,33 @@
 PyTorch's result, and `gains` whether that is worth it.
 """
 
-import threading
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
 
 from ..._core import checks
-from . import compiling, hooks
+from ..._switching.nesting import Block, Switch
+from . import compiling, dispatcher, hooks
 from .hooks import Setting
-from .router import TAKEN, counts
-
-_lock = threading.Lock()
-_installed = ExitStack()
-_setting: Setting | None = None
+from .router import TAKEN, counts, warn_of_release
 
 
-class _Restorer:
-    def __init__(self, before: Setting | None) -> None:
-        self._before = before
+def _install(setting: Setting, undo: ExitStack) -> None:
+    """Whatever this release of PyTorch lacks, the program must go on."""
+    try:
+        with ExitStack() as partly:
+            if functions := hooks.available(setting.functions):
+                partly.enter_context(compiling.tagged(functions, setting.always))
+                hooks.install(setting._replace(functions=functions), partly)
+            undo.push(partly.pop_all())
+    except (AttributeError, TypeError) as error:
+        warn_of_release("every call", f"{type(error).__name__}: {error}")
 
-    def __enter__(self) -> None:
-        pass
 
-    def __exit__(self, *exception: object) -> None:
-        _change(self._before)
+_switch = Switch(_install, restart=counts.clear, tidy=dispatcher.remove_if_safe)
 
 
-def enable(only: str | Iterable[str] | None = None, *, always: bool = False) -> _Restorer:
+def enable(only: str | Iterable[str] | None = None, *, always: bool = False) -> Block:
     """Makes PyTorch's own spatial functions run here, in every package, module and thread.
 
     A call that cannot run here, or is too small to gain, is left to PyTorch.
@@ -42,24 +42,24 @@ def enable(only: str | Iterable[str] | None = None, *, always: bool = False) -> 
         always: Takes small calls and CPU tensors too, which is slow. It is for tests.
 
     Returns:
-        A context manager, which restores the state from before this call.
+        A context manager, which undoes this call at its end. Blocks may overlap, in any threads.
 
     >>> import torch
     >>> with enable(always=True):
     ...     torch.pixel_shuffle(torch.arange(4).view(1, 4, 1, 1), 2).tolist()
     [[[[0, 1], [2, 3]]]]
     """
-    return _Restorer(_change(Setting(_functions(only), checks.flag("always", always))))
+    return _switch.request(Setting(_functions(only), checks.flag("always", always)))
 
 
 def disable() -> None:
-    """Leaves every call to PyTorch again, and removes all that `enable` installed.
+    """Leaves every call to PyTorch again, and removes what `enable` installed.
 
     >>> disable()
     >>> report().splitlines()[0]
     'The cudnn_ops switch is off.'
     """
-    _change(None)
+    _switch.request(None)
 
 
 def report() -> str:
@@ -75,7 +75,7 @@ def report() -> str:
     pixel_shuffle: 0 taken, 1 left to PyTorch
              1  the tensors are not on a CUDA GPU
     """
-    lines, seen = [f"The cudnn_ops switch is {'on' if _setting else 'off'}."], counts.copy()
+    lines, seen = [f"The cudnn_ops switch is {'on' if _switch.setting else 'off'}."], counts.copy()
     for name in hooks.FUNCTIONS:
         reasons = Counter({reason: n for (own, reason), n in seen.items() if own == name})
         if reasons:
@@ -92,22 +92,3 @@ def _functions(only: str | Iterable[str] | None) -> frozenset[str]:
         raise TypeError(f"only must be a function's name, or several; got {only!r}")
     names = [only] if isinstance(only, str) else only
     return frozenset(checks.choice("only", name, hooks.FUNCTIONS) for name in names)
-
-
-def _change(setting: Setting | None) -> Setting | None:
-    """Gives the setting from before."""
-    global _setting
-    with _lock:
-        before = _setting
-        if setting != before:
-            _installed.close()
-            _setting = None
-            if setting:
-                with ExitStack() as undo:
-                    undo.enter_context(compiling.tagged(setting.functions, setting.always))
-                    hooks.install(setting, undo)
-                    _installed.push(undo.pop_all())
-                _setting = setting
-                if not before:
-                    counts.clear()
-    return before

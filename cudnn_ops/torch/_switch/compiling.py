@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from torch import Tensor
 from torch.compiler import config
@@ -10,24 +11,33 @@ from .. import _private
 from .._arguments import looks_channels_last
 from .._symbolic import typical
 
+KEY_TAG = "cache_key_tag"
+
 tag = ""  # names the setting while the switch is on
 
 
 @contextmanager
 def tagged(functions: Iterable[str], always: bool) -> Iterator[None]:
-    """The caches on disk know a graph by PyTorch's functions in it, and by this tag."""
+    """The caches on disk know a graph by PyTorch's functions in it, and by this tag.
+
+    Each thread may have a `cache_key_tag` of its own, and a program may set one at any time. So the
+    tag is added as that setting is read. The module's class serves no other module.
+    """
     global tag
     tag = f"[cudnn_ops {sorted(functions)} {always}]"
-    config.cache_key_tag += tag
+    setattr(type(config), KEY_TAG, property(_with_tag))
     try:
         yield
     finally:
-        config.cache_key_tag, tag = config.cache_key_tag.replace(tag, ""), ""
+        delattr(type(config), KEY_TAG)
+        if tag in config.cache_key_tag:  # the program has read it, and set it again
+            config.cache_key_tag = config.cache_key_tag.replace(tag, "")
+        tag = ""
 
 
-def is_tagged() -> bool:
-    """The program may have set its own tag since. In recent releases, each thread has its own."""
-    return tag in config.cache_key_tag
+def _with_tag(module: Any) -> str:
+    own: str = module.__getattr__(KEY_TAG)
+    return own if tag in own else own + tag
 
 
 def guard() -> None:

@@ -46,6 +46,7 @@ class Rate(NamedTuple):
         return 1e6 / shares[0], 1 / shares[1] if shares[1] else inf
 
 
+FAILING = Rate(inf, inf, Compiled.ALWAYS)  # for calls that PyTorch cannot run
 SAMPLERS = {  # in the order of PyTorch's numbers
     "bilinear": Rate(7, 38, Compiled.ALWAYS, forward_step=0.2, backward_step=0.7),
     "nearest": Rate(5, 10, Compiled.IN_TRAINING, forward_step=0.15, backward_step=0.3),
@@ -62,10 +63,10 @@ RESIZES = {
 }
 ANTIALIASED = {
     **dict.fromkeys(("bilinear", "bicubic"), Rate(7, 21, Compiled.ALWAYS)),
-    "lanczos": Rate(inf, inf, Compiled.ALWAYS),  # which PyTorch lacks on a GPU
+    "lanczos": FAILING,  # which PyTorch lacks on a GPU
 }
-# Its many launches take the host longer than ours, and its gradient is one long, thin product.
-AFFINE_GRID = Rate(1, 1000, Compiled.IN_TRAINING, forward_step=MIN_TRAINING_MICROSECONDS)
+# Its gradient's many launches take the host longer than ours, and end in one long, thin product.
+AFFINE_GRID = Rate(0, 1000, Compiled.IN_TRAINING, backward_step=MIN_TRAINING_MICROSECONDS)
 SHUFFLE = Rate(3.5, 3.5, Compiled.NEVER)
 DEPTHWISE = Rate(10, 16, Compiled.ALWAYS)
 THIN = Rate(6, 10, Compiled.ALWAYS)  # a layer with few output channels

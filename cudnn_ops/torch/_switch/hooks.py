@@ -4,7 +4,6 @@ Most are caught in the dispatcher, which every caller goes through. The hook is 
 operator that the function calls, since torch.compile never reaches those that it is composed of.
 """
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -15,14 +14,9 @@ import torch
 from torch import Tensor
 
 from .. import _private
-from . import gains, interpolating, offers
+from . import dispatcher, gains, interpolating, offers
 from .offers import Resize
-from .router import Router, Stock, router_for
-
-KEYS = ("AutogradCUDA", "AutogradCPU", "BackendSelect")
-
-# Another thread may still be inside a kernel that has been removed, so they are not freed at once.
-_recent_kernels: deque[object] = deque(maxlen=4096)
+from .router import Stock, router_for, warn_of_release
 
 
 class Setting(NamedTuple):
@@ -99,43 +93,30 @@ HOOKS = (
     _shuffle("pixel_unshuffle", to_depth=True),
 )
 FUNCTIONS = tuple(dict.fromkeys(hook.function for hook in HOOKS))
+NEEDS = {"interpolate": _private.RESIZES}  # besides what every function needs
+NEEDS |= {f"conv_transpose{rank}d": _private.CONVOLUTIONS for rank in (1, 2, 3)}
+
+
+def available(functions: frozenset[str]) -> frozenset[str]:
+    """Those for which this release of PyTorch has all the private names. It warns of the others."""
+    if missing := _private.MISSING_FROM_FRONT + _private.SWITCH.look_up():
+        warn_of_release("every call", _private.lacking(missing))
+        return frozenset()
+    for names in {NEEDS[function] for function in functions & NEEDS.keys()}:
+        if missing := names.look_up():
+            left = [function for function in NEEDS if NEEDS[function] is names]
+            warn_of_release(", ".join(left), _private.lacking(missing))
+            functions = functions.difference(left)
+    return functions
 
 
 def install(setting: Setting, undo: ExitStack) -> None:
-    # The last key goes first, or a call that had passed autograd unseen could look for it in vain.
-    libraries = {key: undo.enter_context(_private.scoped_library("aten", "IMPL")) for key in KEYS}
     for hook in HOOKS:
         if hook.function in setting.functions:
             own = attrgetter(hook.operator)(torch.ops.aten)
             router = router_for(
                 hook.function, setting.always, hook.offer, hook.tensors, hook.is_small
             )
-            _register(libraries, own, router, hook.shortened)
-            _private.forget_dispatch(own)
-            undo.callback(_private.forget_dispatch, own)
+            dispatcher.route(own, router, hook.shortened, undo)
     if "interpolate" in setting.functions:
         interpolating.install(setting.always, RESIZES, undo)
-
-
-def _register(
-    libraries: dict[str, Any], own: Any, router: Router, shortened: Callable[[Stock], Stock]
-) -> None:
-    for key, library in libraries.items():
-        if key == "BackendSelect":
-            below = shortened(partial(_private.below_backend_select, own))
-            kernel = partial(_in_inference, router, below)
-        else:
-            kernel = partial(router.call, shortened(_private.stock_kernel(own, key)))
-        library.impl(own, kernel, key, with_keyset=True)
-        _recent_kernels.append(torch.library.get_kernel(own, key))
-
-
-@_private.never_compiled
-def _in_inference(router: Router, stock: Stock, keys: Any, *arguments: Any) -> Tensor:
-    """Inference mode skips autograd's keys. Any other call that gets here has been left already.
-
-    A kernel for CUDA itself would make torch.export stop taking composite operators apart.
-    """
-    if torch.is_inference_mode_enabled() or arguments[0].is_inference():
-        return router.call(stock, keys, *arguments)
-    return stock(keys, arguments)

@@ -1,7 +1,8 @@
 """Hooks inside `F.interpolate`, for what the dispatcher cannot do.
 
 Its code gets other names for some of the functions that it calls, so that their other callers pay
-nothing. Its source, which TorchScript reads, stays as it is.
+nothing. Its source, which TorchScript reads, stays as it is. Those names are never removed,
+since another thread may still be running that code, and nothing else uses them.
 """
 
 import inspect
@@ -18,7 +19,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .. import _private
-from .._private import are_algorithms_deterministic, is_watched
+from .._private import RESIZES, are_algorithms_deterministic, is_watched
 from . import gains, offers
 from .router import NOT_ON_GPU, Router, counts, router_for
 
@@ -32,22 +33,23 @@ def install(always: bool, kinds: Sequence[offers.Resize], undo: ExitStack) -> No
     stand_ins: dict[str, tuple[object, Function]] = {}
     for rank, offer in offers.AREAS.items():  # which call the pooling functions
         name, router = f"adaptive_avg_pool{rank}d", router_for("interpolate", always, offer)
-        stand_ins[name] = F, _routed(router, partial(_pool, name))
+        stand_ins[name] = F, _routed(router, partial(_pool, name), _save_as_pooling_does)
     for kind in () if always else kinds:
-        stock = getattr(_private.native_functions, kind.operator)
-        stand_ins[kind.operator] = _private.native_functions, _past_the_hook(kind, stock)
+        stock = getattr(RESIZES.native_functions, kind.operator)
+        stand_ins[kind.operator] = RESIZES.native_functions, _past_the_hook(kind, stock)
     for name, (owner, function) in stand_ins.items():
         setattr(owner, PREFIX + name, _private.never_compiled(function))
-        undo.callback(delattr, owner, PREFIX + name)
     interpolate = inspect.unwrap(F.interpolate)
     if getattr(interpolate, "__globals__", None) is vars(F):  # or the program has replaced it
         code = _renamed(interpolate.__code__, frozenset(stand_ins))
         undo.enter_context(_replaced(interpolate, "__code__", code))
 
     # Under deterministic algorithms, the linear modes go to a Python function.
-    module, name = _private.DIVERTED_RESIZE
-    diverted = _routed(router_for("interpolate", always, offers.diverted), getattr(module, name))
-    undo.enter_context(_replaced(module, name, _private.never_compiled(diverted)))
+    router, stock = router_for("interpolate", always, offers.diverted), RESIZES.diverted
+    diverted = _private.never_compiled(
+        _routed(router, stock, partial(_save_as_indexing_does, stock))
+    )
+    undo.enter_context(_replaced(RESIZES.diverted_module, _private.DIVERTED_NAME, diverted))
 
 
 @cache  # torch.compile would take each new code object for a new function
@@ -60,17 +62,44 @@ def _pool(name: str, x: Tensor, size: Any) -> Tensor:
     return result
 
 
-def _routed(router: Router, stock: Function) -> Function:
-    """For a function of a tensor, its new sizes and further options, which no schema has read."""
+def _routed(router: Router, stock: Function, save_like_stock: Callable[..., object]) -> Function:
+    """For a function of a tensor, its new sizes and further options, which no schema has read.
+
+    A checkpoint's two runs must save the same tensors, even if the switch is on for only one. Our
+    resizes save none, so there `save_like_stock` saves those that PyTorch would.
+    """
 
     def function(x: Tensor, size: Any, *options: Any) -> Tensor:
         try:
             plain = size and [_integer(n) for n in size]
         except TypeError:
             return stock(x, size, *options)
-        return router.call(lambda *_: stock(x, size, *options), None, x, plain, *options)
+        result = router.take(lambda *_: stock(x, size, *options), None, (x, plain, *options))
+        if result is None:
+            return stock(x, size, *options)
+        if result.requires_grad and _private.has_saved_tensor_hooks():
+            save_like_stock(x, plain, *options)
+        return result
 
     return function
+
+
+class _Saving(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.save_for_backward(x)
+        return x.detach()
+
+
+def _save_as_pooling_does(x: Tensor, size: Sequence[int]) -> None:
+    """It pools a signal as an image of one row, and takes a plain mean for a single pixel."""
+    if any(n != 1 for n in size):
+        _Saving.apply(x.unsqueeze(2) if x.dim() == 3 else x)  # type: ignore[no-untyped-call]
+
+
+def _save_as_indexing_does(stock: Function, x: Tensor, *others: Any) -> None:
+    """It saves indices and weights, which are the same for one plane as for all."""
+    stock(x[:1, :1], *others)
 
 
 def _integer(size: Any) -> Any:

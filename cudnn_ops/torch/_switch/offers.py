@@ -5,6 +5,7 @@ accept, so that PyTorch raises its own error. What we refuse too is found as the
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,12 +13,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..._core.device import AMPERE
 from ..._core.layout import Shape
-from .. import _affine_grid, _private, _resize_ops, _sampling_ops, _shuffle
+from .. import _affine_grid, _autograd, _private, _resize_ops, _sampling_ops, _shuffle
 from .._arguments import looks_channels_last
 from .._autograd import Options, Tensors
 from .._convolution import geometry_of
-from .._convolution_ops import TRANSPOSE, in_lower_type, result_shape
+from .._convolution_ops import TRANSPOSE, result_shape
 from .._op import Op, is_autocast
 from .._resize import scaled
 from .._resize_rules import kernel_for
@@ -40,11 +42,14 @@ FOLLOWING_DY = (
     "upsample_nearest2d",
     "_upsample_nearest_exact2d",
     "upsample_bilinear2d",
+    "_upsample_bilinear2d_aa",
     "upsample_trilinear3d",
 )
 MAX_THIN_CHANNELS = 4
 MAX_DENSE_TAPS = 32  # larger kernels gain little, and their first call compiles an engine
 MIN_DIVERTED_CHANNELS = 16  # with fewer, the diverted resize gives a contiguous result on a GPU
+# Of an axis's two sizes. Past it, PyTorch's pooling on a GPU overflows, and reads out of bounds.
+MAX_POOLED_PRODUCT = 2**31 - 1
 SPARSE_READS = 4  # pixels for each point
 
 
@@ -58,23 +63,24 @@ def _call(op: Op, options: Options, *tensors: Tensor) -> Tensor:
     return result
 
 
-def _with_contiguous_gradients(run: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+def _with_gradients_in(innermost: bool, run: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
     """Ours follow the layout of the tensors or of dy, where some of PyTorch's do not."""
     result = run(*tensors)
     if result.grad_fn:
-        result.grad_fn.register_hook(_contiguous)
+        result.grad_fn.register_hook(partial(_all_laid_out, innermost))
     return result
 
 
-def _contiguous(gradients: Tensors, upstream: Tensors) -> Tensors:
-    return tuple([g if g is None or g.is_contiguous() else _copied(g) for g in gradients])
+def _all_laid_out(innermost: bool, gradients: Tensors, upstream: Tensors) -> Tensors:
+    return tuple([g if g is None else _laid_out(innermost, g) for g in gradients])
 
 
-def _copied(image: Tensor) -> Tensor:
-    """A shuffle by 1, which is several times faster than `contiguous`."""
-    return _call(
-        _shuffle.rearrange, (True, (1,) * (image.dim() - 2), "DCR", PLANAR, *COMMON), image
-    )
+def _laid_out(innermost: bool, image: Tensor) -> Tensor:
+    """By a shuffle by 1, which is several times faster than `contiguous`."""
+    if (image.movedim(1, -1) if innermost else image).is_contiguous():
+        return image
+    options = True, (1,) * (image.dim() - 2), "DCR", innermost, *COMMON
+    return _call(_shuffle.rearrange, options, image)
 
 
 def _size(shape: Sequence[int]) -> int:
@@ -89,9 +95,10 @@ def sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: boo
     modes, paddings = _sampling_ops.PYTORCH_MODES, _sampling_ops.PYTORCH_PADDINGS
     if mode not in range(len(modes)) or padding not in range(len(paddings)):
         return BAD_ARGUMENTS
-    ranks = (4,) if modes[mode] == "bicubic" else (4, 5)
-    if x.dim() not in ranks or grid.dim() != x.dim() or _has_zero(x.shape[2:]):
+    if x.dim() not in (4, 5) or grid.dim() != x.dim() or _has_zero(x.shape[2:]):
         return BAD_ARGUMENTS
+    if x.dim() == 5 and modes[mode] == "bicubic":
+        return "only recent releases of PyTorch sample a volume by the cubic filter"
     if not is_known(x.shape[0] == grid.shape[0]):  # we would broadcast
         return BAD_ARGUMENTS
     if x.dtype not in FLOATS or grid.dtype != x.dtype:
@@ -104,7 +111,7 @@ def sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: boo
     rate = None if is_sparse else gains.SAMPLERS[modes[mode]]
     run = partial(_call, _sampling_ops.BY_GRID.forward, options)
     if not (x.is_contiguous() and grid.is_contiguous()):
-        run = partial(_with_contiguous_gradients, run)
+        run = partial(_with_gradients_in, PLANAR, run)
     return Offer(run, Work(rate, values, _size(x.shape[1:2])))
 
 
@@ -118,17 +125,24 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Offe
         return BAD_ARGUMENTS
     if theta.dtype not in FLOATS:
         return OTHER_TYPE
-    run = partial(_affine_grid_of, (tuple(size), align_corners, *COMMON))
+    if not (theta.requires_grad and torch.is_grad_enabled()) or _private.is_transformed():
+        return "only its gradient runs here, since the grid's last bits decide ties"
+    run = partial(_pytorchs_grid, (tuple(size), align_corners, *COMMON))
     return Offer(run, Work(gains.AFFINE_GRID, _size((size[0], *size[2:], rank)), planes=1))
 
 
-def _affine_grid_of(options: Options, theta: Tensor) -> Tensor:
-    """PyTorch's is a matrix product, so autocast gives it the lower type."""
-    if not is_autocast(theta):
-        return _call(_affine_grid.generate, options, theta)
-    theta = in_lower_type(theta)
-    with _private.below_autocast():
-        return _call(_affine_grid.generate, options, theta)
+def _generate(tensors: tuple[Tensor], options: Options) -> Tensor:
+    """PyTorch's own grid, whose rounding is that of whichever matrix product its BLAS chooses."""
+    with _private.FRONT.below_autograd():  # and so below our hook
+        return torch.affine_grid_generator(*tensors, *options[:2])
+
+
+_with_our_gradient = _autograd.eager("affine_grid", _generate, _affine_grid.GRADIENT)
+
+
+def _pytorchs_grid(options: Options, theta: Tensor) -> Tensor:
+    grid: Tensor = _with_our_gradient(theta, options)
+    return grid
 
 
 class Resize(NamedTuple):
@@ -171,7 +185,12 @@ def _filtered_types(kind: Resize, is_cuda: bool) -> tuple[torch.dtype, ...]:
 
 
 def _area(rank: int, x: Tensor, size: Any) -> Offer | str:
-    return filtered(Resize(f"adaptive_avg_pool{rank}d", rank, "area"), x, size, False, None)
+    offer = filtered(Resize(f"adaptive_avg_pool{rank}d", rank, "area"), x, size, False, None)
+    if isinstance(offer, str):
+        return offer
+    products = map(operator.mul, typical_sizes(x.shape[2:]), typical_sizes(size))
+    overflows = max(products) > MAX_POOLED_PRODUCT
+    return offer._replace(work=Work(gains.FAILING)) if overflows else offer
 
 
 AREAS = {rank: partial(_area, rank) for rank in (1, 2, 3)}
@@ -217,8 +236,8 @@ def _resize(kind: Resize, op: Op, options: Options, x: Tensor) -> Offer:
     run = partial(_call, op, options)
     if kind.operator != NO_OPERATOR and _private.has_autocast_rule(kind.operator, x.device.type):
         run = partial(_in_float32_under_autocast, op, options)
-    if not _has_channels_last_gradient(kind, x):
-        run = partial(_with_contiguous_gradients, run)
+    if kind.operator not in FOLLOWING_DY:
+        run = partial(_with_gradients_in, _pools_channels_last(kind, x, options[0]), run)
     planes = _size(x.shape[:2])
     values = max(_size(x.shape), planes * _size(options[0]))
     has_own_kernel = kind.mode == "bilinear" and looks_channels_last(x)  # which has no loop
@@ -227,11 +246,11 @@ def _resize(kind: Resize, op: Op, options: Options, x: Tensor) -> Offer:
     return Offer(run, Work(kind.rate, values, 0 if has_own_kernel else planes, crowding))
 
 
-def _has_channels_last_gradient(kind: Resize, x: Tensor) -> bool:
-    """Whether PyTorch's can be. Its pooling follows the input, and the others follow dy."""
-    if kind.mode == "area":
-        return kind.rank == 2 and looks_channels_last(x)
-    return kind.operator in FOLLOWING_DY
+def _pools_channels_last(kind: Resize, x: Tensor, size: Shape) -> bool:
+    """PyTorch pools a signal as an image of one row, and takes a plain mean for a single pixel."""
+    if kind.mode != "area" or kind.rank == 3 or _size(size) == 1:
+        return False
+    return looks_channels_last(x.detach().unsqueeze(2) if kind.rank == 1 else x)
 
 
 def _in_float32_under_autocast(op: Op, options: Options, x: Tensor) -> Tensor:
@@ -258,8 +277,10 @@ def convolution(
         return OTHER_TYPE
     if _has_zero((*x.shape, *w.shape)):
         return EMPTY
-    if x.is_cuda and not _private.is_cudnn_enabled():
+    if x.is_cuda and not _private.SWITCH.is_cudnn_enabled():
         return "torch.backends.cudnn.enabled is False"
+    if x.is_cuda and x.dtype == torch.bfloat16 and groups != w.shape[0] and _is_before_ampere(x):
+        return "cuDNN has no bfloat16 convolution on this GPU"  # and a backward pass cannot be left
     geometry = geometry_of(rank, stride, padding, output_padding, None, dilation, groups)
     steps, _, crops, extras, _, spacings, _ = geometry
     is_batched, innermost = x.dim() == rank + 2, False
@@ -278,6 +299,10 @@ def convolution(
     run = partial(_convolve, options, is_batched, not (is_plain or innermost))
     rate = _convolution_rate(typical_sizes((*w.shape, groups, *steps)), rank, bias is not None)
     return Offer(run, Work(rate, max(_size(x.shape), _size(shape))))
+
+
+def _is_before_ampere(x: Tensor) -> bool:
+    return 10 * torch.cuda.get_device_capability(x.device)[0] < AMPERE
 
 
 def _convolution_rate(sizes: Shape, rank: int, has_bias: bool) -> gains.Rate | None:

@@ -15,9 +15,9 @@ from ...errors import CudnnError, SetupError, UnsupportedError
 from .. import _private
 from .._op import PLAIN_TYPES
 from .._private import (
+    SWITCH,
     are_algorithms_deterministic,
     count_dispatch_modes,
-    is_cudnn_enabled,
     is_jit_tracing,
     is_transformed,
     is_watched,
@@ -32,6 +32,7 @@ Verdict = Callable[..., Tensor] | str  # what runs the call on its tensors, or w
 TAKEN = "taken"
 NOT_ON_GPU = "the tensors are not on a CUDA GPU"
 BROKEN = "the GPU stack is broken"
+OTHER_RELEASE = "this release of PyTorch lacks something that the switch uses"
 MAX_VERDICTS = 4096
 OPTION_TYPES = frozenset((int, bool, type(None)))  # to ask `isinstance` about Tensor is slow
 
@@ -55,8 +56,7 @@ class Router:
         self._is_small = None if always else is_small
         self._verdicts: dict[tuple[Any, ...], Verdict] = {}
 
-    @_private.never_compiled
-    def call(self, stock: Stock, keys: Any, *arguments: Any) -> Tensor:
+    def call(self, stock: Stock, keys: Any, arguments: Sequence[Any]) -> Tensor:
         """Runs the call here, or else by `stock`."""
         is_usual = not (
             count_dispatch_modes() or is_jit_tracing() or are_algorithms_deterministic()
@@ -68,14 +68,26 @@ class Router:
         if is_small:
             counts[self._function, TOO_SMALL if arguments[0].is_cuda else NOT_ON_GPU] += 1
             return stock(keys, arguments)
-        if is_watched():
-            result = self._take_watched(arguments, partial(stock, keys, arguments))
-        else:
-            result = self._take_plain(arguments)
+        result = self.take(stock, keys, arguments)
         return stock(keys, arguments) if result is None else result
 
+    def take(self, stock: Stock, keys: Any, arguments: Sequence[Any]) -> Tensor | None:
+        """The result, unless the call is to be left. Under torch.compile it also calls `stock`."""
+        try:
+            if is_watched():
+                return self._take_watched(arguments, partial(stock, keys, arguments))
+            return self._take_plain(arguments)
+        except (AttributeError, ImportError) as error:  # of a name that no look-up could check
+            warn_of_release(f"some calls of {self._function}", str(error))
+            counts[self._function, OTHER_RELEASE] += 1
+            return None
+
     def _take_plain(self, arguments: Sequence[Any]) -> Tensor | None:
-        key: list[Any] = [is_grad_enabled(), are_algorithms_deterministic(), is_cudnn_enabled()]
+        key: list[Any] = [
+            is_grad_enabled(),
+            are_algorithms_deterministic(),
+            SWITCH.is_cudnn_enabled(),
+        ]
         try:
             for a in arguments:
                 kind = type(a)
@@ -113,8 +125,6 @@ class Router:
             return "forward-mode differentiation is on"
         if not is_compiled and _private.is_tracing():
             return "the program is being traced or exported"
-        if is_compiled and not compiling.is_tagged():
-            return "torch.compiler.config.cache_key_tag lacks the switch's part in this thread"
         if not self._insists() and (is_transformed() or not is_compiled):
             return "torch.func or a dispatch mode is at work"
         return None
@@ -141,7 +151,7 @@ class Router:
 
     def _why_unfit(self, tensors: list[Tensor], is_compiled: bool) -> str | None:
         for t in tensors:
-            is_traced = is_compiled and isinstance(t, _private.TRACED_TYPES)
+            is_traced = is_compiled and _private.is_traced(t)
             if not is_traced and type(t).__torch_dispatch__ is not Tensor.__torch_dispatch__:
                 return f"a {type(t).__name__} has operators of its own"
             if not (t.is_cuda or (t.is_cpu and self._always)):
@@ -170,6 +180,16 @@ class Router:
 
 
 router_for = cache(Router)  # so that a block in a loop keeps its verdicts
+
+
+@cache  # so that it warns once
+def warn_of_release(calls: str, cause: str) -> None:
+    warnings.warn(
+        f"cudnn_ops leaves {calls} to PyTorch, because it does not fit PyTorch "
+        f"{torch.__version__}: {cause}. To fix it, upgrade cudnn_ops",
+        RuntimeWarning,
+        stacklevel=1,
+    )
 
 
 def _on_plain_tensors(run: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor:

@@ -1,0 +1,1 @@
+"""What a switch needs, whichever library it redirects."""
