@@ -1,6 +1,6 @@
-# Sourced by the other scripts. `prepare PURPOSE` (demo, test or lint) sets $PYTHON to an interpreter
-# that has what the purpose needs: the current one if it does, else one in .venv, set up on demand.
-# `prepare demo cpu` leaves the GPU stack out.
+# Sourced by the other scripts. `prepare PURPOSE` (demo, test, newest or lint) sets $PYTHON to an
+# interpreter that has what the purpose needs: the current one if it does, else one in .venv, set up
+# on demand. `prepare demo cpu` leaves the GPU stack out.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export PYTHONPATH="$ROOT${PYTHONPATH:+:$PYTHONPATH}"
@@ -76,9 +76,10 @@ prepare() {
   case $purpose in
     demo) modules+=(PIL ${DRIVER:+cupy}) ;;
     test)
-      modules+=(PIL cv2 pytest xdist hypothesis scipy dask distributed zarr jax cupy nvidia.cudnn)
-      modules+=(torch transformers expecttest monai kornia)
+      modules+=(PIL cv2 pytest xdist hypothesis scipy dask distributed zarr xarray nibabel)
+      modules+=(jax cupy nvidia.cudnn torch transformers expecttest monai kornia)
       ;;
+    newest) modules+=(uv) extras=test-newest ;;
     lint) modules+=(ruff mypy clang_format) ;;
   esac
   has_modules "$PYTHON" "${modules[@]}" && return
