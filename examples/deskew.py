@@ -8,6 +8,7 @@ if there is one. It needs this package's extra 'dask', and Zarr.
 
 import argparse
 import math
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -70,9 +71,11 @@ def opened(path: Path) -> zarr.Array:
 
 
 def check_output(path: Path, source: Path | None, overwrite: bool) -> None:
-    paths = source and (source.resolve(), path)
+    paths = source and (Path(os.path.realpath(source)), path)
     if paths and (paths[0].is_relative_to(paths[1]) or paths[1].is_relative_to(paths[0])):
         sys.exit("The output must lie apart from the input.")
+    if path.is_symlink():
+        sys.exit(f"{path} is a loop of links.")
     if path.exists():
         if not overwrite:
             sys.exit(f"{path} exists. Choose another path, or pass --overwrite.")
@@ -88,7 +91,7 @@ def main() -> None:
     options = parser.parse_args()
     if not math.isfinite(options.shear):
         parser.error("--shear must be finite")
-    output = options.output.resolve()  # a link stays, and its target is written
+    output = Path(os.path.realpath(options.output))  # a link stays, and its target is written
     check_output(output, options.input, options.overwrite)
 
     try:

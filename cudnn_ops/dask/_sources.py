@@ -10,7 +10,7 @@ import numpy as np
 from dask.base import is_dask_collection
 
 from .._core.checks import is_float
-from .._core.layout import Array, DType, Shape
+from .._core.layout import Array, Shape
 
 
 class Source(NamedTuple):
@@ -58,10 +58,18 @@ def _as_blocks(image: Array) -> da.Array:
 
 def _empty_box(store: Array) -> Array:
     """It has the type of the values, which is not `dtype` where a reader scales what is stored."""
-    with suppress(Exception):  # some readers refuse it. Then `read_into` checks the type.
-        box = store[(slice(0, 0),) * store.ndim]
+
+    def corner(side: int) -> Array:
+        box = store[(slice(0, side),) * store.ndim]
         return box if hasattr(box, "__cuda_array_interface__") else np.asarray(box)
-    return np.empty((0,) * store.ndim, store.dtype)
+
+    with suppress(Exception):  # some readers refuse an empty box, and others give it any type
+        box = corner(0)
+        if box.dtype == store.dtype and box.ndim == store.ndim:
+            return box
+    if 0 in store.shape:
+        return np.empty((0,) * store.ndim, store.dtype)
+    return corner(1)[(slice(0, 0),) * store.ndim]
 
 
 def read_into(held: Array, block: Array, box: tuple[slice, ...]) -> None:
@@ -72,7 +80,7 @@ def read_into(held: Array, block: Array, box: tuple[slice, ...]) -> None:
         error.add_note(f"while reading the input, at [{', '.join(map(_spelled, box))}]")
         raise
     held[...] = values
-    if not _only_rounds(values.dtype, held.dtype) and (held != values).any():
+    if not np.can_cast(values.dtype, held.dtype) and _is_changed(values, held):
         raise TypeError(
             f"input declares the type {held.dtype}, but gives values of {values.dtype} that "
             f"{held.dtype} cannot hold. Pass the array that Dask wraps, or declare the true type"
@@ -83,6 +91,7 @@ def _spelled(part: slice) -> str:
     return f"{part.start}:{part.stop}"
 
 
-def _only_rounds(source: DType, target: DType) -> bool:
-    is_inexact = target.kind == "c" or (is_float(target) and source.kind != "c")
-    return is_inexact or np.can_cast(source, target)
+def _is_changed(values: Array, held: Array) -> bool:
+    """By more than the rounding of a float type."""
+    rounds = held.dtype.kind == "c" or (is_float(held.dtype) and values.dtype.kind != "c")
+    return bool((np.isinf(held) != np.isinf(values) if rounds else held != values).any())

@@ -140,11 +140,7 @@ def zoom_factors(zoom: Any, rank: int) -> list[Any]:
         raise error(f"zoom must be finite and not negative, got {zoom!r}")
     items = given if isinstance(given, list) else np.full(rank, given)
     pairs = zip(items, factors.tolist(), strict=True)
-    return [item if is_narrow_float(item) else factor for item, factor in pairs]
-
-
-def is_narrow_float(value: Any) -> bool:
-    return np.asarray(value).dtype in (np.float16, np.float32)
+    return [item if isinstance(item, np.float16 | np.float32) else own for item, own in pairs]
 
 
 def number(name: str, value: Any, may_be_complex: bool) -> complex:

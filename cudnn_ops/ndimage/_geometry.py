@@ -50,8 +50,15 @@ def shifted(source: Shape, shift: Any) -> Geometry:
     return by_axis(source, source, before=-distances)
 
 
+def _scaled(size: int, factor: Any) -> Any:
+    """In the factor's type, unless that cannot hold it."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        own = size * factor
+    return own if math.isfinite(own) else size * float(factor)
+
+
 def zoomed(source: Shape, factors: list[Any], grid_mode: bool) -> Geometry:
-    sizes = [size * factor for size, factor in zip(source, factors, strict=True)]
+    sizes = [_scaled(size, factor) for size, factor in zip(source, factors, strict=True)]
     if math.inf in sizes:
         raise OverflowError(f"zoom asks for an array that no memory can hold, got {factors}")
     shape, ends = tuple(map(round, sizes)), 0 if grid_mode else 1
@@ -101,7 +108,7 @@ def rotated(source: Shape, angle: Any, axes: Any, reshape: bool) -> Geometry:
     plane = _arguments.plane_of(axes, len(source))
     degrees = _arguments.finite_reals("angle", _arguments.number("angle", angle, False).real)
     cosine, sine = _cosine_and_sine(degrees.item())
-    is_narrow = _arguments.is_narrow_float(_arguments.on_host("angle", angle))
+    is_narrow = np.asarray(_arguments.on_host("angle", angle)).dtype == np.float32
     turn = np.array([[cosine, sine], [-sine, cosine]], np.float32 if is_narrow else np.float64)
     old = new = np.array([source[axis] for axis in plane])
     if reshape:

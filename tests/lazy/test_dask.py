@@ -181,13 +181,27 @@ def test_a_scaled_nifti_file_gives_its_values(tmp_path):
         lazy.shift(da.from_array(stored, meta=np.empty(0, "u1")), 0).compute()
 
 
+def test_a_reader_keeps_its_type_though_its_empty_box_has_another():
+    class Frames(Store):
+        def __getitem__(self, box):
+            frame = np.ones(self.shape[1:], self.dtype)[box[1:]]
+            return np.array([7 * i * frame for i in range(self.shape[0])[box[0]]])
+
+    result = lazy.shift(Frames((4, 2), 2), (0.5, 0), order=1).compute()
+    assert result.dtype == np.uint16 and result[:, 0].tolist() == [0, 4, 11, 18]
+
+
 def test_chunks_of_another_type_than_declared_serve_if_nothing_is_lost():
     def declared(dtype, values):
         return da.from_array(values, 2).map_blocks(np.copy, meta=np.empty(0, dtype))
 
     assert lazy.shift(declared("u1", np.arange(4.0)), 0).compute().tolist() == [0, 1, 2, 3]
     assert lazy.shift(declared("f4", np.full(4, 0.1)), 0, order=0).compute()[0] == np.float32(0.1)
-    for dtype, values in (("u1", np.arange(254, 258)), ("f4", np.full(4, 1j))):
+    for dtype, values in (
+        ("u1", np.arange(254, 258)),
+        ("f4", np.full(4, 1j)),
+        ("f4", np.full(4, 1e300)),
+    ):
         with (
             pytest.raises(TypeError, match="cannot hold"),
             warnings.catch_warnings(action="ignore"),
@@ -257,8 +271,10 @@ def test_the_example_overwrites_nothing_unasked(tmp_path):
         zarr.create_array(path, data=np.ones((2, 3, 4)))
     mine.mkdir()
     (mine / "notes").write_text("mine")
+    (loop := tmp_path / "loop").symlink_to("loop")
     for message, *arguments in (
         ("exists", old),
+        ("loop of links", loop),
         ("too large a graph", old, "--overwrite", "--shear=1e9"),
         ("Cannot write", mine / "notes" / "out"),
         ("not a Zarr array", mine, "--overwrite"),

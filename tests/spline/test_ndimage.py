@@ -206,6 +206,8 @@ def test_a_float32_factor_gives_scipys_shape(xp):
     ):
         want = scipy.ndimage.zoom(x, zoom, order=0).shape
         assert ndimage.zoom(xp.asarray(x), zoom, order=0).shape == want
+    assert ndimage.zoom(xp.ones(70000), np.float16(0.5), order=0).shape == (35000,)
+    assert ndimage.zoom(xp.ones(4), [np.array(1.5, "f4")], order=0).shape == (6,)
 
 
 def test_a_mask_is_ignored_and_cupys_own_options_are_refused():

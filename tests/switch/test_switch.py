@@ -406,6 +406,14 @@ def test_a_grid_has_pytorchs_bits_which_decide_ties(needs_gradient, dtype, devic
         assert torch.equal(got, F.affine_grid(theta, (1, 1, 41, 67, 53), align))
 
 
+@pytest.mark.parametrize("rank", [2, 3])
+def test_a_grid_may_be_changed_in_place(rank, device):
+    def doubled(theta):
+        return F.affine_grid(theta, (1, 1, *[4] * rank), False).mul_(2)
+
+    assert_switch_changes_nothing(doubled, randn(1, rank, rank + 1, device=device), calls=1)
+
+
 def test_an_area_resize_that_pytorch_fails_at_is_never_too_small():
     assert why_left(offers.AREAS[1](unallocated(1, 19, 883012), [220753])) is None
     assert why_left(offers.AREAS[2](unallocated(1, 1, 2, 70000), [1, 35000]), False) is None

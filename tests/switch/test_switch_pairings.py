@@ -227,9 +227,16 @@ RESIZES_IN_PYTHON = {
     "area of a volume": ((5, 4, 3), partial(F.interpolate, size=2, mode="area")),
     "mean of a signal": ((5,), partial(F.interpolate, size=1, mode="area")),
     "mean of a volume": ((5, 4, 3), partial(F.interpolate, size=1, mode="area")),
+    "area under vmap": ((5, 4), torch.vmap(partial(F.interpolate, size=3, mode="area"))),
+    "area under autocast": ((5, 4, 3), lambda x: area_under_autocast(x)),
     "diverted image": ((5, 4), lambda x: diverted(x, [7, 9], False, None)),
     "diverted volume": ((5, 4, 3), lambda x: diverted(x, None, True, [2.0] * 3)),
 }
+
+
+def area_under_autocast(x):
+    with torch.autocast(x.device.type, torch.bfloat16):
+        return F.interpolate(x.bfloat16(), 2, mode="area")
 
 
 def diverted(*arguments):
@@ -250,7 +257,7 @@ def test_the_switch_may_change_before_a_checkpoint_is_recomputed(name, is_on, de
         loss = checkpoint(net, x, use_reentrant=False)
     with taking(1) if is_on[1] else nullcontext():
         loss.backward()
-    assert_same_values(x.grad, torch.autograd.grad(net(x), x)[0])
+    assert_same_values(x.grad, torch.autograd.grad(net(x), x)[0], 0.02 * ("autocast" in name))
 
 
 def recording(graphs):
@@ -330,7 +337,9 @@ def test_a_function_may_be_compiled_in_another_thread(model, x):
         with taking(CALLS):
             got = pool.submit(compiled, x).result()
             assert "cudnn_ops" in pool.submit(lambda: torch.compiler.config.cache_key_tag).result()
-        assert pool.submit(lambda: torch.compiler.config.cache_key_tag).result() == ""
+            config = torch.compiler.config
+            pool.submit(lambda: setattr(config, "cache_key_tag", config.cache_key_tag)).result()
+        assert pool.submit(lambda: config.cache_key_tag).result() == ""
     assert is_ours(*graphs)
     assert_same_values(got, model(x))
 

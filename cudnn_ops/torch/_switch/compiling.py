@@ -25,19 +25,25 @@ def tagged(functions: Iterable[str], always: bool) -> Iterator[None]:
     """
     global tag
     tag = f"[cudnn_ops {sorted(functions)} {always}]"
-    setattr(type(config), KEY_TAG, property(_with_tag))
+    members = {KEY_TAG: property(_read_with_tag), "__setattr__": _set_without_tag}
+    for name, member in members.items():
+        setattr(type(config), name, member)
     try:
         yield
     finally:
-        delattr(type(config), KEY_TAG)
-        if tag in config.cache_key_tag:  # the program has read it, and set it again
-            config.cache_key_tag = config.cache_key_tag.replace(tag, "")
+        for name in members:
+            delattr(type(config), name)
         tag = ""
 
 
-def _with_tag(module: Any) -> str:
-    own: str = module.__getattr__(KEY_TAG)
-    return own if tag in own else own + tag
+def _read_with_tag(module: Any) -> str:
+    return f"{module.__getattr__(KEY_TAG)}{tag}"
+
+
+def _set_without_tag(module: Any, name: str, value: Any) -> None:
+    """A program may set what it has read, with more added."""
+    own = value.replace(tag, "") if name == KEY_TAG and isinstance(value, str) else value
+    super(type(module), module).__setattr__(name, own)
 
 
 def guard() -> None:

@@ -19,6 +19,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .. import _private
+from .._op import is_autocast
 from .._private import RESIZES, are_algorithms_deterministic, is_watched
 from . import gains, offers
 from .router import NOT_ON_GPU, Router, counts, router_for
@@ -33,7 +34,7 @@ def install(always: bool, kinds: Sequence[offers.Resize], undo: ExitStack) -> No
     stand_ins: dict[str, tuple[object, Function]] = {}
     for rank, offer in offers.AREAS.items():  # which call the pooling functions
         name, router = f"adaptive_avg_pool{rank}d", router_for("interpolate", always, offer)
-        stand_ins[name] = F, _routed(router, partial(_pool, name), _save_as_pooling_does)
+        stand_ins[name] = F, _routed(router, partial(_pool, name), partial(_save_as_pool, name))
     for kind in () if always else kinds:
         stock = getattr(RESIZES.native_functions, kind.operator)
         stand_ins[kind.operator] = RESIZES.native_functions, _past_the_hook(kind, stock)
@@ -46,9 +47,7 @@ def install(always: bool, kinds: Sequence[offers.Resize], undo: ExitStack) -> No
 
     # Under deterministic algorithms, the linear modes go to a Python function.
     router, stock = router_for("interpolate", always, offers.diverted), RESIZES.diverted
-    diverted = _private.never_compiled(
-        _routed(router, stock, partial(_save_as_indexing_does, stock))
-    )
+    diverted = _private.never_compiled(_routed(router, stock, partial(_save_as_indexing, stock)))
     undo.enter_context(_replaced(RESIZES.diverted_module, _private.DIVERTED_NAME, diverted))
 
 
@@ -77,7 +76,8 @@ def _routed(router: Router, stock: Function, save_like_stock: Callable[..., obje
         result = router.take(lambda *_: stock(x, size, *options), None, (x, plain, *options))
         if result is None:
             return stock(x, size, *options)
-        if result.requires_grad and _private.has_saved_tensor_hooks():
+        may_save = result.requires_grad or _private.is_transformed()  # vmap hides requires_grad
+        if may_save and _private.has_saved_tensor_hooks():
             save_like_stock(x, plain, *options)
         return result
 
@@ -91,13 +91,16 @@ class _Saving(torch.autograd.Function):
         return x.detach()
 
 
-def _save_as_pooling_does(x: Tensor, size: Sequence[int]) -> None:
-    """It pools a signal as an image of one row, and takes a plain mean for a single pixel."""
-    if any(n != 1 for n in size):
+def _save_as_pool(name: str, x: Tensor, size: Sequence[int]) -> None:
+    """It saves its input, a signal as an image of one row, unless it takes a plain mean."""
+    is_cast = is_autocast(x) and _private.has_autocast_rule(name, x.device.type)
+    if is_cast or _private.is_transformed():  # then the input is no longer x
+        _pool(name, x, size)
+    elif any(n != 1 for n in size):
         _Saving.apply(x.unsqueeze(2) if x.dim() == 3 else x)  # type: ignore[no-untyped-call]
 
 
-def _save_as_indexing_does(stock: Function, x: Tensor, *others: Any) -> None:
+def _save_as_indexing(stock: Function, x: Tensor, *others: Any) -> None:
     """It saves indices and weights, which are the same for one plane as for all."""
     stock(x[:1, :1], *others)
 

@@ -134,7 +134,9 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Offe
 def _generate(tensors: tuple[Tensor], options: Options) -> Tensor:
     """PyTorch's own grid, whose rounding is that of whichever matrix product its BLAS chooses."""
     with _private.FRONT.below_autograd():  # and so below our hook
-        return torch.affine_grid_generator(*tensors, *options[:2])
+        grid = torch.affine_grid_generator(*tensors, *options[:2])
+    own: Tensor = _private.reshaped_in_place(grid, grid.shape)  # a view could not be changed
+    return own
 
 
 _with_our_gradient = _autograd.eager("affine_grid", _generate, _affine_grid.GRADIENT)
