@@ -136,10 +136,12 @@ def _add_backward(program: Program, dy: Buffer, dx: Buffer, maps: list[IndexMap 
     together = 2
     if dx.layout.size < pack * layers * program.device.busy_threads:
         # Few threads each wait for a long chain of loads, so they get less to do, and more at once.
-        is_long = pack * wide == loaded and dy.layout.size >= MIN_LONG_SUM * wide * dx.layout.size
-        layers, together = 1, MAX_TOGETHER if is_long else together
+        has_many = pack * wide == loaded and dy.layout.size >= MIN_LONG_SUM * wide * dx.layout.size
+        layers, together = 1, MAX_TOGETHER if has_many else together
     terms = prod(ceil_div(own.outputs, own.inputs) for own in maps if own)
-    counts = (layers, pack, wide, loaded, together, is_long_sum(terms, dx.layout.dtype))
+    is_long = is_long_sum(terms, dx.layout.dtype)
+    layers = 1 if is_long else layers  # the rows of several would push each other out of the cache
+    counts = (layers, pack, wide, loaded, together, is_long)
     share = _Share(pack=pack, items=1, layers=layers)
     _add_launch(program, dx.layout.type_name, (dy, dx), walk, counts, share, True)
 
