@@ -8,8 +8,8 @@ import numpy as np
 from .._arrays import call
 from .._core import checks
 from .._core.layout import Array, Shape
-from .._ops.resize.api import operators
-from .._ops.resize.rules import AxisRule, Float32Map, require_positive
+from .._ops.nearest.api import operators
+from .._ops.nearest.rules import AxisRule, Float32Map, require_positive
 
 __all__ = ["resize_nearest_3d", "resize_nearest_3d_backward"]
 

@@ -14,10 +14,10 @@ from .._core.operator import Operator
 from .._ops.affine_grid import api as affine
 from .._ops.attention import api as attention
 from .._ops.convolution import api as convolution
-from .._ops.resize import api as nearest
-from .._ops.resize.rules import size_and_scale
+from .._ops.nearest import api as nearest
+from .._ops.nearest.rules import size_and_scale
+from .._ops.resize import api as filtered
 from .._ops.sampling import api as sampling
-from .._ops.separable import api as filtered
 from .._ops.shuffle import api as shuffle
 from ._rules import Attention, Convolution, Function, Linear, Sampler, Shuffle
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from .._core import checks
 from .._core.layout import Array, Shape
-from .._ops.separable import reference
-from .._ops.separable.problem import Problem, corner_step, weighting_of
-from .._ops.separable.weights import WHOLE_PIXELS, AxisFilter, Family, Weighting
+from .._ops.resize import reference
+from .._ops.resize.problem import Problem, corner_step, weighting_of
+from .._ops.resize.weights import WHOLE_PIXELS, AxisFilter, Family, Weighting
 
 # On the CPU, a uint8 image's weights are 16-bit integers, with at most this many fractional bits.
 MAX_FRACTION_BITS = 22

@@ -9,8 +9,8 @@ from .._core import checks
 from .._core.layout import Shape, type_name
 from .._core.operator import Operator
 from .._core.parts import part_type
-from .._ops.resize import api as nearest_api
-from .._ops.separable import api as separable_api
+from .._ops.nearest import api as nearest_api
+from .._ops.resize import api as resize_api
 from . import _filter_rules, _resize_rules
 from ._arguments import looks_channels_last
 from ._autograd import Gradient, Options, Tensors
@@ -94,7 +94,7 @@ def _register(
 
 
 _NEAREST = nearest_api.operators("interpolate", _resize_rules.rules)
-_FILTERED, _FILTERED_BACKWARD = separable_api.operators("interpolate", _filter_rules.filters)
+_FILTERED, _FILTERED_BACKWARD = resize_api.operators("interpolate", _filter_rules.filters)
 _FILTERED = replace(_FILTERED, reference=_filter_rules.compute)
 
 nearest = _register("interpolate", _NearestOptions, *_NEAREST)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._core import checks
 from .._core.layout import Array, Shape
-from .._ops.resize.rules import AxisRule, ExactMap, Float32Map
+from .._ops.nearest.rules import AxisRule, ExactMap, Float32Map
 from ._symbolic import is_known
 
 # On the CPU, the kernel for channels-last images needs this many channels. It also takes every 2-D

@@ -5,7 +5,7 @@
 // taps once for each row of x, and keeps the last few sums in registers. The block finds the rows'
 // taps first.
 //
-// The separable resize works alike, but needs an output's taps to be neighbours, and outputs to
+// The filtered resize works alike, but needs an output's taps to be neighbours, and outputs to
 // come in the order of their taps. SciPy's modes give neither.
 //
 // The image's axis 0 is the walked one. Its others are the axes in the bit mask GATHERED, in order.

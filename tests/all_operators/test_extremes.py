@@ -8,7 +8,7 @@ from arrays import TOLERANCE, bfloat16, innermost
 from backends import Emulated, Gpu, Reference, to_gpu
 from cases import ALL
 from cases.case import limited
-from cases.separable import IN_BANDS
+from cases.resize import IN_BANDS
 from cases.spline import CASES as SPLINES
 
 import cudnn_ops as ops
@@ -111,7 +111,7 @@ def test_a_long_mean_of_one_integer_is_that_integer(anywhere, shape):
     ],
 )
 def test_long_sums_of_the_kernels_with_tables_keep_their_digits(anywhere, shape, size, view):
-    with limited(IN_BANDS | {"cudnn_ops._ops.separable.kernels.bands.IDLE_FILL": 0}):
+    with limited(IN_BANDS | {"cudnn_ops._ops.resize.kernels.bands.IDLE_FILL": 0}):
         y = anywhere.resize(view(np.full(shape, 0.9, "f4")), size, mode="area")
     np.testing.assert_allclose(y, 0.9, rtol=1e-6)
 

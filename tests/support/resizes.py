@@ -3,7 +3,7 @@
 import pytest
 from backends import Gpu, Reference
 from cases.case import limited
-from cases.separable import IN_BANDS
+from cases.resize import IN_BANDS
 
 FILTERS = {
     "linear": {},

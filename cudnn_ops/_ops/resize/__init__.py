@@ -1,1 +1,1 @@
-"""Nearest resize."""
+"""Resize with a separable filter: linear, cubic, Lanczos or area."""

@@ -1,4 +1,4 @@
-"""resize_nearest and its gradient."""
+"""resize and its gradient."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,73 +7,79 @@ from ..._arrays import call
 from ..._core.images import IMAGE
 from ..._core.layout import Array
 from ..._core.operator import Operator
+from ..nearest import problem as resizes
+from ..nearest.rules import size_and_scale
 from . import kernels as native
 from . import problem as problems
 from . import reference
-from .rules import AxisRule, exact_rules, size_and_scale
 
 
-def operators(name: str, rules: problems.Rules[AxisRule]) -> tuple[Operator, Operator]:
+def operators(name: str, rules: problems.Rules) -> tuple[Operator, Operator]:
     """A resize and its gradient. Their options are channels_last, deterministic and the rules'."""
     describe, backends = partial(problems.forward, rules), {"native": native.plan}
     forward = Operator(name, (IMAGE,), describe, reference.compute, backends)
-    return forward, forward.backward(partial(problems.backward, rules), reference.compute)
+    return forward, forward.backward(partial(resizes.backward, rules), reference.compute)
 
 
-FORWARD, BACKWARD = operators("resize_nearest", exact_rules)
+FORWARD, BACKWARD = operators("resize", problems.exact_filters)
 
 
-def resize_nearest(
+def resize(
     x: Array,
     size: int | Sequence[int] | None = None,
     *,
     scale: float | Sequence[float] | None = None,
-    rule: str = "floor",
+    mode: str = "linear",
+    align_corners: bool = False,
+    antialias: bool = False,
     channels_last: bool = False,
     backend: str = "auto",
     deterministic: bool = False,
     out: Array | None = None,
 ) -> Array:
-    """Nearest-neighbour resize over one to three spatial axes, in exact arithmetic.
+    """Resizes one to three spatial axes with a linear, cubic, Lanczos or area filter.
 
     Args:
-        x: ``(N, C, *spatial)``, of any fixed-size type.
-        size: The output's spatial sizes: one integer, or one per axis.
-        scale: In place of ``size``: one number, or one per axis. It counts as the simplest fraction
-            that it rounds from (1.2 is 6/5), and gives ``floor(in * scale)``.
-        rule: Output ``i`` reads ``floor(i / scale)`` under ``"floor"``, and
-            ``floor((i + 1/2) / scale)`` under ``"center"``.
+        x: ``(N, C, *spatial)``, of a float or complex type, or an 8- or 16-bit integer type.
+        size, scale: Exactly one of them, as for `resize_nearest`.
+        mode: ``"linear"``, ``"cubic"``, ``"lanczos"`` (always antialiased), or ``"area"``, which is
+            the mean over an output's exact footprint.
+        align_corners: Output ``i`` lies at ``i * (in - 1) / (out - 1)``, and not at
+            ``(i + 1/2) / scale - 1/2``. Only for a linear or cubic filter without ``antialias``.
+        antialias: Widens the filter on an axis that shrinks, as Pillow does.
         channels_last, backend, deterministic, out: As for `grid_sample`.
 
     Returns:
-        ``(N, C, *size)`` in ``x``'s type.
+        ``(N, C, *size)`` in ``x``'s type. Integers are rounded once, to even, and saturated.
 
     >>> import numpy as np
-    >>> resize_nearest(np.array([[[1, 2, 3]]]), scale=1.5).tolist()
-    [[[1, 1, 2, 3]]]
+    >>> resize(np.array([[[0.0, 8.0]]]), scale=2).tolist()
+    [[[0.0, 2.0, 6.0, 8.0]]]
     """
-    options = (channels_last, deterministic, *size_and_scale(size, scale), rule)
-    return call(FORWARD, backend, (x,), out, options)
+    rules = (*size_and_scale(size, scale), mode, align_corners, antialias)
+    return call(FORWARD, backend, (x,), out, (channels_last, deterministic, *rules))
 
 
-def resize_nearest_backward(
+def resize_backward(
     dy: Array,
     x: Array,
     size: int | Sequence[int] | None = None,
     *,
     scale: float | Sequence[float] | None = None,
-    rule: str = "floor",
+    mode: str = "linear",
+    align_corners: bool = False,
+    antialias: bool = False,
     channels_last: bool = False,
     backend: str = "auto",
     deterministic: bool = False,
 ) -> Array:
-    """The gradient of ``x``: the exact adjoint of `resize_nearest`, and always deterministic.
+    """The gradient of ``x``: the exact adjoint of `resize`, and always deterministic.
 
     ``dy`` is ``(N, C, *size)``. The result has the shape of ``x``, which may stand in for it.
 
     >>> import numpy as np
-    >>> resize_nearest_backward(np.ones((1, 1, 4)), (1, 1, 3), scale=1.5).tolist()
-    [[[2.0, 1.0, 1.0]]]
+    >>> resize_backward(np.array([[[1.0, 10.0, 100.0, 1000.0]]]), (1, 1, 2), scale=2).tolist()
+    [[[33.5, 1077.5]]]
     """
-    options = (channels_last, deterministic, *size_and_scale(size, scale), rule)
-    return call(BACKWARD, backend, (dy, x), None, options)
+    rules = (*size_and_scale(size, scale), mode, align_corners, antialias)
+    return call(BACKWARD, backend, (dy, x), None, (channels_last, deterministic, *rules))

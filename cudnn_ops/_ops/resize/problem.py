@@ -1,86 +1,58 @@
-"""A resize and its gradient, for any rule that works axis by axis: nearest, or with a filter."""
+"""The options of a filtered resize. Its shapes and layouts are those of any resize."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from math import prod
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any
 
 from ..._core import checks
-from ..._core.images import ImageAxes, require_pixels
+from ..._core.filters import MODES
 from ..._core.layout import Layout, Shape
-from ..._core.program import Buffer, Slots
+from ..._core.program import Slots
+from ..nearest import problem as resizes
+from ..nearest.rules import scaled_axes
+from . import weights
+from .weights import AxisFilter, Family, Weighting
 
-MAX_ELEMENTS = 2**40  # more than any memory holds
+Problem = resizes.Resize[AxisFilter]
+Rules = resizes.Rules[AxisFilter]
 
-
-class SizedAxis(Protocol):
-    @property
-    def size(self) -> int: ...
-
-    @property
-    def argument(self) -> str:
-        """The one that set the size."""
-
-
-Rule = TypeVar("Rule", bound=SizedAxis)
-
-# Takes the input's spatial sizes, then the options that follow the common ones.
-Rules = Callable[..., list[Rule]]
-
-
-@dataclass(frozen=True)
-class Resize(Generic[Rule]):
-    """Images are (N, C, *spatial). Going backward, `x` and `y` are their gradients."""
-
-    x: Buffer
-    y: Buffer
-    rules: list[Rule]
-    channels_last: bool
-    backward: bool
-    results: tuple[Layout]
+_FILTERS = {  # without and with antialias
+    "linear": (weights.LINEAR, weights.ANTIALIASED_LINEAR),
+    "cubic": (weights.CUBIC, weights.ANTIALIASED_CUBIC),
+    "lanczos": (weights.LANCZOS, weights.LANCZOS),
+    "area": (weights.AREA, weights.AREA),
+}
+_SPELLINGS = {name: mode for name, mode in MODES.items() if mode in _FILTERS}
+_SPELLINGS |= {mode: mode for mode in _FILTERS}
 
 
-def forward(
-    rules: Rules[Rule], slots: Slots, x: Layout, out: Layout | None, *options: Any
-) -> Resize[Rule]:
-    axes, per_axis, fresh = _describe(rules, x, *options)
-    y = axes.target(fresh, out)
-    buffers = Buffer(slots["x"], axes.inward(x)), Buffer(slots["y"], y)
-    return Resize(*buffers, per_axis, axes.channels_last, False, (axes.outward(y),))
+def forward(rules: Rules, slots: Slots, x: Layout, *others: Any) -> Problem:
+    checks.require_type("x", x, checks.INTERPOLATED_TYPES)
+    return resizes.forward(rules, slots, x, *others)
 
 
-def backward(
-    rules: Rules[Rule], slots: Slots, dy: Layout, x: checks.Operand, *options: Any
-) -> Resize[Rule]:
-    checks.require_gradient_type(x, dy)
-    axes, per_axis, y = _describe(rules, checks.stand_in("x", x, dy.dtype), *options)
-    upstream, dx = Buffer(slots["dy"], axes.matched("dy", dy, y)), axes.gradient(x, dy)
-    buffers = Buffer(slots["dx"], dx), upstream
-    return Resize(*buffers, per_axis, axes.channels_last, True, (axes.outward(dx),))
+def weighting_of(mode: Any, antialias: Any) -> Weighting:
+    if isinstance(mode, str) and mode == "nearest":
+        raise ValueError("mode='nearest' has a function of its own, resize_nearest")
+    own = _FILTERS[_SPELLINGS[checks.choice("mode", mode, _SPELLINGS)]]
+    return own[checks.flag("antialias", antialias)]
 
 
-def _describe(
-    rules: Rules[Rule], x: Layout, channels_last: Any, deterministic: Any, *options: Any
-) -> tuple[ImageAxes, list[Rule], Layout]:
-    """The last is a fresh y, as (N, C, *spatial)."""
-    axes = ImageAxes(checks.flag("channels_last", channels_last))
-    checks.flag("deterministic", deterministic)
-    axes.require_spatial_axes(x)
-    checks.require_plain_bytes("x", x)
-    image = axes.inward(x)
-    per_axis = rules(image.shape[2:], *options)
-    y = axes.result(_output_shape(image.shape, per_axis), x.dtype, like=image)
-    require_pixels(x, y)
-    return axes, per_axis, y
+def corner_step(inputs: int, outputs: int) -> float:
+    return (inputs - 1) / (outputs - 1) if outputs > 1 else 0.0
 
 
-def _output_shape(x: Shape, rules: list[Rule]) -> Shape:
-    shape = (*x[:2], *(rule.size for rule in rules))
-    largest = max(rules, key=lambda rule: rule.size)
-    if largest.size > max(checks.MAX_STEP, *x) or prod(max(n, 1) for n in shape) > MAX_ELEMENTS:
-        size = largest.size if largest.size < 2**63 else f"about 2**{largest.size.bit_length()}"
+def exact_filters(
+    inputs: Shape, size: Any, scale: Any, mode: Any, align_corners: Any, antialias: Any
+) -> list[AxisFilter]:
+    weighting = weighting_of(mode, antialias)
+    aligned = checks.flag("align_corners", align_corners)
+    if aligned and weighting.family is not Family.INTERPOLATING:
         raise ValueError(
-            f"{largest.argument} asks for an axis of size {size}; a result may have up to "
-            f"{checks.MAX_STEP} per axis, and 2**40 elements in all"
+            "align_corners needs mode 'linear' or 'cubic', and no antialias; "
+            f"got mode={mode!r} and antialias={antialias!r}"
         )
-    return shape
+    filters = []
+    for n, (argument, outputs, own) in zip(inputs, scaled_axes(inputs, size, scale), strict=True):
+        # An empty axis may have a scale whose inverse no float can hold.
+        step = corner_step(n, outputs) if aligned or not outputs else float(1 / own)
+        filters.append(AxisFilter(argument, outputs, n, weighting, step, 0 if aligned else 0.5))
+    return filters

@@ -3,9 +3,9 @@
 from .attention import CASES as ATTENTION
 from .convolution import CASES as CONVOLUTION
 from .rearranging import CASES as REARRANGING
+from .resize import CASES as RESIZE
 from .sampling import CASES as SAMPLING
 from .sampling_second import CASES as SAMPLING_SECOND
-from .separable import CASES as SEPARABLE
 from .spline import CASES as SPLINE
 
 FAMILIES = {
@@ -13,7 +13,7 @@ FAMILIES = {
     "second": SAMPLING_SECOND,
     "convolution": CONVOLUTION,
     "rearranging": REARRANGING,
-    "separable": SEPARABLE,
+    "resize": RESIZE,
     "attention": ATTENTION,
     "spline": SPLINE,
 }

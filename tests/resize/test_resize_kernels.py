@@ -9,13 +9,13 @@ import pytest
 from arrays import FLOATS, VIEWS, assert_close, bfloat16, innermost, values
 from backends import Gpu
 from cases.case import limited
-from cases.separable import IN_BANDS
+from cases.resize import IN_BANDS
 from devices import H100
 from resizes import FILTERS, every_filter, random_sizes
 
 import cudnn_ops as ops
 from cudnn_ops._core.layout import Layout
-from cudnn_ops._ops.separable import api, kernels
+from cudnn_ops._ops.resize import api, kernels
 
 CALLS_PER_SEED = 8
 

@@ -8,7 +8,7 @@ from .case import WIDE, Table, same
 CASES = Table()
 
 # Limits that let small arrays take the kernels that walk down bands of rows.
-PLANNER = "cudnn_ops._ops.separable.kernels"
+PLANNER = "cudnn_ops._ops.resize.kernels"
 IN_BANDS = {
     f"{PLANNER}.SMALL_CALL_TAPS": 0,
     f"{PLANNER}.add_pixels": lambda *_: False,

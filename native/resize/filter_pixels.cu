@@ -5,7 +5,7 @@
 // axis, so that a block has neighbouring pixels, which share their taps. Channels are dense in both
 // arrays, and make whole, aligned packs.
 #include "common/values.cuh"
-#include "separable/elements.cuh"
+#include "resize/elements.cuh"
 
 constexpr int TAPS_AT_ONCE = 4;
 

@@ -1,7 +1,7 @@
 // The two ways to filter down a band. Each gives the target's rows in turn: as sums from `next`, or
 // without their headroom from `next_results`, for a kernel that sums the rows last.
 #pragma once
-#include "separable/bands.cuh"
+#include "resize/bands.cuh"
 
 template <class Band, class Reader>
 __device__ inline auto fetch_row(const Band& band, const Reader& reader, int32 row) {

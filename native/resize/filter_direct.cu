@@ -1,6 +1,6 @@
 // Filters each source row along its columns as it is read, and then down the band. It suits
 // enlarging, where the source has fewer rows, and pixels with many channels. See bands.cuh.
-#include "separable/rows.cuh"
+#include "resize/rows.cuh"
 
 // A thread writes ITEMS packs of each row, a block's width apart. Those past the tile's end are
 // found as the tile's first, and not stored.

@@ -1,7 +1,7 @@
 // What the two kernels that need no tables share: they find a target's taps from its index.
 #pragma once
 #include "common/reduce.cuh"
-#include "separable/weights.cuh"
+#include "resize/weights.cuh"
 
 constexpr int ARRAY_AXES = 5;
 

@@ -1,6 +1,6 @@
 """Which inputs each output of one axis reads, and with what weights.
 
-native/separable/weights.cuh has the same for the kernels.
+native/resize/weights.cuh has the same for the kernels.
 """
 
 import math

@@ -1,6 +1,6 @@
 // An axis's weights in scratch memory: for each target index, a span of sources and their weights.
 #pragma once
-#include "separable/weights.cuh"
+#include "resize/weights.cuh"
 
 // Weights come in groups of 16 bytes. Group g of every target comes before any group g + 1, so that
 // threads with neighbouring targets read neighbouring memory. Those past a span's end are zero.

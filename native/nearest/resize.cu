@@ -5,7 +5,7 @@
 // time. A block takes ITEMS consecutive runs of MAX_THREADS places. No array is empty.
 #include "common/long_sums.cuh"
 #include "common/tiling.cuh"
-#include "resize/index_map.cuh"
+#include "nearest/index_map.cuh"
 
 template <class Index> struct ResizeAxis {
   Divisor<Index> count;   // of the target

@@ -10,7 +10,7 @@
 #include "common/long_sums.cuh"
 #include "common/tiling.cuh"
 #include "common/values.cuh"
-#include "separable/table.cuh"
+#include "resize/table.cuh"
 
 template <class Index> struct Steps {
   Param<Index> image, plane, slice, row, pixel, channel;

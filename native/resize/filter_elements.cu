@@ -1,7 +1,7 @@
 // Filters any view with no tables: each element of the target finds its own weights. It serves
 // small calls, axes that are nearly the whole array, and extreme ratios.
 #include "common/long_sums.cuh"
-#include "separable/elements.cuh"
+#include "resize/elements.cuh"
 
 // This lane's share of the sum over RANK axes. The lanes take turns along the last one.
 template <int RANK, int LANES, class Source, class Taps, class Index>

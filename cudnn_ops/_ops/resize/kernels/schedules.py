@@ -83,7 +83,7 @@ def _direct(
     most_lanes = VOLUME_LANES if geometry.slices.is_filtered else MAX_THREADS
     lanes = even_share(ceil_div(geometry.width, pack * items), most_lanes)
     return Schedule(
-        file="separable/filter_direct.cu",
+        file="resize/filter_direct.cu",
         variant=(reader, pack, items),
         columns=columns,
         lanes=lanes,
@@ -113,7 +113,7 @@ def _staged(work: Pass, geometry: Geometry) -> Schedule | None:
         return None
     tile_pixels = even_share(pixels.targets, widest)
     return Schedule(
-        file="separable/filter_staged.cu",
+        file="resize/filter_staged.cu",
         variant=(pack, items),
         columns=Table(pixels),
         lanes=lanes_for(tile_pixels),

@@ -21,7 +21,7 @@ from ...._planning.launches import (
 from ..weights import AxisFilter, Family
 from .passes import Direction, Pass
 
-SOURCE = "separable/tabulate.cu"
+SOURCE = "resize/tabulate.cu"
 MAX_AXES, MAX_TABLES = 3, 4
 GROUP_BYTES, SPAN_BYTES = 16, 8
 MAX_OWN_TAPS = 24  # that a thread adds up faster than a further launch would [antialiased cubic]

@@ -10,7 +10,7 @@ from resizes import FILTERS, every_filter, place  # noqa: F401
 
 import cudnn_ops as ops
 from cudnn_ops._arrays import call
-from cudnn_ops._ops.separable import api, weights
+from cudnn_ops._ops.resize import api, weights
 
 
 def row(numbers, dtype=np.float32):

@@ -35,7 +35,7 @@ class _Axis(NamedTuple):
 
 
 def add_elements(program: Program, work: Pass, lanes: int) -> None:
-    own = _kernel("separable/filter_elements.cu", work, lanes)
+    own = _kernel("resize/filter_elements.cu", work, lanes)
     axes = _axes(work, reversed(work.target.layout.order))
     _add_launch(program, work, own, axes, lanes, own_taps=0)
 
@@ -51,7 +51,7 @@ def add_pixels(program: Program, work: Pass) -> bool:
     axes[-1] = _Axis(size=ceil_div(channels, items * WARP * pack))
     if prod(axis.size for axis in axes) * WARP > program.device.busy_threads:
         return False  # tables then cost less than each warp's finding its own taps
-    own = _kernel("separable/filter_pixels.cu", work, pack, items)
+    own = _kernel("resize/filter_pixels.cu", work, pack, items)
     _add_launch(program, work, own, axes, WARP, MAX_OWN_TAPS)
     return True
 

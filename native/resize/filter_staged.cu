@@ -3,7 +3,7 @@
 //
 // A tile is whole pixels of the target. Their taps must fit the threads of one layer, which each
 // take ITEMS packs of the source row, a block's width apart.
-#include "separable/rows.cuh"
+#include "resize/rows.cuh"
 
 constexpr int STAGED_ROWS = 4;
 constexpr int BANKS = 32;

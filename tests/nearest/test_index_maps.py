@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from cudnn_ops._arrays import call
-from cudnn_ops._ops.resize import rules as resize_rules
-from cudnn_ops._ops.resize.api import operators
-from cudnn_ops._ops.resize.kernels.index_maps import reader_line, source_line
-from cudnn_ops._ops.resize.rules import AxisRule, ExactMap, Float32Map
+from cudnn_ops._ops.nearest import rules as resize_rules
+from cudnn_ops._ops.nearest.api import operators
+from cudnn_ops._ops.nearest.kernels.index_maps import reader_line, source_line
+from cudnn_ops._ops.nearest.rules import AxisRule, ExactMap, Float32Map
 
 FORWARD, BACKWARD = operators("mapped", lambda inputs, size, map_: [AxisRule("size", size, map_)])
 

@@ -1,6 +1,6 @@
 // Prepares a call's weights on the GPU, so that a new size costs the host nothing.
 #include "common/reduce.cuh"
-#include "separable/table.cuh"
+#include "resize/table.cuh"
 
 constexpr int MAX_AXES = 3;
 constexpr int MAX_TABLES = MAX_AXES + 1;  // rows that scatter need both directions

@@ -1,1 +1,0 @@
-"""Resize with a separable filter: linear, cubic, Lanczos or area."""
