@@ -10,8 +10,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from .complex_numbers import COMPLEX_TYPES, is_complex, part_type
 from .layout import DType, Layout, Shape, type_name
-from .parts import COMPLEX_TYPES, is_complex, part_type
 
 MAX_STEP = 2**31 - 1
 PART_SEPARATOR = ","  # in the key of a complex number

@@ -12,7 +12,7 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 from .._core.layout import Array, DType
-from .._ops.spline.problem import Part
+from .._ops.spline.problem import Region
 from ..ndimage._calls import Interpolation
 from . import _chunking
 from ._boxes import Boxes, Span
@@ -50,7 +50,7 @@ def _computed(label: str, source: Source, job: Interpolation, wanted: Chunks) ->
         keys = [(image.name, *(block for block, _ in own)) for own in crossed]
         pieces = [tuple(piece for _, piece in own) for own in crossed]
         own_job = job._replace(geometry=job.geometry._replace(shape=shape))
-        chunk = Chunk(own_job, Part(image.shape, starts, origin), box, image.dtype, pieces)
+        chunk = Chunk(own_job, Region(image.shape, starts, origin), box, image.dtype, pieces)
         layer[name, *index] = partial(chunk.compute, gpu), keys
     graph = HighLevelGraph.from_collections(name, layer, dependencies=[image])
     return da.Array(graph, name, working, job.dtype, np.empty(0) if gpu is None else image._meta)

@@ -15,7 +15,7 @@ from .._core.layout import Array, DType, Shape
 from .._core.operator import log
 from .._ops.spline.boundaries import Mode
 from .._ops.spline.prefilter import headroom
-from .._ops.spline.problem import Part
+from .._ops.spline.problem import Region
 from .._ops.spline.results import sum_type
 from .._runtime import stack
 from ..errors import SetupError
@@ -38,7 +38,7 @@ class Piece(NamedTuple):
 
 class Chunk(NamedTuple):
     job: Interpolation  # with this chunk's shape
-    part: Part
+    region: Region
     box: Shape
     dtype: DType  # the input's
     pieces: list[tuple[Piece, ...]]  # of each block
@@ -75,10 +75,10 @@ class Chunk(NamedTuple):
     def _interpolate(self, box: Array) -> Array:
         job, settings = self.job, self.job.settings
         if settings.mode is Mode.WRAP and settings.prefilters and box.size:
-            room = headroom(settings.order, tuple(self.part.whole[a] for a in job.axes))
+            room = headroom(settings.order, tuple(self.region.whole[a] for a in job.axes))
             box = self._coefficients(box, room)
             job = job._replace(settings=settings._replace(prefilter=False), headroom=room)
-        return job.run(box, part=self.part)
+        return job.run(box, region=self.region)
 
     def _coefficients(self, box: Array, room: int) -> Array:
         """Divided by `room`. Under "wrap", the prefilter stops at an axis's end."""
@@ -86,7 +86,7 @@ class Chunk(NamedTuple):
         box = box.astype(np.result_type(sums, np.complex64) if box.dtype.kind == "c" else sums)
         box.view(sums)[...] /= room
         for axis in self.job.axes:
-            end = self.part.whole[axis] - self.part.start[axis]
+            end = self.region.whole[axis] - self.region.start[axis]
             for side in (slice(end), slice(end, None)):
                 lines = box[(slice(None),) * axis + (side,)]
                 ndimage.spline_filter1d(lines, self.job.settings.order, axis, lines, "wrap")

@@ -13,7 +13,7 @@ from .._core.layout import Array, DType, Shape
 from .._core.overlap import overlaps
 from .._ops.spline.api import AT_COORDINATES, BY_AXIS, BY_MATRIX, PREFILTER
 from .._ops.spline.boundaries import Mode
-from .._ops.spline.problem import MAX_POINT_RANK, USUAL_POINT_RANK, Options, Part
+from .._ops.spline.problem import MAX_POINT_RANK, USUAL_POINT_RANK, Options, Region
 from .._ops.spline.results import rounded, sum_type
 from ..errors import UnsupportedError
 from . import _arguments, _geometry
@@ -109,19 +109,19 @@ class Interpolation(NamedTuple):
             moved, smoothed = unmoved[:1], smoothed[1:]
         return cls(geometry, settings, dtype, moved, smoothed)
 
-    def run(self, image: Array, output: Any = None, part: Part | None = None) -> Array:
-        """With a `part`, the geometry's shape is that of the result's box."""
-        shape, compute = self.geometry.shape, partial(self._run_on_reals, part)
+    def run(self, image: Array, output: Any = None, region: Region | None = None) -> Array:
+        """With a `region`, the geometry's shape is that of the result's box."""
+        shape, compute = self.geometry.shape, partial(self._run_on_reals, region)
         inputs = image, self.geometry.positions
         return _into(output, shape, self.dtype, compute, self.settings.cval, *inputs)
 
     def _run_on_reals(
-        self, part: Part | None, x: Array, out: Array | None, dtype: DType, cval: float
+        self, region: Region | None, x: Array, out: Array | None, dtype: DType, cval: float
     ) -> Array:
         def run(x: Array, own: Geometry, axes: Shape, dtype: DType, out: Array | None) -> Array:
             order, mode, _, prefilter = self.settings
             own_settings = order, mode, cval.hex(), prefilter
-            options = Options(own.shape, dtype, axes, *own_settings, part, self.headroom)
+            options = Options(own.shape, dtype, axes, *own_settings, region, self.headroom)
             return call(OPERATORS[own.kind], "auto", (x, own.positions), out, options)
 
         shape = self.geometry.shape

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from .._core import checks
+from .._core.complex_numbers import part_type
 from .._core.layout import Shape, type_name
 from .._core.operator import Operator
-from .._core.parts import part_type
 from .._ops.nearest import api as nearest_api
 from .._ops.resize import api as resize_api
 from . import _filter_rules, _resize_rules

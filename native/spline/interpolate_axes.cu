@@ -35,12 +35,12 @@ template <class S, int AXES> struct AxesParams {
   Param<Index> rows, row_step;   // in y
   Param<int> band;
   Param<int> map[AXES];        // each axis's place in `maps`
-  Param<double> origin[AXES];  // with IS_PART, the index of y's first element
+  Param<double> origin[AXES];  // with IS_REGION, the index of y's first element
   Axis<Index, double> axes[AXES];
   SplineImage<S> image;
 
   __device__ bool find(int axis, Index i, Cell<S>& cell) const {
-    return image.find(maps[map[axis]].position(S::IS_PART ? i + origin[axis] : i), axes[axis],
+    return image.find(maps[map[axis]].position(S::IS_REGION ? i + origin[axis] : i), axes[axis],
                       cell);
   }
 };

@@ -80,7 +80,7 @@ template <int AXES_> struct AffineMap {
 
   template <class S> struct Params {
     Param<int> row[S::RANK], column[AXES], offset_column;
-    Param<double> origin[AXES];  // with IS_PART, the index of y's first element
+    Param<double> origin[AXES];  // with IS_REGION, the index of y's first element
   };
 
   template <class S, class OwnRun> struct Reader {
@@ -104,7 +104,8 @@ template <int AXES_> struct AffineMap {
 #pragma unroll
         for (int a = 0; a < AXES; ++a) {
           const double index = run.at[a] + (a == WALKED ? i : 0);
-          position[r] += multiply(S::IS_PART ? index + p.origin[a] : index, entry(r, p.column[a]));
+          position[r] +=
+              multiply(S::IS_REGION ? index + p.origin[a] : index, entry(r, p.column[a]));
         }
       }
     }

@@ -9,9 +9,9 @@
 enum class Mode { constant, grid_constant, nearest, mirror, reflect, wrap, grid_wrap };
 
 // What is computed, as Sampler says it for grid_sample. A tap that is not inside reads the fill.
-// With IS_PART, x and y are boxes of larger arrays, by whose indices and edges the positions go.
+// With IS_REGION, x and y are boxes of larger arrays, by whose indices and edges the positions go.
 template <class Value_, class Result_, class Real_, class Index_, int RANK_, int ORDER,
-          bool IS_PART_>
+          bool IS_REGION_>
 struct Spline {
   using Value = Value_;
   using Result = Result_;
@@ -24,7 +24,7 @@ struct Spline {
     static constexpr Rules RULES = Rules::own;
   };
   static constexpr int RANK = RANK_, TAPS = Filter::SUPPORT;
-  static constexpr bool ALL_ZEROS = true, IS_PART = IS_PART_, HAS_HEADROOM = TAPS > 2;
+  static constexpr bool ALL_ZEROS = true, IS_REGION = IS_REGION_, HAS_HEADROOM = TAPS > 2;
   __host__ __device__ static constexpr Padding padding(int) { return Padding::zeros; }
 };
 
@@ -45,7 +45,7 @@ template <class S> struct SplineImage : Image<S> {
   Param<Mode> mode;
   Param<int> margin;                 // the pixels that the prefilter has added on each side
   Param<typename S::Result> beyond;  // the value of a point that reads nothing
-  // With IS_PART, the pixels that x holds. They may go on from an axis's end to its start.
+  // With IS_REGION, the pixels that x holds. They may go on from an axis's end to its start.
   Param<Index> start[S::RANK], count[S::RANK];
   // POINT_HEADROOM, times that by which x and the fill have been divided.
   Headroom<typename S::Real> headroom;
@@ -98,7 +98,7 @@ template <class S> struct SplineImage : Image<S> {
 
   // Where x holds a pixel. One that it lacks is read only for points that do not use it.
   __device__ Index stored(Index pixel, int a) const {
-    if constexpr (!S::IS_PART) return pixel;
+    if constexpr (!S::IS_REGION) return pixel;
     return lesser<Index>(pixel - start[a] + (pixel < start[a] ? this->axes[a].size.value : 0),
                          count[a] - 1);
   }

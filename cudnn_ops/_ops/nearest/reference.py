@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._core.complex_numbers import PARTS, is_complex, part_of
 from ..._core.layout import Array
-from ..._core.parts import PARTS, is_complex, part_of
 from .problem import Resize
 from .rules import AxisRule
 

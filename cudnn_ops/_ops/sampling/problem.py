@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._core import checks
+from ..._core.complex_numbers import part_type
 from ..._core.coordinates import centre, half_extent, position_type
 from ..._core.filters import FILTERS, MODES
 from ..._core.images import ImageAxes, require_pixels
 from ..._core.layout import DType, Layout, Shape, channels_first_order, type_name
-from ..._core.parts import part_type
 from ..._core.program import NULL, Buffer, Slots
 
 PADDINGS = ("zeros", "border", "reflection", "wrap")

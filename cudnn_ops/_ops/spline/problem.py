@@ -18,7 +18,7 @@ from .results import rounded, sum_type, truncated
 USUAL_POINT_RANK, MAX_POINT_RANK = 3, 8
 
 
-class Part(NamedTuple):
+class Region(NamedTuple):
     """Says that x and the result are boxes of larger arrays, and that x holds every tap."""
 
     whole: Shape  # the image's shape
@@ -34,7 +34,7 @@ class Options(NamedTuple):
     mode: Mode
     cval: str = "0"  # in hexadecimal, which is safe as a cache key
     prefilter: bool = True
-    part: Part | None = None
+    region: Region | None = None
     headroom: int = 1  # by which x has been divided, if it holds coefficients
 
 
@@ -48,8 +48,8 @@ class Spline:
     mode: Mode
     cval: float
     prefilters: bool
-    part: Part
-    is_part: bool
+    region: Region
+    is_region: bool
     given_headroom: int
 
     @property
@@ -99,12 +99,12 @@ class Spline:
     def filled_sides(self) -> list[tuple[bool, bool]]:
         """Which margins of each axis hold the padding. The others repeat the edge of x."""
         fills = self.mode is Mode.GRID_CONSTANT
-        axes = zip(self.part.start, self.x.layout.shape, self.part.whole, strict=True)
+        axes = zip(self.region.start, self.x.layout.shape, self.region.whole, strict=True)
         return [(fills and not start, fills and start + n == size) for start, n, size in axes]
 
     def size(self, axis: int) -> int:
         """Of an interpolated axis of the whole image, with its margins."""
-        return self.part.whole[axis] + 2 * self.margin
+        return self.region.whole[axis] + 2 * self.margin
 
     @property
     def padding(self) -> float:
@@ -138,8 +138,8 @@ def interpolation(
         mode=options.mode,
         cval=float.fromhex(options.cval),
         prefilters=options.prefilter and options.order > 1,
-        part=options.part or Part(x.shape, (0,) * x.ndim, (0,) * y.ndim),
-        is_part=options.part is not None,
+        region=options.region or Region(x.shape, (0,) * x.ndim, (0,) * y.ndim),
+        is_region=options.region is not None,
         given_headroom=options.headroom,
     )
 

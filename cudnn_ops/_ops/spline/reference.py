@@ -62,7 +62,7 @@ def _taps(problem: Spline, positions: Array, axis: int, x: Array) -> tuple[list[
     for k, (weights, _, _) in enumerate(spline.weights(positions - whole)):
         indices = whole.astype(np.intp) + (k - spline.before)
         pixels = mode.pixels(indices, size)
-        stored = np.minimum((pixels - problem.part.start[axis]) % size, x.shape[axis] - 1)
+        stored = np.minimum((pixels - problem.region.start[axis]) % size, x.shape[axis] - 1)
         taps.append(Tap(stored, (pixels == indices) | (mode is not Mode.GRID_CONSTANT), weights))
     return taps, is_placed & np.any([tap.inside for tap in taps], axis=0)
 
@@ -110,7 +110,7 @@ def by_matrix(problem: Spline, x: Array, matrix: Array, y: Array) -> None:
     def locate(outputs: OutputPoints, axis: int) -> Array:
         """Each product and each sum is rounded, in this order."""
         *row, offset = matrix[axis]
-        indices = map(np.add, outputs, problem.part.origin)
+        indices = map(np.add, outputs, problem.region.origin)
         return reduce(np.add, map(np.multiply, indices, row), offset)
 
     _at_points(problem, x, y, locate)
@@ -124,7 +124,7 @@ def by_axis(problem: Spline, x: Array, maps: Array, y: Array) -> None:
 
     def taps_of(axis: int, outputs: range) -> tuple[list[Tap], Array]:
         before, step, after, most = maps[axis]
-        indices = np.arange(outputs.start, outputs.stop) + problem.part.origin[axis]
+        indices = np.arange(outputs.start, outputs.stop) + problem.region.origin[axis]
         positions = (indices + before) * step + after
         return _taps(problem, np.minimum(positions, most), axis, x)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ...._core.device import Device
 from ...._core.layout import Layout, Shape
 from ...._core.program import Buffer, Program
+from ...._planning.complex_images import real_images
 from ...._planning.copy import aligned
 from ...._planning.launches import (
     MAX_THREADS,
@@ -19,7 +20,6 @@ from ...._planning.launches import (
     span,
     word_type,
 )
-from ...._planning.parts import real_images
 from ...._planning.walk import Axis, in_words, merged
 from ..problem import Resize
 from ..rules import AxisRule, ExactMap, Float32Map

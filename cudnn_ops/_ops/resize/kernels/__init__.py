@@ -3,9 +3,9 @@
 from ...._core.device import Device
 from ...._core.layout import Layout
 from ...._core.program import Program
+from ...._planning.complex_images import real_images
 from ...._planning.copy import aligned, copy, written_aligned
 from ...._planning.launches import WARP
-from ...._planning.parts import real_images
 from ..problem import Problem
 from ..weights import Weighting
 from .bands import add_bands

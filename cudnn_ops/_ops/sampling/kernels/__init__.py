@@ -12,7 +12,7 @@ from ...._planning.launches import ceil_div, kernel
 from ..problem import Sampling
 from . import schedules
 from .backward import add_backward
-from .parts import real_calls
+from .complex_calls import real_calls
 from .sampler import (
     flattened,
     ready_image,

@@ -12,8 +12,8 @@ from ...._planning.launches import WARP, kernel
 from ...._planning.tiling import tile
 from ..problem import Sampling
 from ..second_problem import SecondDerivative
+from .complex_calls import real_calls
 from .gather import add_gather
-from .parts import real_calls
 from .sampler import grid_addressing, ready_points, sampler_params, sampler_type
 from .sums import scattered_image
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from ...._core.checks import is_float
 from ...._core.chunks import OutputPoints, add_rows, output_chunks, own_batch
+from ...._core.complex_numbers import PARTS, is_complex, part_of
 from ...._core.headroom import without_overflow
 from ...._core.layout import Array
-from ...._core.parts import PARTS, is_complex, part_of
 from ..problem import Sampling
 from .coordinates import Grid, Matrix
 from .taps import Tap, find_taps, follow_pytorch

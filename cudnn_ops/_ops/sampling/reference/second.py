@@ -7,8 +7,8 @@ from math import prod
 import numpy as np
 
 from ...._core.chunks import own_batch
+from ...._core.complex_numbers import is_complex
 from ...._core.layout import Array
-from ...._core.parts import is_complex
 from ..second_problem import SecondDerivative
 from . import Points, channels_last, each_part, point_chunks
 from .coordinates import Grid

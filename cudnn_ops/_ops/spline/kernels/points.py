@@ -36,7 +36,7 @@ MIN_BLOCKS = 3  # of the largest size, per multiprocessor
 MIN_BOXED_VALUES = 2**21
 MAX_BOXED_AXIS = 2**24  # as in box.cuh
 MIN_BOXED_SHARE = 0.7  # of the tiles that is live, and of an axis's pixels that have points
-PART_EXCESS = 4  # by which the box around a turned part may exceed the pixels that it reads
+REGION_EXCESS = 4  # by which the box around a turned region may exceed the pixels that it reads
 BOXED_TILE = (8, 16, 16)  # points
 # Blocks per multiprocessor, and the bytes of each one's box.
 BOXES = {2: (3, 74 * 1024), 3: (3, 74 * 1024), 4: (2, 112 * 1024), 5: (2, 112 * 1024)}
@@ -54,7 +54,7 @@ class Schedule(NamedTuple):
 
 def _axes(problem: Spline) -> list[OutputAxis]:
     axes = output_axes(problem.x.layout, problem.y.layout, problem.axes)
-    axes = [axis for axis in axes if axis.size > 1 or problem.is_part]
+    axes = [axis for axis in axes if axis.size > 1 or problem.is_region]
     return [OutputAxis(None)] * (2 - len(axes)) + axes
 
 
@@ -160,6 +160,6 @@ def _boxing_pays(problem: Spline, axes: list[OutputAxis]) -> bool:
     points = [axis.size for axis in axes[-MAX_TILED_AXES:]]
     tiled = prod(map(ceil_div, points, BOXED_TILE)) * prod(BOXED_TILE)
     pixels = prod(problem.x.layout.shape[axis] - 2 * problem.margin for axis in problem.axes)
-    pixels //= PART_EXCESS if problem.is_part else 1
+    pixels //= REGION_EXCESS if problem.is_region else 1
     is_dense = prod(points) >= MIN_BOXED_SHARE * max(tiled, MIN_BOXED_SHARE * pixels)
     return is_dense and problem.y.layout.size >= MIN_BOXED_VALUES

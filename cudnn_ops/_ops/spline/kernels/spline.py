@@ -58,7 +58,7 @@ def spline_type(problem: Spline, x: Layout, y: Layout, index: str, rank: int) ->
     types: tuple[object, ...] = value_name(x.dtype), y.dtype, problem.sum_type
     if problem.order == 0 and x.dtype == y.dtype:  # then one kernel serves all types of a size
         types = (*[word_type(x.dtype.itemsize)] * 2, "float32")
-    return template("Spline", *types, index, rank, problem.order, problem.is_part)
+    return template("Spline", *types, index, rank, problem.order, problem.is_region)
 
 
 def work_type(points: int, unit_step: bool, min_blocks: int, reads_ahead: bool = False) -> str:
@@ -72,7 +72,9 @@ def axis_params(mode: Mode, size: int) -> tuple[Any, ...]:
 
 
 def origin_params(problem: Spline, axes: Sequence[OutputAxis]) -> Any:
-    return np.array([0 if a.number is None else problem.part.origin[a.number] for a in axes], float)
+    return np.array(
+        [0 if a.number is None else problem.region.origin[a.number] for a in axes], float
+    )
 
 
 def image_params(
@@ -86,7 +88,7 @@ def image_params(
         *(
             (1, 0, 0, 1)
             if a is None
-            else (problem.size(a), x.steps[a], problem.part.start[a], x.shape[a])
+            else (problem.size(a), x.steps[a], problem.region.start[a], x.shape[a])
             for a in axes
         ),
         strict=True,

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...._core.complex_numbers import PARTS, is_complex, part_of
 from ...._core.layout import Layout
-from ...._core.parts import PARTS, is_complex, part_of
 from ...._core.program import NULL, Buffer, Program
 from ...._planning.channels import sum_channels
+from ...._planning.complex_images import Images, one_part, parts_as_channels
 from ...._planning.copy_launch import copy_launch
-from ...._planning.parts import Images, one_part, parts_as_channels
 from ..problem import Sampling
 
 RealCall = tuple[Sampling, Buffer | None]  # with the second derivative's ddy

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from .._core.complex_numbers import PARTS, is_complex, part_type
 from .._core.layout import Layout, channels_last_order
-from .._core.parts import PARTS, is_complex, part_type
 from .._core.program import NULL, Buffer, Program
 from .copy import copied, written_through
 from .copy_launch import copy_launch
