@@ -26,8 +26,9 @@ except ImportError as error:
 from benchmarking import (
     attention,
     convolution,
+    dask_front,
     host_time,
-    lazy,
+    jax_front,
     ndimage,
     overheads,
     rearranging,
@@ -37,7 +38,6 @@ from benchmarking import (
     timing,
     training,
     whole_models,
-    xla,
 )
 from benchmarking.rows import Row
 
@@ -127,7 +127,7 @@ def model_cells(r: Record) -> dict[str, str]:
     return {"model; switch on / off": r["name"]} | pairs | others
 
 
-def lazy_cells(r: Record) -> dict[str, str]:
+def dask_cells(r: Record) -> dict[str, str]:
     times = {"ours, s": f"{r['ours']:.2f}", "dask-image": f"{r['peer']:.2f}"}
     return {"Dask": r["name"]} | times | {"target": f"{r['target']}x"}
 
@@ -145,7 +145,7 @@ CELLS = {
     "new shapes": new_shape_cells,
     "sweep": sweep_cells,
     "whole models": model_cells,
-    "dask": lazy_cells,
+    "dask": dask_cells,
     "jax": jax_cells,
 }
 
@@ -186,8 +186,8 @@ def main() -> None:
         "new shapes": host_time.new_shapes,
         "sweep": partial(sweep.run, options.seed),
         "whole models": whole_models.run,
-        "dask": lazy.run,
-        "jax": xla.run,
+        "dask": dask_front.run,
+        "jax": jax_front.run,
     }
     extras = {name: run for name, run in extras.items() if options.only.search(name)}
     if not rows and not extras:
