@@ -1,4 +1,4 @@
-"""What release 870d01d offered stays. released.json was recorded from it, and is only added to."""
+"""What releases 870d01d and b651f77 offered stays. released.json records it, and only grows."""
 
 import importlib
 import inspect
@@ -6,6 +6,7 @@ import json
 import pkgutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 RELEASED = json.loads(Path(__file__).with_name("released.json").read_text())
@@ -13,14 +14,14 @@ RELEASED = json.loads(Path(__file__).with_name("released.json").read_text())
 
 def parameters(signature):
     """From its text, without annotations."""
-    return inspect.signature(eval(f"lambda {signature[1:-1]}: None")).parameters
+    return inspect.signature(eval(f"lambda {signature[1:-1]}: None", {"numpy": np})).parameters
 
 
 @pytest.mark.parametrize("name", RELEASED["signatures"])
 def test_a_function_takes_what_it_took(request, name):
     """It may gain parameters that have defaults, after the positional ones."""
-    if ".torch." in name:
-        request.getfixturevalue("torch")
+    for library in {"torch", "jax"}.intersection(name.split(".")):
+        request.getfixturevalue(library)
     old = parameters(RELEASED["signatures"][name])
     new = inspect.signature(pkgutil.resolve_name(name)).parameters
     assert [new[key].replace(annotation=inspect.Parameter.empty) for key in old] == [*old.values()]
