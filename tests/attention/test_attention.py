@@ -74,14 +74,20 @@ def test_a_location_that_is_not_finite_is_outside(anywhere, deterministic):
 
 @either_route
 def test_a_nan_stays_with_the_taps_that_read_it(anywhere, deterministic):
-    given = arguments(np.random.default_rng(0), channels=1)
-    given[0][0, 6, 0] = given[0][1, 35, 1] = np.nan  # at the ends of rows, and of a level
-    dy = np.ones((2, 9, 2), np.float32)
-    dy[1, 4, 0] = np.nan
-    got = anywhere.deformable_attention_backward(dy, *given, deterministic=deterministic)
-    assert_close(got, ops.deformable_attention_backward(dy, *given))
-    assert_close(anywhere.deformable_attention(*given), ops.deformable_attention(*given))
-    assert all(0 < np.isnan(gradient).mean() < 0.3 for gradient in got)
+    """It must reach exactly the results that any other change of those values reaches."""
+
+    def results(place, planted, **keywords):
+        given = arguments(np.random.default_rng(0), channels=1)
+        given[0][0, 6, 0] = given[0][1, 35, 1] = planted  # at the ends of rows, and of a level
+        dy = np.ones((2, 9, 2), np.float32)
+        dy[1, 4, 0] = planted
+        gradients = place.deformable_attention_backward(dy, *given, **keywords)
+        return place.deformable_attention(*given), *gradients
+
+    got = results(anywhere, np.nan, deterministic=deterministic)
+    for own, one, other in zip(got, results(ops, 1), results(ops, 1e6), strict=True):
+        assert_close(own, np.where(one == other, one, np.nan))
+        assert 0 < np.isnan(own).mean() < 0.3
 
 
 def test_a_shape_stands_in_for_an_array_that_is_not_read(anywhere):

@@ -1,14 +1,18 @@
 """deformable_attention under autograd, autocast, compilation and export."""
 
 from functools import partial
+from unittest import mock
 
 import pytest
 from attentions import by_grid_sample, random_call
 from cases.attention import LEVELS
+from switching import deterministic
 from test_torch_pairings import stored
 from torch_calls import device, ours, randn, torch  # noqa: F401
 
 import cudnn_ops as ops
+from cudnn_ops.torch import _front
+from cudnn_ops.torch._request import describe
 
 
 def leaves(device, batch=2, queries=5, shapes=LEVELS, dtype=torch.float64):
@@ -46,6 +50,16 @@ def test_only_the_gradients_that_are_needed_are_found(device):
     y = ours.deformable_attention(value.detach(), LEVELS, locations, weights.detach())
     want = by_grid_sample(torch, value, LEVELS, locations, weights)
     torch.testing.assert_close(*(torch.autograd.grad(own.sum(), locations) for own in (y, want)))
+
+
+def test_deterministic_algorithms_choose_the_route_whose_bits_repeat(device):
+    value, *of_points = leaves(device, queries=3000, dtype=torch.float32)
+    run = partial(with_gradients, ours.deformable_attention, value, LEVELS, *of_points)
+    want = run(deterministic=True)
+    with deterministic(), mock.patch.object(_front, "plan", wraps=_front.plan) as plan:
+        assert all(all(map(torch.equal, run(), want)) for _ in range(3))
+    plans = [describe(*call.args)[1] for call in plan.call_args_list]
+    assert [problem.deterministic for problem in plans] == [True, True]
 
 
 def test_autocast_converts_nothing(device):

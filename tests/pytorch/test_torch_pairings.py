@@ -1,7 +1,8 @@
 """Pairings of compilation or export with torch.func, autocast, shapes and arguments.
 
 The oracle is stock PyTorch, run eagerly. Wherever stock works in the same pairing, ours must agree
-with it, or refuse forward mode by name. Wherever stock fails, ours may fail too, but not be wrong.
+with it, or refuse forward mode by name. Wherever stock fails, ours must not be wrong, and if it
+fails too the test is skipped.
 """
 
 import enum
@@ -187,8 +188,10 @@ def assert_as_stock(staged, plain, name=""):
             assert_close(got, want, name)
     elif name in FORWARD and "has no forward-mode derivative" in str(got):
         return
-    elif agrees(outcome(staged, F), want, name):
+    elif isinstance(want, Exception) or agrees(outcome(staged, F), want, name):
         raise got
+    else:
+        pytest.skip("PyTorch's own function fails in this pairing too")
 
 
 @every_family
