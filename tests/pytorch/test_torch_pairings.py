@@ -176,6 +176,10 @@ def agrees(got, want, name):
     return outcome(assert_close, got, want, name) is None
 
 
+def refuses_forward_mode(error, name):
+    return name in FORWARD and "has no forward-mode derivative" in str(error)
+
+
 def assert_as_stock(staged, plain, name=""):
     """Both take the library. `plain` is eager, and `staged` is the pairing."""
     want, got = outcome(plain, F), outcome(staged, ours)
@@ -186,9 +190,11 @@ def assert_as_stock(staged, plain, name=""):
         # Stock's trace can differ from its eager call, as in how it rounds a float32 scale.
         if not agrees(got, want, name) and not agrees(got, outcome(staged, F), name):
             assert_close(got, want, name)
-    elif name in FORWARD and "has no forward-mode derivative" in str(got):
+    elif refuses_forward_mode(got, name):
         return
-    elif isinstance(want, Exception) or agrees(outcome(staged, F), want, name):
+    elif isinstance(want, Exception) and not refuses_forward_mode(want, name):
+        raise want
+    elif agrees(outcome(staged, F), want, name):
         raise got
     else:
         pytest.skip("PyTorch's own function fails in this pairing too")
