@@ -94,8 +94,9 @@ def kernel(name: str, registered: Any, count: int, gradient: Gradient) -> Callab
 
     def run(keys: Any, *arguments: Any) -> Any:
         is_differentiated = is_grad_enabled() and _private.any_requires_grad(*arguments[:count])
-        if is_differentiated or _private.is_transformed():
-            apply = at_one_level if _private.is_transformed() else plainly
+        is_transformed = _private.is_transformed()
+        if is_differentiated or is_transformed:
+            apply = at_one_level if is_transformed else plainly
             with FRONT.single_level_function():
                 modes = is_grad_enabled(), FRONT.is_forward_mode_enabled()
                 return apply(*arguments, (keys, *modes))

@@ -1,6 +1,7 @@
 """Plans a filtered resize or its gradient, as one pass where it can and else axis by axis."""
 
 from ...._core.device import Device
+from ...._core.headroom import MAY_OVERFLOW
 from ...._core.layout import Layout
 from ...._core.program import Program
 from ...._planning.complex_images import real_images
@@ -41,8 +42,9 @@ def plan(problem: Problem, device: Device) -> Program:
 
 def _may_overflow(image: Layout, weighting: Weighting) -> bool:
     """bfloat16 ends so far short of float32 that only a filter with negative weights gets there."""
-    is_bfloat = image.type_name == "bfloat16"
-    return image.type_name in ("float32", "float64") or (is_bfloat and weighting.support > 2)
+    if image.type_name == "bfloat16":
+        return weighting.support > 2
+    return image.type_name in MAY_OVERFLOW
 
 
 def _add_pass(program: Program, work: Pass) -> None:
