@@ -6,7 +6,7 @@ from ctypes import c_char_p, c_size_t
 from pathlib import Path
 from typing import Any
 
-from .._runtime import stack
+from .._runtime import diagnosis, libraries
 from ..errors import CudnnError
 from .declarations import BROKEN_INSTALL, SIGNATURES
 
@@ -17,18 +17,18 @@ MESSAGE_BYTES = 2048
 
 class Library:
     def __init__(self) -> None:
-        cublas, cublas_path = stack.load_library("cublasLt", "cuBLAS")  # cuDNN aborts without it
-        self._dll, self.path = stack.load_library("cudnn", "cuDNN")
+        cublas, cublas_path = libraries.load("cublasLt", "cuBLAS")  # cuDNN aborts without it
+        self._dll, self.path = libraries.load("cudnn", "cuDNN")
         for name in SUB_LIBRARIES:
             if not any(Path(self.path).parent.glob(f"libcudnn_{name}.so*")):
-                raise stack.broken("cuDNN", f"libcudnn_{name} is not beside {self.path}")
+                raise diagnosis.broken("cuDNN", f"libcudnn_{name} is not beside {self.path}")
         self._dll.cudnnGetVersion.restype = self._dll.cudnnGetCudartVersion.restype = c_size_t
         self._dll.cudnnGetErrorString.restype = c_char_p
         self._dll.cudnnGetLastErrorString.argtypes = [c_char_p, c_size_t]
         self.version: int = self._dll.cudnnGetVersion()  # 10000 * major + 100 * minor + patch
-        stack.require_match("cuDNN", self._dll.cudnnGetCudartVersion() // 1000, self.path)
-        self.cublas_version = stack.library_version(cublas.cublasLtGetProperty)
-        stack.require_match("cuBLAS", self.cublas_version[0], cublas_path)
+        libraries.require_match("cuDNN", self._dll.cudnnGetCudartVersion() // 1000, self.path)
+        self.cublas_version = libraries.library_version(cublas.cublasLtGetProperty)
+        libraries.require_match("cuBLAS", self.cublas_version[0], cublas_path)
         self.functions = {name: self._dll[name] for name in SIGNATURES}
         for name, function in self.functions.items():
             function.argtypes = SIGNATURES[name]
@@ -44,7 +44,7 @@ class Library:
         if detail.value:
             message += f": {detail.value.decode(errors='replace').strip()}"
         if status in BROKEN_INSTALL.values():
-            return stack.broken("cuDNN", message)
+            return diagnosis.broken("cuDNN", message)
         return CudnnError(message, status)
 
 

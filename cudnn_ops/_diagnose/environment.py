@@ -9,7 +9,7 @@ import numpy as np
 import cudnn_ops as ops
 
 from .._cudnn.library import library
-from .._runtime import cublas, sources, stack, wheels
+from .._runtime import cublas, diagnosis, libraries, sources, stack, wheels
 from ..errors import SetupError
 
 TOLERANCES = {"float32": 1e-4, "float16": 4e-3}  # of the largest value
@@ -28,7 +28,7 @@ class Finding(dict[str, Any]):
 
 def _cupy() -> str:
     if len(wheels.cupy_builds()) > 1:
-        raise stack.broken("CuPy", "Two builds of CuPy are installed")
+        raise diagnosis.broken("CuPy", "Two builds of CuPy are installed")
     return str(stack.cupy().__version__)
 
 
@@ -45,26 +45,26 @@ def _cudnn() -> str:
 
 
 def _cublas() -> str:
-    version = stack.library_version(cublas.library().cublasGetProperty)
+    version = libraries.library_version(cublas.library().cublasGetProperty)
     return f"{'.'.join(map(str, version))} at {cublas.library()._name}"
 
 
 def _headers() -> str:
     """Another release's headers stop no call of ours, but CuPy's own kernels include them."""
-    folder = stack.headers()
-    version = stack.headers_version(folder)
-    stack.require_match("headers", version // 1000, folder)
-    return f"{stack.dotted(version)} at {folder}"
+    folder = libraries.headers()
+    version = libraries.headers_version(folder)
+    libraries.require_match("headers", version // 1000, folder)
+    return f"{diagnosis.dotted(version)} at {folder}"
 
 
 PARTS: dict[str, Callable[[], str]] = {
-    "driver": lambda: f"runs CUDA up to {stack.driver_release()}",
+    "driver": lambda: f"runs CUDA up to {diagnosis.driver_release()}",
     "CuPy": _cupy,
     "GPUs": _gpus,
-    "CUDA": lambda: stack.dotted(stack.cupy().cuda.runtime.runtimeGetVersion()),
+    "CUDA": lambda: diagnosis.dotted(stack.cupy().cuda.runtime.runtimeGetVersion()),
     "cuBLAS": _cublas,
     "cuDNN": _cudnn,
-    "NVRTC": lambda: " at ".join(stack.nvrtc()),
+    "NVRTC": lambda: " at ".join(libraries.nvrtc()),
     "headers": _headers,
     "sources": lambda: str(sources.folder()),
 }

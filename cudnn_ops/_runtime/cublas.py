@@ -8,7 +8,7 @@ from typing import Any
 
 from .._core.layout import Layout
 from .._core.program import Allocate, MatrixProduct, Run
-from . import stack
+from . import libraries
 from .handles import Handles
 
 WORKSPACE_BYTES = 4 * 2**20
@@ -38,8 +38,8 @@ SIGNATURES = {
 @functools.cache
 def library() -> Any:
     """libcublas, which is installed with cuDNN's wheels."""
-    dll, path = stack.load_library("cublas", "cuBLAS")
-    stack.require_match("cuBLAS", stack.library_version(dll.cublasGetProperty)[0], path)
+    dll, path = libraries.load("cublas", "cuBLAS")
+    libraries.require_match("cuBLAS", libraries.library_version(dll.cublasGetProperty)[0], path)
     dll.cublasGetStatusString.restype = c_char_p
     for name, types in SIGNATURES.items():
         getattr(dll, name).argtypes = types

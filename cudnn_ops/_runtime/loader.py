@@ -8,23 +8,23 @@ from operator import itemgetter
 from typing import Any
 
 from .._core.program import NULL, Allocate, Kernel, Launch, MatrixProduct, Run, Step, Zero
-from . import cublas, lifetimes, sources, stack
+from . import cublas, diagnosis, libraries, lifetimes, sources, stack
 
 
 @functools.cache
 def compiled(kernel: Kernel, device: int) -> Any:
     """The kernel, loaded on the current device. It stays loaded, for graphs that captured it."""
-    stack.nvrtc()
-    stack.headers()
+    libraries.nvrtc()
+    libraries.headers()
     module = stack.cupy().RawModule(
         code=sources.text(kernel.file), options=sources.OPTIONS, name_expressions=(kernel.name,)
     )
     try:
-        stack.kernel_cache().mkdir(parents=True, exist_ok=True)  # it may have been deleted
+        diagnosis.kernel_cache().mkdir(parents=True, exist_ok=True)  # it may have been deleted
         function = module.get_function(kernel.name).kernel
     except Exception as error:
-        stack.blame_kernel_cache(error)
-        stack.blame_old_nvrtc(error)
+        diagnosis.blame_kernel_cache(error)
+        libraries.blame_old_nvrtc(error)
         raise
     lifetimes.keep_forever(function)
     return function

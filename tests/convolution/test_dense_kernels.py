@@ -16,7 +16,7 @@ import cudnn_ops as ops
 from cudnn_ops._core.layout import Layout, channels_last_order
 from cudnn_ops._ops.convolution import api
 from cudnn_ops._ops.convolution.kernels import dense
-from cudnn_ops._runtime import cublas, stack
+from cudnn_ops._runtime import cublas, libraries
 
 TF32 = 2e-3
 
@@ -139,7 +139,7 @@ def test_cublas_constants_match_its_headers(cupy):
     if not (include / "cublas_api.h").exists():
         pytest.skip("cuBLAS came without its headers")
     text = (include / "cublas_api.h").read_text()
-    text += (Path(stack.headers()) / "library_types.h").read_text()
+    text += (Path(libraries.headers()) / "library_types.h").read_text()
     values = {name: int(value) for name, value in re.findall(r"(\w+)\s*=\s*(-?\d+)\b", text)}
     types = {"float32": "32F", "float64": "64F", "float16": "16F", "bfloat16": "16BF"}
     assert {name: values[f"CUDA_R_{code}"] for name, code in types.items()} == cublas.DATA_TYPES

@@ -17,7 +17,7 @@ from processes import ROOT, python
 
 import cudnn_ops as ops
 from cudnn_ops._diagnose import environment
-from cudnn_ops._runtime import stack, wheels
+from cudnn_ops._runtime import diagnosis, stack, wheels
 
 
 def test_the_check_on_this_stack(cupy, tmp_path):
@@ -229,7 +229,7 @@ def test_a_gpu_that_is_newer_than_nvrtc():
 def test_without_a_gpu(cupy):
     message = (
         "No usable GPU .* To fix it: unset CUDA_VISIBLE_DEVICES"
-        if stack.driver_version()
+        if diagnosis.driver_version()
         else "No NVIDIA driver was found. To fix it: install"
     )
     assert_first_calls_say(message, CUDA_VISIBLE_DEVICES="")
@@ -286,7 +286,7 @@ def machine(monkeypatch, tmp_path):
             )
         found = {name: PathDistribution(tmp_path / name) for name in installed}
         monkeypatch.setattr(wheels, "_distribution", found.get)
-        monkeypatch.setattr(stack, "driver_version", lambda: driver)
+        monkeypatch.setattr(diagnosis, "driver_version", lambda: driver)
         monkeypatch.delitem(sys.modules, "cupy", raising=False)
 
     return install
@@ -349,7 +349,7 @@ def changes(error):
 )
 def test_the_command_leaves_one_whole_set(machine, installed, part, removed, added):
     machine(installed)
-    assert changes(stack.broken(part, "It is broken")) == (set(removed), set(added))
+    assert changes(diagnosis.broken(part, "It is broken")) == (set(removed), set(added))
 
 
 @pytest.mark.parametrize(("driver", "major"), [(None, 12), (12080, 12), (13000, 13)])
@@ -358,20 +358,20 @@ def test_a_bare_install_is_told_the_whole_extra_for_its_driver(machine, driver, 
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
         "optional-dependencies"
     ]
-    assert changes(stack.broken("CuPy", "Absent")) == (set(), set(extras[f"cu{major}"]))
+    assert changes(diagnosis.broken("CuPy", "Absent")) == (set(), set(extras[f"cu{major}"]))
 
 
 def test_an_old_driver_is_offered_the_older_wheels(machine):
     machine(CUPY_13 | LIBRARIES_13 | TORCH_13, driver=12080)
     with pytest.raises(ops.SetupError, match="up to 12.8, but .* PyTorch will need") as caught:
-        stack.driver_release()
+        diagnosis.driver_release()
     assert changes(caught.value) == ({*CUPY_13, *LIBRARIES_13}, set(ALL_OF_12))
 
 
 def test_a_driver_too_old_for_any_wheels(machine):
     machine(CU12, driver=11080)
     with pytest.raises(ops.SetupError, match="up to 11.8, and 12 is needed.* install NVIDIA's"):
-        stack.driver_release()
+        diagnosis.driver_release()
 
 
 def test_a_setup_error_keeps_its_remedy_across_processes():

@@ -27,7 +27,7 @@ from switching import (
 from torch_calls import F, device, ours, randn, torch  # noqa: F401
 
 from cudnn_ops import SetupError, UnsupportedError
-from cudnn_ops._runtime import stack
+from cudnn_ops._runtime import libraries, stack
 from cudnn_ops.torch import _front
 from cudnn_ops.torch._switch import gains, hooks, offers, router
 
@@ -273,7 +273,7 @@ def test_a_broken_stack_gives_one_warning_with_the_remedy():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("owner", "name"), [(stack, "nvrtc"), (_front, "plan")])
+@pytest.mark.parametrize(("owner", "name"), [(libraries, "nvrtc"), (_front, "plan")])
 def test_pytorch_runs_on_a_broken_stack(owner, name):
     x = randn(1, 1, 17, len(name), device="cuda")  # a signature that has no verdict yet
     broken = mock.patch.object(owner, name, side_effect=SetupError("No NVRTC", "install it"))

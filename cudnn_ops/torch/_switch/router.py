@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, is_grad_enabled
 
 from ..._cudnn.library import library as cudnn
-from ..._runtime import cublas, stack
+from ..._runtime import cublas, libraries, stack
 from ...errors import CudnnError, SetupError, UnsupportedError
 from .. import _private
 from .._op import PLAIN_TYPES
@@ -205,7 +205,7 @@ def _is_stack_working(gpu: int) -> bool:
     if gpu not in _working:
         try:
             stack.gpu_count()
-            stack.device(gpu), stack.nvrtc(), stack.headers(), cublas.library(), cudnn()
+            stack.device(gpu), libraries.nvrtc(), libraries.headers(), cublas.library(), cudnn()
             _working[gpu] = True
         except SetupError as error:
             _give_up(gpu, error)
