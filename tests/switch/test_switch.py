@@ -29,7 +29,8 @@ from torch_calls import F, device, ours, randn, torch  # noqa: F401
 from cudnn_ops import SetupError, UnsupportedError
 from cudnn_ops._runtime import libraries, stack
 from cudnn_ops.torch import _front
-from cudnn_ops.torch._switch import gains, hooks, offers, router
+from cudnn_ops.torch._switch import convolution, gains, hooks, router, sampling, shuffle
+from cudnn_ops.torch._switch import resize as resizes
 
 early_grid_sample = F.grid_sample
 early_conv_transpose2d = F.conv_transpose2d
@@ -205,7 +206,7 @@ def test_pytorchs_sampler_gains_no_bspline_mode():
 
 def test_a_signature_is_judged_once():
     x = randn(1, 4, 2, 19)
-    with mock.patch.object(offers, "_resized", wraps=offers._resized) as judged, taking(4):
+    with mock.patch.object(resizes, "_resized", wraps=resizes._resized) as judged, taking(4):
         resize(x), resize(x + 1), resize(x[:, :3]), resize(x)
     assert judged.call_count == 2
 
@@ -224,11 +225,11 @@ def test_the_quick_tests_leave_only_calls_that_are_too_small():
         x, grid = unallocated(2, 4 * channels, side, side), unallocated(2, side, side, 2)
         w, groups = unallocated(4 * channels, (1, 3, 40)[k], 2, 2), 1 if k else 4 * channels
         for is_small, offer, arguments in (
-            (gains.is_small_sampler, offers.sampler, (x, grid, k, 0, False)),
-            (gains.is_small_shuffle, partial(offers.shuffle, False), (x, 2)),
+            (sampling.is_small_sampler, sampling.sampler, (x, grid, k, 0, False)),
+            (shuffle.is_small_shuffle, partial(shuffle.shuffle, False), (x, 2)),
             (
-                gains.is_small_convolution,
-                partial(offers.convolution, 2),
+                convolution.is_small_convolution,
+                partial(convolution.convolution, 2),
                 (x, w, None, [2, 2], [0], [0], groups),
             ),
         ):
@@ -239,10 +240,10 @@ def test_the_quick_tests_leave_only_calls_that_are_too_small():
 
 
 def test_a_call_gains_by_its_size_its_crowding_and_what_it_is_compared_with():
-    (kind,) = (own for own in hooks.RESIZES if own.operator == "upsample_bilinear2d")
+    (kind,) = (own for own in resizes.RESIZES if own.operator == "upsample_bilinear2d")
 
     def to_65(side, batch=8):
-        return offers.filtered(kind, unallocated(batch, 256, side, side), [65, 65], False, None)
+        return resizes.filtered(kind, unallocated(batch, 256, side, side), [65, 65], False, None)
 
     assert why_left(to_65(33, batch=4)) == gains.TOO_SMALL
     assert why_left(to_65(1)) is None  # every atomic sum of a plane meets at one address
@@ -251,10 +252,10 @@ def test_a_call_gains_by_its_size_its_crowding_and_what_it_is_compared_with():
     assert why_left(large, is_training=False) is why_left(large, is_compiled=True) is None
     assert "torch.compile's own code" in why_left(large, is_training=False, is_compiled=True)
     x, w = unallocated(8, 64, 512, 512), unallocated(64, 64, 4, 4)
-    assert "as fast" in why_left(offers.convolution(2, x, w, None, [2]))
-    assert why_left(offers.convolution(2, x, w, unallocated(64), [2])) is None
+    assert "as fast" in why_left(convolution.convolution(2, x, w, None, [2]))
+    assert why_left(convolution.convolution(2, x, w, unallocated(64), [2])) is None
     wide = unallocated(64, 64, 8, 8)
-    assert "as fast" in why_left(offers.convolution(2, x, wide, unallocated(64), [4]))
+    assert "as fast" in why_left(convolution.convolution(2, x, wide, unallocated(64), [4]))
 
 
 @pytest.mark.parametrize("error", [UnsupportedError, _front.OutOfMemoryError])
@@ -415,9 +416,9 @@ def test_a_grid_may_be_changed_in_place(rank, device):
 
 
 def test_an_area_resize_that_pytorch_fails_at_is_never_too_small():
-    assert why_left(offers.AREAS[1](unallocated(1, 19, 883012), [220753])) is None
-    assert why_left(offers.AREAS[2](unallocated(1, 1, 2, 70000), [1, 35000]), False) is None
-    assert why_left(offers.AREAS[1](unallocated(1, 19, 88301), [22075])) == gains.TOO_SMALL
+    assert why_left(resizes.AREAS[1](unallocated(1, 19, 883012), [220753])) is None
+    assert why_left(resizes.AREAS[2](unallocated(1, 1, 2, 70000), [1, 35000]), False) is None
+    assert why_left(resizes.AREAS[1](unallocated(1, 19, 88301), [22075])) == gains.TOO_SMALL
 
 
 @pytest.mark.gpu

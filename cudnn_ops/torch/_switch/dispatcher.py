@@ -16,7 +16,8 @@ import torch
 from torch import Tensor
 
 from .. import _private
-from .router import Router, Stock
+from .offers import Stock
+from .router import Router
 
 KEYS = ("AutogradCUDA", "AutogradCPU", "BackendSelect")
 

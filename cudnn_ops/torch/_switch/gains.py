@@ -5,17 +5,12 @@ with us. Their time is estimated from rates that three quarters of the benchmark
 exceed on an H100 or H200. On a slower GPU they take longer still.
 """
 
-from collections.abc import Sequence
 from enum import Enum
 from math import inf
 from typing import NamedTuple
 
-from torch import Tensor
-
 MIN_FORWARD_MICROSECONDS = 60
 MIN_TRAINING_MICROSECONDS = 500  # of both passes
-# Results for each input pixel, from where a resize's atomic sums wait for each other.
-CROWDED, CROWDED_IN_HALF_PRECISION = 32, 8
 TOO_SMALL = "the call is too small to gain"
 
 
@@ -47,30 +42,6 @@ class Rate(NamedTuple):
 
 
 FAILING = Rate(inf, inf, Compiled.ALWAYS)  # for calls that PyTorch cannot run
-SAMPLERS = {  # in the order of PyTorch's numbers
-    "bilinear": Rate(7, 38, Compiled.ALWAYS, forward_step=0.2, backward_step=0.7),
-    "nearest": Rate(5, 10, Compiled.IN_TRAINING, forward_step=0.15, backward_step=0.3),
-    "bicubic": Rate(40, 180, Compiled.ALWAYS, forward_step=2.5, backward_step=10),
-}
-RESIZES = {
-    **dict.fromkeys(("nearest", "nearest-exact"), Rate(3, 3, Compiled.NEVER)),
-    **dict.fromkeys(
-        ("linear", "bilinear", "trilinear"),
-        Rate(5, 14, Compiled.IN_TRAINING, forward_step=0.18, backward_step=0.05),
-    ),
-    "bicubic": Rate(10, 150, Compiled.ALWAYS, forward_step=0.55, backward_step=3.5),
-    "area": Rate(6, 8, Compiled.IN_TRAINING),
-}
-ANTIALIASED = {
-    **dict.fromkeys(("bilinear", "bicubic"), Rate(7, 21, Compiled.ALWAYS)),
-    "lanczos": FAILING,  # which PyTorch lacks on a GPU
-}
-# Its gradient's many launches take the host longer than ours, and end in one long, thin product.
-AFFINE_GRID = Rate(0, 1000, Compiled.IN_TRAINING, backward_step=MIN_TRAINING_MICROSECONDS)
-SHUFFLE = Rate(3.5, 3.5, Compiled.NEVER)
-DEPTHWISE = Rate(10, 16, Compiled.ALWAYS)
-THIN = Rate(6, 10, Compiled.ALWAYS)  # a layer with few output channels
-DENSE = Rate(4, 8, Compiled.NEVER)  # only the part that we shorten: the bias and the layout
 
 
 class Work(NamedTuple):
@@ -96,36 +67,3 @@ class Work(NamedTuple):
         time = max(per_value * self.values / 1e6, per_plane * planes)
         least = MIN_TRAINING_MICROSECONDS if is_training else MIN_FORWARD_MICROSECONDS
         return None if time >= least else TOO_SMALL
-
-
-# Most calls are far too small, and these find that sooner than a signature is looked up. They take
-# the arguments of PyTorch's operators.
-
-_LEAST_SAMPLED = [rate.least() for rate in SAMPLERS.values()]
-_LEAST_CONVOLVED = min(rate.least()[0] for rate in (DEPTHWISE, THIN, DENSE))
-_LEAST_SHUFFLED = SHUFFLE.least()[0]
-
-
-def is_small_sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align: bool) -> bool:
-    (values, planes), channels = _LEAST_SAMPLED[mode], x.size(1)
-    return channels < planes and channels * grid.numel() < 2 * values
-
-
-def is_small_convolution(
-    x: Tensor,
-    w: Tensor,
-    bias: Tensor | None = None,
-    stride: Sequence[int] = (1,),
-    padding: object = None,
-    output_padding: object = None,
-    groups: int = 1,
-    dilation: object = None,
-) -> bool:
-    """It leaves out the results at the edges."""
-    inputs, outputs, *kernel = w.shape
-    growth: float = max(stride) ** len(kernel) * outputs * groups / inputs
-    return x.numel() * max(growth, 1) < _LEAST_CONVOLVED
-
-
-def is_small_shuffle(x: Tensor, factor: int) -> bool:
-    return x.numel() < _LEAST_SHUFFLED

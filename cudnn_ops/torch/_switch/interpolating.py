@@ -21,7 +21,7 @@ from torch import Tensor
 from .. import _private
 from .._op import is_autocast
 from .._private import RESIZES, are_algorithms_deterministic, is_watched
-from . import gains, offers
+from . import gains, resize
 from .router import NOT_ON_GPU, Router, counts, router_for
 
 PREFIX = "_cudnn_ops_"
@@ -30,9 +30,9 @@ NUMBERS = frozenset((int, float))
 Function = Callable[..., Tensor]
 
 
-def install(always: bool, kinds: Sequence[offers.Resize], undo: ExitStack) -> None:
+def install(always: bool, kinds: Sequence[resize.Resize], undo: ExitStack) -> None:
     stand_ins: dict[str, tuple[object, Function]] = {}
-    for rank, offer in offers.AREAS.items():  # which call the pooling functions
+    for rank, offer in resize.AREAS.items():  # which call the pooling functions
         name, router = f"adaptive_avg_pool{rank}d", router_for("interpolate", always, offer)
         stand_ins[name] = F, _routed(router, partial(_pool, name), partial(_save_as_pool, name))
     for kind in () if always else kinds:
@@ -46,7 +46,7 @@ def install(always: bool, kinds: Sequence[offers.Resize], undo: ExitStack) -> No
         undo.enter_context(_replaced(interpolate, "__code__", code))
 
     # Under deterministic algorithms, the linear modes go to a Python function.
-    router, stock = router_for("interpolate", always, offers.diverted), RESIZES.diverted
+    router, stock = router_for("interpolate", always, resize.diverted), RESIZES.diverted
     diverted = _private.never_compiled(_routed(router, stock, partial(_save_as_indexing, stock)))
     undo.enter_context(_replaced(RESIZES.diverted_module, _private.DIVERTED_NAME, diverted))
 
@@ -111,7 +111,7 @@ def _integer(size: Any) -> Any:
     return size if is_traced else operator.index(size)
 
 
-def _past_the_hook(kind: offers.Resize, stock: Function) -> Function:
+def _past_the_hook(kind: resize.Resize, stock: Function) -> Function:
     """Gives a resize that is plainly too small to the overload that has no hook.
 
     That saves a round trip through the dispatcher and a verdict. Programs resize many small crops,
@@ -130,7 +130,7 @@ def _past_the_hook(kind: offers.Resize, stock: Function) -> Function:
         results = inputs * prod(scales) if scales else planes * prod(size)
         is_valid = results >= 1 and (scales or type(results) is int)
         is_small = inputs < least_values and results < least_values and planes < least_planes
-        is_crowded = results > gains.CROWDED_IN_HALF_PRECISION * inputs and x.requires_grad
+        is_crowded = results > resize.CROWDED_IN_HALF_PRECISION * inputs and x.requires_grad
         if is_crowded or not (is_valid and is_small):
             return stock(x, size, *options)
         counts["interpolate", gains.TOO_SMALL if x.is_cuda else NOT_ON_GPU] += 1

@@ -24,9 +24,8 @@ from .._private import (
 )
 from . import compiling
 from .gains import TOO_SMALL
-from .offers import BAD_ARGUMENTS, Offer
+from .offers import BAD_ARGUMENTS, Offer, Stock
 
-Stock = Callable[[Any, Sequence[Any]], Tensor]  # takes the dispatcher's keys and the arguments
 Verdict = Callable[..., Tensor] | str  # what runs the call on its tensors, or why it is left
 
 TAKEN = "taken"

@@ -1,0 +1,63 @@
+"""The switch's hook for grid_sample."""
+
+from functools import partial
+
+from torch import Tensor
+
+from .. import _sampling_ops
+from .._symbolic import is_known
+from .gains import Compiled, Rate, Work
+from .offers import (
+    BAD_ARGUMENTS,
+    COMMON,
+    FLOATS,
+    HALVES,
+    OTHER_TYPE,
+    PLANAR,
+    Hook,
+    Offer,
+    elements,
+    has_zero,
+    run_op,
+    with_gradients_in,
+)
+
+SPARSE_READS = 4  # pixels for each point
+SAMPLERS = {  # in the order of PyTorch's numbers
+    "bilinear": Rate(7, 38, Compiled.ALWAYS, forward_step=0.2, backward_step=0.7),
+    "nearest": Rate(5, 10, Compiled.IN_TRAINING, forward_step=0.15, backward_step=0.3),
+    "bicubic": Rate(40, 180, Compiled.ALWAYS, forward_step=2.5, backward_step=10),
+}
+_LEAST_SAMPLED = [rate.least() for rate in SAMPLERS.values()]
+
+
+def is_small_sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align: bool) -> bool:
+    (values, planes), channels = _LEAST_SAMPLED[mode], x.size(1)
+    return channels < planes and channels * grid.numel() < 2 * values
+
+
+def sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool) -> Offer | str:
+    modes, paddings = _sampling_ops.PYTORCH_MODES, _sampling_ops.PYTORCH_PADDINGS
+    if mode not in range(len(modes)) or padding not in range(len(paddings)):
+        return BAD_ARGUMENTS
+    if x.dim() not in (4, 5) or grid.dim() != x.dim() or has_zero(x.shape[2:]):
+        return BAD_ARGUMENTS
+    if x.dim() == 5 and modes[mode] == "bicubic":
+        return "only recent releases of PyTorch sample a volume by the cubic filter"
+    if not is_known(x.shape[0] == grid.shape[0]):  # we would broadcast
+        return BAD_ARGUMENTS
+    if x.dtype not in FLOATS or grid.dtype != x.dtype:
+        return OTHER_TYPE
+    own = modes[mode], paddings[padding], align_corners, _sampling_ops.AS_IN_PYTORCH
+    options = None, *own, "xy", "0", PLANAR, *COMMON
+    values = elements(x.shape[1:2]) * elements(grid.shape[:-1])
+    # We sum a half-precision gradient in float32, which takes two more passes over the whole image.
+    is_sparse = x.dtype in HALVES and x.requires_grad and elements(x.shape) > SPARSE_READS * values
+    rate = None if is_sparse else SAMPLERS[modes[mode]]
+    run = partial(run_op, _sampling_ops.BY_GRID.forward, options)
+    if not (x.is_contiguous() and grid.is_contiguous()):
+        run = partial(with_gradients_in, PLANAR, run)
+    return Offer(run, Work(rate, values, elements(x.shape[1:2])))
+
+
+HOOKS = (Hook("grid_sample", "grid_sampler.default", sampler, 2, is_small_sampler),)
