@@ -16,4 +16,5 @@ for folder in "${PYENV_ROOT:-$HOME/.pyenv}"/versions/*/bin; do PATH+=:$folder; d
 "$PYTHON" -m uv pip freeze --quiet --python .venv-newest | grep -E '^(jax|numpy|scipy|torch|torchvision)='
 
 exec .venv-newest/bin/python -m pytest -n auto --dist loadgroup "$@" \
-  cudnn_ops/{jax,torch} tests/{pytorch,switch,jax_front} tests/project/test_released.py
+  cudnn_ops/{jax,torch} tests/{pytorch,switch,jax_front} tests/project/test_released.py \
+  tests/all_operators/test_{fronts,record}.py

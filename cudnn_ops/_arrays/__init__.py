@@ -3,16 +3,23 @@
 from typing import Any
 
 from .._core.layout import Array
-from .._core.operator import Operator
+from .._core.operator import Call, Operator
 from . import arguments, gpu, host
 
 
 def call(
-    operator: Operator, backend: str, arrays: tuple[Any, ...], out: Array, options: tuple[Any, ...]
+    operator: Operator,
+    arrays: tuple[Any, ...],
+    options: tuple[Any, ...],
+    backend: str = "auto",
+    deterministic: bool = False,
+    out: Array = None,
+    wrt: Any = None,
 ) -> Any:
     """Runs an operator. Gives a tuple if it has several results, else the one."""
+    fields = operator, options, backend, deterministic, wrt  # of a Call
     if out is None:
-        key, addresses = gpu.signature((operator, backend, options), arrays)
+        key, addresses = gpu.signature(fields, arrays)
         try:
             planned = gpu.calls[key]
         except (KeyError, TypeError):  # a new signature, another library's array, or a list
@@ -20,5 +27,5 @@ def call(
         else:
             return planned.run(addresses)
     adopted, target, on_gpu = arguments.adopt(operator, arrays, out)
-    results = (gpu if on_gpu else host).run(operator, backend, adopted, target, options)
+    results = (gpu if on_gpu else host).run(Call(*fields), adopted, target)
     return results if out is None else out

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core import checks, overlap
 from .._core.layout import Array, Layout
-from .._core.operator import Operator
+from .._core.operator import Call
 from .._runtime import stack
 from .._runtime.plan_cache import ALIGNMENT_BITS, PlanCache
 from .._runtime.runner import Front, Runner
@@ -58,21 +58,18 @@ def signature(key: tuple[Any, ...], arrays: Sequence[Any]) -> tuple[Any, list[in
     return key, addresses
 
 
-def run(
-    operator: Operator, backend: str, arrays: Sequence[Any], out: Array, options: tuple[Any, ...]
-) -> Any:
+def run(call: Call, arrays: Sequence[Any], out: Array) -> Any:
     """Takes CuPy and borrowed arrays, shapes, None, and matrices that may be on the host."""
     if foreign.Borrowed not in map(type, (*arrays, out)):
-        return _run(operator, backend, arrays, out, options)
+        return _run(call, arrays, out)
     with foreign.viewed(arrays, out) as (*views, target):
-        return _run(operator, backend, views, target, options)
+        return _run(call, views, target)
 
 
-def _run(
-    operator: Operator, backend: str, arrays: Sequence[Any], out: Array, options: tuple[Any, ...]
-) -> Any:
+def _run(call: Call, arrays: Sequence[Any], out: Array) -> Any:
     global _ndarray
     _ndarray = stack.cupy().ndarray
+    operator, options, backend, deterministic, wrt = call
     named = dict(zip(operator.names, arrays, strict=True))
     if out is not None:
         named["out"] = out
@@ -83,22 +80,22 @@ def _run(
             with stack.on_device(device):
                 named[name] = stack.cupy().asarray(np.ascontiguousarray(array))
 
-    frozen = tuple([tuple(o) if type(o) in (list, set) else o for o in options])
-    key, addresses = signature((operator, backend, frozen), list(named.values()))
+    *frozen, wrt = [tuple(o) if type(o) in (list, set) else o for o in (*options, wrt)]
+    fields = operator, tuple(frozen), backend, deterministic, wrt
+    key, addresses = signature(fields, list(named.values()))
     try:
-        call, hashable = calls.get(key), True
+        runner, hashable = calls.get(key), True
     except TypeError:  # validation names the option, if it is at fault
-        call, hashable = None, False
-    if call is None:
-        layouts = [_layout(named[name]) for name in operator.names]
-        problem = operator.problem(backend, layouts, _layout(out), options)
-        call = Runner(operator, backend, problem, problem.results, front(device))
+        runner, hashable = None, False
+    if runner is None:
+        problem = call.problem([_layout(named[name]) for name in operator.names], _layout(out))
+        runner = Runner(operator, backend, problem, problem.results, front(device))
         if hashable:
-            calls.add(key, call)
+            calls.add(key, runner)
     for name in operator.names if out is not None else ():
         if (array := named[name]) is not None and not _in_separate_allocations(array, out):
             overlap.check_apart(_layout(out), out.data.ptr, name, _layout(array), array.data.ptr)
-    return call.run(addresses, out)
+    return runner.run(addresses, out)
 
 
 def _layout(array: Any) -> Any:

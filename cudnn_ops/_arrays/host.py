@@ -7,18 +7,16 @@ import numpy as np
 
 from .._core import overlap
 from .._core.layout import Array, Layout
-from .._core.operator import Operator
+from .._core.operator import Call, Operator
 from .._runtime import stack
 from ..errors import SetupError, UnsupportedError
 
 
-def run(
-    operator: Operator, backend: str, arrays: Sequence[Any], out: Array, options: tuple[Any, ...]
-) -> Any:
+def run(call: Call, arrays: Sequence[Any], out: Array) -> Any:
     layouts = [Layout.of(a, a.ctypes.data) if isinstance(a, np.ndarray) else a for a in arrays]
     target = None if out is None else Layout.of(out, out.ctypes.data)
-    problem = operator.problem(backend, layouts, target, options)
-    require_reference(backend)
+    operator, problem = call.operator, call.problem(layouts, target)
+    require_reference(call.backend)
     if target is None:
         results = [layout and _allocate(layout) for layout in problem.results]
     else:

@@ -14,13 +14,15 @@ from .complex_numbers import COMPLEX_TYPES, is_complex, part_type
 from .layout import DType, Layout, Shape, type_name
 
 MAX_STEP = 2**31 - 1
-PART_SEPARATOR = ","  # in the key of a complex number
 FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
 DIFFERENTIABLE_TYPES = (*FLOAT_TYPES, *COMPLEX_TYPES)
 INTERPOLATED_TYPES = (*DIFFERENTIABLE_TYPES, "int8", "uint8", "int16", "uint16")
 
 # An array argument, or the shape that stands in for it.
 Operand = Layout | Shape
+# Types of options, which PyTorch's schemas spell as a flat list and as one string.
+Pairs = tuple[tuple[int, int], ...]
+Words = str | tuple[str, ...]
 
 
 def flag(name: str, value: object) -> bool:
@@ -113,7 +115,7 @@ def require_values(name: str, operand: Operand, purpose: str) -> Layout:
     return operand
 
 
-def wanted_gradients(wrt: Any, names: tuple[str, ...]) -> set[str]:
+def wanted_gradients(wrt: Any, names: Collection[str]) -> set[str]:
     if wrt is None:
         return set(names)
     is_several = isinstance(wrt, Collection) and not isinstance(wrt, str | np.ndarray)
@@ -125,18 +127,17 @@ def exact_key(name: str, value: Any) -> int | str:
     if isinstance(value, int | np.integer | np.bool_):
         return int(value)
     if isinstance(value, numbers.Real) or (isinstance(value, np.generic) and is_float(value.dtype)):
-        return float(value).hex()
+        return str(float(value))
     if isinstance(value, numbers.Complex):
-        return f"{float(value.real).hex()}{PART_SEPARATOR}{float(value.imag).hex()}"
+        return str(complex(value))
     raise TypeError(f"{name} must be a real number or a complex one, got {value!r}")
 
 
 def number_of(key: int | str) -> int | float | complex:
-    """The inverse of `exact_key`."""
-    if isinstance(key, int):
-        return key
-    real, *imaginary = map(float.fromhex, key.split(PART_SEPARATOR))
-    return complex(real, *imaginary) if imaginary else real
+    """The inverse of `exact_key`. An integer may be text too."""
+    if isinstance(key, int) or key.lstrip("-").isdigit():
+        return int(key)
+    return complex(key) if "j" in key else float(key)
 
 
 @functools.lru_cache

@@ -17,7 +17,7 @@ def image_order(image: Layout, batch: int = 0) -> Shape | None:
     return channels_last_order(image.ndim) if has_channels_innermost(image) else None
 
 
-IMAGE = Argument("x", gradient_order=image_order)
+IMAGE = Argument("x", is_linear=True, gradient_order=image_order)
 
 
 class ImageAxes:

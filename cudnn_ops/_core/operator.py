@@ -1,8 +1,8 @@
-"""The record that ties an operator's parts together."""
+"""One pass of a function, forward or backward, and a call of it."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,14 +18,24 @@ LACKING = "cuDNN has no such operator"
 
 log = logging.getLogger("cudnn_ops")
 
+Planners = Mapping[str, Callable[[Any, Device], Program | str]]  # by backend. A str declines.
+BackendOrder = Callable[[Any, Device], Sequence[str]]  # fastest first
+
 
 class Argument(NamedTuple):
-    """An array argument, and what a caller may pass in its place."""
+    """An array argument: what a caller may pass in its place, and how the result depends on it."""
 
     name: str
     may_be_none: bool = False
     may_be_on_host: bool = False  # a small matrix, as a NumPy array or as nested lists
     may_be_shape: bool = False
+    has_gradient: bool = True
+    is_linear: bool = False  # so its own gradient does not read it
+    is_added: bool = False  # as a bias is, so no gradient reads it, and its own reads only dy
+    is_shared: bool = False  # by the whole batch, so it has no batch axis
+    may_broadcast: bool = False  # it may have a batch of 1 beside a larger one
+    unbatched_rank: int | None = None  # with this many axes, it is one item without a batch axis
+    shape_from_dy: Callable[[Shape], Shape] | None = None  # if dy's shape implies this one's
     # From the array and dy's batch size to the order of its gradient's axes, if that is not plain.
     gradient_order: Callable[[Layout, int], Shape | None] | None = None
 
@@ -34,13 +44,15 @@ class Argument(NamedTuple):
 class Operator:
     name: str
     arguments: tuple[Argument, ...]
-    # Takes `slots`, the arguments' layouts, `out`'s unless it gives gradients, and the options.
+    options: type[Any]  # a NamedTuple
+    # Takes the checked Call, the arguments' layouts, and `out`'s unless it gives gradients.
     # The problem that it gives has `results`, their layouts (None where unwanted).
     describe: Callable[..., Any]
     reference: Callable[..., None]  # takes the problem and the arrays, in the order of `slots`
-    backends: Mapping[str, Callable[[Any, Device], Program | str]]  # a str declines
-    order: Callable[[Any, Device], Sequence[str]] | None = None  # fastest first; else as listed
+    backends: Planners
+    order: BackendOrder | None = None  # the default is that of `backends`
     gradients: tuple[Argument, ...] = ()  # the arguments whose gradients are its results
+    saved: tuple[str, ...] = ()  # the results that follow y
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -49,35 +61,16 @@ class Operator:
     @cached_property
     def slots(self) -> dict[str, int]:
         """Each array's place among a call's. The results are "y", or "dx" and the like."""
-        results = [f"d{argument.name}" for argument in self.gradients] or ["y"]
+        results = [f"d{argument.name}" for argument in self.gradients] or ["y", *self.saved]
         return {name: slot for slot, name in enumerate([*self.names, *results])}
 
-    def backward(self, describe: Callable[..., Any], reference: Callable[..., None]) -> "Operator":
-        """The operator for its gradients, on the same backends. It takes dy first."""
-        arguments = [argument._replace(may_be_shape=True) for argument in self.arguments]
-        return replace(
-            self,
-            name=f"{self.name}_backward",
-            arguments=(Argument("dy"), *arguments),
-            describe=describe,
-            reference=reference,
-            gradients=self.arguments,
+    def reads(self, varied: Collection[str]) -> tuple[bool, ...]:
+        """For each argument, whether a derivative by the named ones depends on its values."""
+        names = {own.name for own in self.arguments if own.name in varied and not own.is_added}
+        return tuple(
+            not own.is_added and bool(names - {own.name} if own.is_linear else names)
+            for own in self.arguments
         )
-
-    def problem(
-        self,
-        backend: object,
-        layouts: Sequence[Layout | Shape | None],
-        out: Layout | None,
-        options: tuple[Any, ...],
-    ) -> Any:
-        checks.choice("backend", backend, BACKENDS)
-        if self.gradients:
-            return self.describe(self.slots, *layouts, *options)
-        problem = self.describe(self.slots, *layouts, out, *options)
-        if out is not None:
-            overlap.check_distinct_elements(out)
-        return problem
 
     def choose(self, backend: str, problem: Any, device: Device) -> tuple[str, Program]:
         """The first backend that accepts the problem, and its program."""
@@ -97,3 +90,35 @@ class Operator:
 
     def log_choice(self, backend: str) -> None:
         log.debug("%s: backend %s", self.name, backend)
+
+
+class Call(NamedTuple):
+    """A call without its arrays."""
+
+    operator: Operator
+    options: Any  # may be a plain tuple until it is checked, since that is quicker to make
+    backend: str = "auto"
+    deterministic: bool = False
+    wrt: Any = None  # names the gradients that are wanted. Once it is checked, it is a set.
+
+    @property
+    def slots(self) -> dict[str, int]:
+        return self.operator.slots
+
+    def problem(self, layouts: Sequence[checks.Operand | None], out: Layout | None = None) -> Any:
+        """Raises for a bad argument."""
+        operator = self.operator
+        given = [
+            own.name for own in operator.gradients if layouts[self.slots[own.name]] is not None
+        ]
+        checked = Call(
+            operator,
+            operator.options(*self.options),
+            checks.choice("backend", self.backend, BACKENDS),
+            checks.flag("deterministic", self.deterministic),
+            checks.wanted_gradients(self.wrt, given),
+        )
+        problem = operator.describe(checked, *layouts, *(() if operator.gradients else (out,)))
+        if out is not None:
+            overlap.check_distinct_elements(out)
+        return problem

@@ -1,6 +1,6 @@
 """What a backend plans: steps over numbered buffers, as data that knows no array library."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from .device import Device
@@ -16,7 +16,6 @@ Run = Callable[[Sequence[int], int, Allocate], None]
 
 # A slot is an index into a call's addresses. The arguments and results count from the start, by
 # name. From the end come NULL, whose address is 0, and then the scratch.
-Slots = Mapping[str, int]
 NULL = -1
 
 

@@ -21,7 +21,7 @@ class Library:
         self._dll, self.path = libraries.load("cudnn", "cuDNN")
         for name in SUB_LIBRARIES:
             if not any(Path(self.path).parent.glob(f"libcudnn_{name}.so*")):
-                raise diagnosis.broken("cuDNN", f"libcudnn_{name} is not beside {self.path}")
+                raise diagnosis.broken(f"libcudnn_{name} is not beside {self.path}")
         self._dll.cudnnGetVersion.restype = self._dll.cudnnGetCudartVersion.restype = c_size_t
         self._dll.cudnnGetErrorString.restype = c_char_p
         self._dll.cudnnGetLastErrorString.argtypes = [c_char_p, c_size_t]
@@ -44,7 +44,7 @@ class Library:
         if detail.value:
             message += f": {detail.value.decode(errors='replace').strip()}"
         if status in BROKEN_INSTALL.values():
-            return diagnosis.broken("cuDNN", message)
+            return diagnosis.broken(message)
         return CudnnError(message, status)
 
 

@@ -33,20 +33,28 @@ def _cupy_major() -> int | None:
         return None
 
 
-def broken(part: str, problem: str) -> SetupError:
+def _release_to_keep() -> int:
+    """The driver decides, then PyTorch, then CuPy."""
+    driver, pytorch, builds = driver_version(), wheels.pytorch_build(), wheels.cupy_builds()
+    if driver is not None and driver // 1000 < max(wheels.SETS):
+        return min(wheels.SETS)
+    known = [pytorch and pytorch[0], len(builds) == 1 and builds[0], _cupy_major()]
+    default = max(wheels.SETS) if driver else min(wheels.SETS)
+    return next((major for major in known if major and major in wheels.SETS), default)
+
+
+def broken(problem: str) -> SetupError:
     """The error for a part that is absent, damaged or mismatched. It ends with the command."""
-    version = driver_version()
-    major = wheels.release_to_keep(version and version // 1000, _cupy_major())
-    sentences = [problem]
-    if part == "CuPy" and not wheels.cupy_builds():
+    major, sentences = _release_to_keep(), [problem]
+    if not wheels.cupy_builds() and not _cupy_major():
         sentences.append(f"This package's extra 'cu{major}' is not installed")
     if all(map(wheels.installed, wheels.SETS)):
         sentences.append("Wheels for CUDA 12 and 13 are mixed")
-    if (pin := wheels.pytorch_pin()) and pin[0] != major:
+    if (pytorch := wheels.pytorch_build()) and pytorch[0] != major:
         sentences.append(f"PyTorch will need a build for CUDA {major} too")
-    elif pin and major != _cupy_major():
+    elif pytorch and major != _cupy_major():
         sentences.append(f"PyTorch needs CUDA {major}")
-    return SetupError(". ".join(sentences), wheels.command(major, part))
+    return SetupError(". ".join(sentences), wheels.command(major))
 
 
 def driver_release() -> str:
@@ -63,7 +71,7 @@ def driver_release() -> str:
         raise SetupError(f"{found}, and {oldest} is needed", INSTALL_DRIVER)
     needed = _cupy_major() or min(wheels.cupy_builds(), default=oldest)
     if major < needed:
-        raise broken("CuPy", f"{found}, but CuPy is for CUDA {needed}, which needs a newer driver")
+        raise broken(f"{found}, but CuPy is for CUDA {needed}, which needs a newer driver")
     return dotted(version)
 
 

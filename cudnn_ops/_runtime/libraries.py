@@ -23,20 +23,18 @@ def load(name: str, part: str) -> tuple[ctypes.CDLL, str]:
         path = str(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
         return ctypes.CDLL(path), path
     except (RuntimeError, OSError, LookupError, ValueError) as error:
-        if not wheels.PATHFINDER.accepts(pathfinder.__version__):
-            raise SetupError(
-                f"cuda-pathfinder {pathfinder.__version__} cannot find {part}",
-                wheels.pip([], [wheels.PATHFINDER.requirement]),
-            ) from error
+        if not wheels.PATHFINDER.specifier.contains(pathfinder.__version__, prereleases=True):
+            problem = f"cuda-pathfinder {pathfinder.__version__} cannot find {part}"
+            raise SetupError(problem, wheels.pip([], [str(wheels.PATHFINDER)])) from error
         reason = str(error).partition("\n")[0].partition(": No such file")[0]
-        raise broken(part, f"{part} cannot be loaded ({reason})") from error
+        raise broken(f"{part} cannot be loaded ({reason})") from error
 
 
 def require_match(part: str, major: int, path: str) -> None:
     """Raises unless the part at `path` is for the same CUDA release as CuPy."""
     expected = cupy().cuda.runtime.runtimeGetVersion() // 1000
     if major != expected:
-        raise broken(part, f"CuPy is for CUDA {expected}, but found {part} for {major} at {path}")
+        raise broken(f"CuPy is for CUDA {expected}, but found {part} for {major} at {path}")
 
 
 def library_version(get_property: Any) -> tuple[int, ...]:
@@ -63,11 +61,8 @@ def blame_old_nvrtc(error: Exception) -> None:
     if capability in cupy().cuda.nvrtc.getSupportedArchs():
         return
     version, _ = nvrtc()
-    if version == LAST_NVRTC_12:
-        remedy = wheels.command(13, "CuPy")
-    else:
-        wheel = wheels.SETS[int(version.partition(".")[0])]["NVRTC"]
-        remedy = wheels.pip([], ["--upgrade", wheel.requirement])
+    upgrade = ["--upgrade", str(wheels.SETS[int(version.partition(".")[0])][wheels.NVRTC])]
+    remedy = wheels.command(13) if version == LAST_NVRTC_12 else wheels.pip([], upgrade)
     raise SetupError(f"This GPU (sm_{capability}) is newer than NVRTC {version}", remedy) from error
 
 
@@ -78,7 +73,7 @@ def headers() -> str:
 
     folder = pathfinder.find_nvidia_header_directory("cudart")
     if folder is None:
-        raise broken("headers", "The CUDA headers were not found")
+        raise broken("The CUDA headers were not found")
     return str(folder)
 
 
@@ -87,5 +82,5 @@ def headers_version(folder: str) -> int:
     header = Path(folder, "cuda_runtime_api.h")
     text = header.read_text(errors="replace") if header.is_file() else ""
     if not (match := re.search(r"#define\s+CUDART_VERSION\s+(\d+)", text)):
-        raise broken("headers", f"The CUDA headers in {folder} are incomplete")
+        raise broken(f"The CUDA headers in {folder} are incomplete")
     return int(match[1])

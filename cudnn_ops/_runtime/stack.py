@@ -25,9 +25,9 @@ def cupy() -> Any:
     except Exception as error:
         blame_kernel_cache(error)
         reason = " ".join(str(error.__cause__ or error).split())
-        raise broken("CuPy", f"CuPy cannot be imported ({reason})") from error
+        raise broken(f"CuPy cannot be imported ({reason})") from error
     if Version(version).release < Version(wheels.MIN_CUPY).release:
-        raise broken("CuPy", f"CuPy {version} is older than {wheels.MIN_CUPY}")
+        raise broken(f"CuPy {version} is older than {wheels.MIN_CUPY}")
     return cupy
 
 

@@ -11,9 +11,10 @@ from .._arrays import call
 from .._core import checks
 from .._core.coordinates import centre, position_type
 from .._core.device import Device
+from .._core.function import Function
 from .._core.layout import Array, DType, Layout
-from .._core.operator import Argument, Operator
-from .._core.program import Buffer, Program, Slots
+from .._core.operator import Argument, Call
+from .._core.program import Buffer, Program
 from .._planning.copy import aligned, written_aligned
 from .._planning.launches import index_type, kernel
 from .._planning.tiling import tile
@@ -35,24 +36,18 @@ class FlowGrid(NamedTuple):
         return position_type((self.source.layout.dtype,), self.source.layout.shape[2:])
 
 
-def _describe_forward(
-    slots: Slots, data: Layout, out: Layout | None, deterministic: object
-) -> FlowGrid:
-    checks.flag("deterministic", deterministic)
+def _describe_forward(call: Call, data: Layout, out: Layout | None) -> FlowGrid:
     if out is not None:
         checks.require_like("out", out, data.shape, data.dtype)
     grid = out or data.packed()
-    return FlowGrid(Buffer(slots["data"], data), Buffer(slots["y"], grid), backward=False)
+    return FlowGrid(Buffer(call.slots["data"], data), Buffer(call.slots["y"], grid), backward=False)
 
 
-def _describe_backward(
-    slots: Slots, dy: Layout, data: checks.Operand, deterministic: object
-) -> FlowGrid:
-    checks.flag("deterministic", deterministic)
+def _describe_backward(call: Call, dy: Layout, data: checks.Operand) -> FlowGrid:
     like = checks.stand_in("data", data, dy.dtype)
     checks.require_like("dy", dy, like.shape, like.dtype)
-    gradient = Buffer(slots["ddata"], dy.packed())
-    return FlowGrid(Buffer(slots["dy"], dy), gradient, backward=True)
+    gradient = Buffer(call.slots["ddata"], dy.packed())
+    return FlowGrid(Buffer(call.slots["dy"], dy), gradient, backward=True)
 
 
 def _reference(problem: FlowGrid, *arrays: Array) -> None:
@@ -81,14 +76,13 @@ def _plan(problem: FlowGrid, device: Device) -> Program:
     return program
 
 
-_BACKENDS = {"native": _plan}
-_FORWARD = Operator("grid_generator", (Argument("data"),), _describe_forward, _reference, _BACKENDS)
-_BACKWARD = _FORWARD.backward(_describe_backward, _reference)
+_PASSES = (_describe_forward, _describe_backward), (_reference,), {"native": _plan}
+_FLOW = Function("grid_generator", (Argument("data"),), tuple, *_PASSES)
 
 
 def forward(flow: Array, backend: str, deterministic: bool, out: Array | None) -> Array:
-    return call(_FORWARD, backend, (flow,), out, (deterministic,))
+    return call(_FLOW.forward, (flow,), (), backend, deterministic, out)
 
 
 def backward(dy: Array, flow: Array, backend: str, deterministic: bool) -> Array:
-    return call(_BACKWARD, backend, (dy, flow), None, (deterministic,))
+    return call(_FLOW.backward, (dy, flow), (), backend, deterministic)

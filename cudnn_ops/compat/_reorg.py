@@ -7,13 +7,19 @@ import numpy as np
 from .._arrays import call
 from .._core import checks
 from .._core.device import Device
+from .._core.function import Function
 from .._core.images import IMAGE, ImageAxes
 from .._core.layout import Array, Layout, Shape
-from .._core.operator import Operator
-from .._core.program import NULL, Buffer, Program, Slots
+from .._core.operator import Call
+from .._core.program import Buffer, Program
 from .._ops.shuffle import problem as shuffle
 from .._ops.shuffle import reference
+from .._ops.shuffle.api import TO_DEPTH
 from .._planning.copy import copy, read_as, written_as
+
+
+class _Options(NamedTuple):
+    block: int
 
 
 class _Problem(NamedTuple):
@@ -52,17 +58,16 @@ def _plan(problem: _Problem, device: Device) -> Program:
 class Reorg:
     def __init__(self, name: str, block_name: str, to_depth: bool) -> None:
         self._block_name, self._to_depth = block_name, to_depth
-        backends = {"native": _plan}
-        self._forward = Operator(name, (IMAGE,), self._describe_forward, _compute, backends)
-        self._backward = self._forward.backward(self._describe_backward, _compute)
+        passes = (self._describe_forward, self._describe_backward), (_compute,), {"native": _plan}
+        self._function = Function(name, (IMAGE,), _Options, *passes)
 
     def forward(self, x: Array, block: int, backend: str, deterministic: bool, out: Array) -> Array:
-        options = (checks.integers(self._block_name, block), deterministic)
-        return call(self._forward, backend, (x,), out, options)
+        options = (checks.integers(self._block_name, block),)
+        return call(self._function.forward, (x,), options, backend, deterministic, out)
 
     def backward(self, dy: Array, x: Array, block: int, backend: str, deterministic: bool) -> Array:
-        options = (checks.integers(self._block_name, block), deterministic)
-        return call(self._backward, backend, (dy, x), None, options)
+        options = (checks.integers(self._block_name, block),)
+        return call(self._function.backward, (dy, x), options, backend, deterministic)
 
     def _output_shape(self, x: Layout, block: Any) -> Shape:
         if x.ndim != 4:
@@ -76,29 +81,28 @@ class Reorg:
             )
         return batch, channels * block**2, height // block, width // block
 
-    def _describe_forward(
-        self, slots: Slots, x: Layout, out: Layout | None, block: Any, deterministic: Any
-    ) -> _Problem:
+    def _describe_forward(self, call: Call, x: Layout, out: Layout | None) -> _Problem:
+        slots, block = call.slots, call.options.block
         axes = ImageAxes(channels_last=False)
         y = axes.target(axes.result(self._output_shape(x, block), x.dtype, like=x), out)
-        views = _views(x, block, self._to_depth, deterministic)
+        views = _views(x, block, self._to_depth)
         return _Problem(Buffer(slots["x"], x), Buffer(slots["y"], y), views)
 
-    def _describe_backward(
-        self, slots: Slots, dy: Layout, x: checks.Operand, block: Any, deterministic: Any
-    ) -> _Problem:
+    def _describe_backward(self, call: Call, dy: Layout, x: checks.Operand) -> _Problem:
+        slots, block = call.slots, call.options.block
         image = checks.stand_in("x", x, dy.dtype)
         checks.require_like("dy", dy, self._output_shape(image, block), image.dtype)
         dx = ImageAxes(channels_last=False).gradient(x, dy)
-        views = _views(image, block, not self._to_depth, deterministic)
+        views = _views(image, block, not self._to_depth)
         return _Problem(Buffer(slots["dy"], dy), Buffer(slots["dx"], dx), views)
 
 
-def _views(x: Layout, block: int, to_depth: bool, deterministic: Any) -> shuffle.Shuffle:
+def _views(x: Layout, block: int, to_depth: bool) -> shuffle.Shuffle:
     batch, channels, height, width = x.shape
     shape = (batch, channels // block**2, height * block, width * block) if to_depth else x.shape
-    slots, options = {"x": NULL, "y": NULL}, shuffle.Options(block, "DCR", False, deterministic)
-    return shuffle.describe(to_depth, slots, Layout.dense(shape, x.dtype), None, *options)
+    shuffled = Call(TO_DEPTH.forward, (to_depth, block, "DCR", False))
+    views: shuffle.Shuffle = shuffled.problem([Layout.dense(shape, x.dtype)])
+    return views
 
 
 PADDLE = Reorg("space_to_depth", "blocksize", to_depth=False)

@@ -1,14 +1,14 @@
 """Caffe2's operators."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import call
 from .._core import checks
 from .._core.layout import Array, Shape
-from .._ops.nearest.api import operators
+from .._ops.nearest.api import function
 from .._ops.nearest.rules import AxisRule, Float32Map, require_positive
 
 __all__ = ["resize_nearest_3d", "resize_nearest_3d_backward"]
@@ -16,7 +16,13 @@ __all__ = ["resize_nearest_3d", "resize_nearest_3d_backward"]
 _SCALES = ("temporal_scale", "height_scale", "width_scale")
 
 
-def _rules(inputs: Shape, *scales: float) -> list[AxisRule]:
+class _Options(NamedTuple):
+    scales: tuple[float, ...]
+    channels_last: bool
+
+
+def _rules(inputs: Shape, options: _Options) -> list[AxisRule]:
+    scales = options.scales
     if len(inputs) != len(scales):
         raise ValueError(f"x must have 3 spatial axes, got {inputs}")
     rules = []
@@ -25,16 +31,16 @@ def _rules(inputs: Shape, *scales: float) -> list[AxisRule]:
     return rules
 
 
-_FORWARD, _BACKWARD = operators("resize_nearest_3d", _rules)
+_RESIZE = function("resize_nearest_3d", _Options, _rules)
 
 
-def _options(order: str, deterministic: bool, *scales: float) -> tuple[Any, ...]:
+def _options(order: str, *scales: float) -> tuple[Any, ...]:
     for name, scale in zip(_SCALES, scales, strict=True):
         require_positive(name, scale)
         if math.ceil(scale) > checks.MAX_STEP:  # in float16, the limit itself would overflow
             raise ValueError(f"{name} must be at most {checks.MAX_STEP}, got a larger one")
     channels_last = checks.choice("order", order, ("NCHW", "NHWC")) == "NHWC"
-    return (channels_last, deterministic, *map(float, scales))
+    return tuple(map(float, scales)), channels_last
 
 
 def resize_nearest_3d(
@@ -55,8 +61,8 @@ def resize_nearest_3d(
     >>> resize_nearest_3d(np.array([[[[[1, 2]]]]]), width_scale=2).tolist()
     [[[[[1, 1, 2, 2]]]]]
     """
-    options = _options(order, deterministic, temporal_scale, height_scale, width_scale)
-    return call(_FORWARD, backend, (x,), out, options)
+    options = _options(order, temporal_scale, height_scale, width_scale)
+    return call(_RESIZE.forward, (x,), options, backend, deterministic, out)
 
 
 def resize_nearest_3d_backward(
@@ -79,5 +85,5 @@ def resize_nearest_3d_backward(
     >>> resize_nearest_3d_backward(dy, (1, 1, 1, 1, 2), width_scale=2).tolist()
     [[[[[3.0, 7.0]]]]]
     """
-    options = _options(order, deterministic, temporal_scale, height_scale, width_scale)
-    return call(_BACKWARD, backend, (dy, x), None, options)
+    options = _options(order, temporal_scale, height_scale, width_scale)
+    return call(_RESIZE.backward, (dy, x), options, backend, deterministic)

@@ -115,7 +115,7 @@ def zoom(
     [0.0, 0.25, 0.5, 0.75, 1.0]
     """
     source, image, settings = _checked(input, output, order, mode, cval, prefilter)
-    factors = _arguments.zoom_factors(zoom, image.ndim)
+    factors, grid_mode = _arguments.zoom_of(zoom, grid_mode, image.ndim)
     geometry = _geometry.zoomed(image.shape, factors, grid_mode)
     job = Interpolation.of(image, output, geometry, settings)
     if settings.only_copies(factors):

@@ -13,26 +13,5 @@ except ImportError as error:
 if Version(_jax.__version__).release < Version(_OLDEST).release:
     raise ImportError(f"cudnn_ops.jax needs a newer JAX than {_jax.__version__}. {_REMEDY}")
 
-from ._functions import (  # noqa: E402
-    affine_grid,
-    conv_transpose,
-    deformable_attention,
-    depth_to_space,
-    grid_sample,
-    resize,
-    resize_nearest,
-    space_to_depth,
-    spatial_transformer,
-)
-
-__all__ = [
-    "affine_grid",
-    "conv_transpose",
-    "deformable_attention",
-    "depth_to_space",
-    "grid_sample",
-    "resize",
-    "resize_nearest",
-    "space_to_depth",
-    "spatial_transformer",
-]
+from ._functions import *  # noqa: E402, F403
+from ._functions import __all__ as __all__  # noqa: E402

@@ -9,17 +9,30 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from .._arrays.arguments import as_matrix
-from .._core.checks import as_shape, integers
-from .._core.operator import Operator
-from .._ops.affine_grid import api as affine
-from .._ops.attention import api as attention
-from .._ops.convolution import api as convolution
-from .._ops.nearest import api as nearest
-from .._ops.nearest.rules import size_and_scale
-from .._ops.resize import api as filtered
-from .._ops.sampling import api as sampling
-from .._ops.shuffle import api as shuffle
-from ._rules import Attention, Convolution, Function, Linear, Sampler, Shuffle
+from .._core.function import Function
+from .._core.operator import Argument
+from .._core.transforms import Caller
+from .._ops.affine_grid.api import AFFINE_GRID
+from .._ops.attention.api import ATTENTION, split_shapes
+from .._ops.convolution.api import CONV, TRANSPOSE, Padding, PerAxis
+from .._ops.nearest.api import NEAREST
+from .._ops.resize.api import RESIZE
+from .._ops.sampling.api import SAMPLE, TRANSFORM
+from .._ops.shuffle.api import TO_DEPTH, TO_SPACE
+from ._primitives import JAX
+
+__all__ = [
+    "affine_grid",
+    "conv",
+    "conv_transpose",
+    "deformable_attention",
+    "depth_to_space",
+    "grid_sample",
+    "resize",
+    "resize_nearest",
+    "space_to_depth",
+    "spatial_transformer",
+]
 
 
 def grid_sample(
@@ -44,9 +57,7 @@ def grid_sample(
     >>> jax.grad(lambda grid: grid_sample(x, grid).sum())(centre).tolist()
     [[[10.0, 20.0]]]
     """
-    others = (mode, padding_mode, align_corners, coords, indexing, channels_last, deterministic)
-    options = sampling.keyed_options(None, *_static(fill, others))
-    return _apply(Sampler(sampling.SAMPLE, sampling.SAMPLE_BACKWARD, backend, options), x, grid)
+    return _apply(SAMPLE, **locals())
 
 
 def spatial_transformer(
@@ -71,14 +82,7 @@ def spatial_transformer(
     >>> spatial_transformer(jnp.array([[[[1.0, 2.0]]]]), [[-1, 0, 0], [0, 1, 0]]).tolist()
     [[[[2.0, 1.0]]]]
     """
-    others = (mode, padding_mode, align_corners, coords, indexing, channels_last, deterministic)
-    operators = sampling.TRANSFORM, sampling.TRANSFORM_BACKWARD
-    given = sampling.keyed_options(*_static(size, fill, others))
-    image, matrix = _array("x", x), _matrix(theta)
-    # For vmap, the matrix gets a batch axis, and the size names none.
-    points = Sampler(*operators, backend, given).call(image, matrix).problem.points
-    function = Sampler(*operators, backend, (points, *given[1:]))
-    return _apply(function, image, matrix[None] if matrix.ndim == 2 else matrix)
+    return _apply(TRANSFORM, **locals())
 
 
 def affine_grid(
@@ -96,11 +100,7 @@ def affine_grid(
     >>> affine_grid([[[1, 0, 0], [0, 1, 0]]], (1, 2), align_corners=True)[0, 0].tolist()
     [[-1.0, 0.0], [1.0, 0.0]]
     """
-    operators, matrix = (affine.FORWARD, affine.BACKWARD), _matrix(theta)
-    size, *flags = _static(size, align_corners, deterministic)
-    # For vmap, the size names no batch.
-    size = Linear(*operators, backend, (as_shape("size", size), *flags)).call(matrix).problem.size
-    return _apply(Linear(*operators, backend, (size, *flags)), matrix)
+    return _apply(AFFINE_GRID, **locals())
 
 
 def conv_transpose(
@@ -108,11 +108,11 @@ def conv_transpose(
     w: ArrayLike,
     bias: ArrayLike | None = None,
     *,
-    stride: convolution.PerAxis = 1,
-    padding: convolution.Padding = 0,
-    output_padding: convolution.PerAxis = 0,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    output_padding: PerAxis = 0,
     output_size: Sequence[int] | None = None,
-    dilation: convolution.PerAxis = 1,
+    dilation: PerAxis = 1,
     groups: int = 1,
     allow_tf32: bool = False,
     channels_last: bool = False,
@@ -127,11 +127,31 @@ def conv_transpose(
     >>> conv_transpose(jnp.array([[[1.0, 2.0]]]), jnp.ones((1, 1, 3)), stride=2).tolist()
     [[[1.0, 1.0, 3.0, 2.0, 2.0]]]
     """
-    geometry = _static(stride, padding, output_padding, output_size, dilation, groups)
-    flags = _static(allow_tf32, channels_last, deterministic)
-    operators = convolution.TRANSPOSE, convolution.TRANSPOSE_BACKWARD
-    options = (*convolution.keyed_geometry(*geometry), *flags)
-    return _apply(Convolution(*operators, backend, options), x, w, bias)
+    return _apply(TRANSPOSE, **locals())
+
+
+def conv(
+    x: ArrayLike,
+    w: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    allow_tf32: bool = False,
+    channels_last: bool = False,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> jax.Array:
+    """Cross-correlation, as `cudnn_ops.conv` does it.
+
+    ``x`` is ``(N, C_in, *spatial)`` and ``w`` is ``(C_out, C_in / groups, *kernel)``.
+
+    >>> conv(jnp.array([[[1.0, 2.0, 4.0]]]), jnp.array([[[-1.0, 1.0]]])).tolist()
+    [[[1.0, 2.0]]]
+    """
+    return _apply(CONV, **locals())
 
 
 def space_to_depth(
@@ -150,8 +170,7 @@ def space_to_depth(
     >>> space_to_depth(jnp.array([[[1, 2], [3, 4]]]), 2).ravel().tolist()
     [1, 3, 2, 4]
     """
-    options = (block, order, channels_last, deterministic)
-    return _shuffled(shuffle.TO_DEPTH, shuffle.TO_SPACE, backend, x, options)
+    return _apply(TO_DEPTH, **locals())
 
 
 def depth_to_space(
@@ -170,15 +189,7 @@ def depth_to_space(
     >>> depth_to_space(jnp.array([[[1], [2], [3], [4]]]), 2, order="CRD").tolist()
     [[[1, 2], [3, 4]]]
     """
-    options = (block, order, channels_last, deterministic)
-    return _shuffled(shuffle.TO_SPACE, shuffle.TO_DEPTH, backend, x, options)
-
-
-def _shuffled(
-    operator: Operator, inverse: Operator, backend: str, x: ArrayLike, options: tuple[Any, ...]
-) -> jax.Array:
-    block, *others = _static(*options)
-    return _apply(Shuffle(operator, inverse, backend, (integers("block", block), *others)), x)
+    return _apply(TO_SPACE, **locals())
 
 
 def resize(
@@ -200,11 +211,7 @@ def resize(
     >>> resize(jnp.array([[[0.0, 8.0]]]), scale=2).tolist()
     [[[0.0, 2.0, 6.0, 8.0]]]
     """
-    sizes = size_and_scale(*_static(size, scale))
-    options = (
-        _static(channels_last, deterministic) + sizes + _static(mode, align_corners, antialias)
-    )
-    return _apply(Linear(filtered.FORWARD, filtered.BACKWARD, backend, options), x)
+    return _apply(RESIZE, **locals())
 
 
 def resize_nearest(
@@ -224,8 +231,7 @@ def resize_nearest(
     >>> resize_nearest(jnp.array([[[1, 2, 3]]]), scale=1.5).tolist()
     [[[1, 1, 2, 3]]]
     """
-    options = (*_static(channels_last, deterministic), *size_and_scale(*_static(size, scale)), rule)
-    return _apply(Linear(nearest.FORWARD, nearest.BACKWARD, backend, options), x)
+    return _apply(NEAREST, **locals())
 
 
 def deformable_attention(
@@ -250,19 +256,25 @@ def deformable_attention(
     if not isinstance(shapes, jax.Array):
         is_traced = any(isinstance(n, jax.core.Tracer) for n in jax.tree.leaves(shapes))
         shapes = jnp.asarray(shapes) if is_traced else _static(shapes)[0]
-    counts, strict = _static(points, deterministic)
-    table, options = attention.split_options(shapes, counts, strict, None)
-    function = Attention(attention.FORWARD, attention.BACKWARD, backend, options)
-    return _apply(function, value, table, locations, weights)
+    table, sizes = split_shapes(shapes)
+    arrays = {"value": value, "shapes": table, "locations": locations, "weights": weights}
+    return _apply(ATTENTION, backend, deterministic, sizes=sizes, points=points, **arrays)
 
 
-def _apply(function: Function, *operands: Any) -> jax.Array:
-    arrays = [
-        None if own is None and argument.may_be_none else _array(argument.name, own)
-        for argument, own in zip(function.operator.arguments, operands, strict=True)
-    ]
-    result: jax.Array = function.forward(*arrays)
+def _apply(function: Function, /, backend: str, deterministic: bool, **given: Any) -> jax.Array:
+    """Takes the function's arrays, and the keywords of its `keyed`."""
+    operands = [_operand(own, given.pop(own.name)) for own in function.arguments]
+    deterministic, *values = _static(deterministic, *given.values())
+    options = function.options(*function.keyed(**dict(zip(given, values, strict=True))))
+    caller = Caller(JAX, function, function.forward, options, backend, deterministic)
+    result: jax.Array = caller.forward(*operands)
     return result
+
+
+def _operand(argument: Argument, value: Any) -> jax.Array | None:
+    if value is None and argument.may_be_none:
+        return None
+    return (_matrix if argument.may_be_on_host else _array)(argument.name, value)
 
 
 def _array(name: str, value: Any) -> jax.Array:
@@ -275,12 +287,12 @@ def _array(name: str, value: Any) -> jax.Array:
     return value
 
 
-def _matrix(theta: Any) -> jax.Array:
+def _matrix(name: str, value: Any) -> jax.Array:
     """Lists and integers count as JAX's default float type. A list may hold traced numbers."""
-    if isinstance(theta, list | tuple):
-        has_arrays = any(isinstance(entry, jax.Array) for entry in jax.tree.leaves(theta))
-        theta = jnp.asarray(theta) if has_arrays else as_matrix("theta", theta)
-    matrix = _array("theta", theta)
+    if isinstance(value, list | tuple):
+        has_arrays = any(isinstance(entry, jax.Array) for entry in jax.tree.leaves(value))
+        value = jnp.asarray(value) if has_arrays else as_matrix(name, value)
+    matrix = _array(name, value)
     return matrix.astype(float) if jnp.issubdtype(matrix.dtype, jnp.integer) else matrix
 
 

@@ -11,16 +11,17 @@ from jax.experimental.buffer_callback import buffer_callback
 from .._arrays import host
 from .._arrays.foreign import dlpack_address
 from .._core.layout import Layout
+from .._core.transforms import present, spread
 from .._runtime.plan_cache import MAX_PLANS
 from .._runtime.runner import ReservedRunner
-from ._call import Call, present, spread
+from ._call import TypedCall
 
 # cuDNN's fastest engines often work on padded copies of all their arrays, in another layout.
 TRIAL_COPIES, TRIAL_EXTRA_BYTES = 2, 16 * 2**20
 
 
-def on_cpu(*arrays: jax.Array, call: Call) -> list[jax.Array]:
-    host.require_reference(call.backend)
+def on_cpu(*arrays: jax.Array, call: TypedCall) -> list[jax.Array]:
+    host.require_reference(call.caller.backend)
     problem, places = call.problem, _places(call)
 
     def compute(context: Any, results: list[Any], *arguments: Any) -> None:
@@ -32,7 +33,7 @@ def on_cpu(*arrays: jax.Array, call: Call) -> list[jax.Array]:
     return results
 
 
-def on_gpu(*arrays: jax.Array, call: Call) -> list[jax.Array]:
+def on_gpu(*arrays: jax.Array, call: TypedCall) -> list[jax.Array]:
     """The last result of the callback is its scratch, unless it needs none."""
     types = _result_types(call)
     if not any(result.size for result in types):
@@ -55,18 +56,19 @@ def on_gpu(*arrays: jax.Array, call: Call) -> list[jax.Array]:
 
 
 @functools.lru_cache(MAX_PLANS)
-def _runners(call: Call) -> dict[int, ReservedRunner]:
+def _runners(call: TypedCall) -> dict[int, ReservedRunner]:
     """For each of the process's GPUs, since a program is lowered before it is given its own."""
     arrays = [own for own in (*call.arguments, *call.results) if isinstance(own, Layout)]
     trial = TRIAL_COPIES * sum(array.nbytes for array in arrays) + TRIAL_EXTRA_BYTES
     devices = [device.local_hardware_id for device in jax.local_devices(backend="cuda")]
-    return {d: ReservedRunner(call.operator, call.backend, call.problem, d, trial) for d in devices}
+    planned = call.operator, call.caller.backend, call.problem
+    return {d: ReservedRunner(*planned, d, trial) for d in devices}
 
 
-def _result_types(call: Call) -> list[jax.ShapeDtypeStruct]:
+def _result_types(call: TypedCall) -> list[jax.ShapeDtypeStruct]:
     return [jax.ShapeDtypeStruct(own.shape, own.dtype) for own in present(call.results)]
 
 
-def _places(call: Call) -> list[bool]:
+def _places(call: TypedCall) -> list[bool]:
     """Which of the operator's arguments and results are buffers."""
     return [isinstance(own, Layout) for own in (*call.arguments, *call.results)]

@@ -3,7 +3,7 @@
 import numbers
 import operator
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -19,10 +19,18 @@ MAX_ORDER = 5
 TYPE_SPELLINGS = (type, np.dtype, str)
 
 
+def converted(name: str, convert: Callable[..., Any], *given: Any) -> Any:
+    """Python's or NumPy's refusal, with the argument's name."""
+    try:
+        return convert(*given)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise type(error)(f"{name} cannot be used: {error}") from None
+
+
 def order_of(order: Any, least: int = 0) -> int:
-    if not isinstance(order, numbers.Number | np.ndarray | np.generic):
+    if not isinstance(order, numbers.Real | np.ndarray | np.generic):
         raise TypeError(f"order must be an integer, got {order!r}")
-    if not least <= order <= MAX_ORDER:  # type: ignore[operator]
+    if not converted("order", lambda: bool(least <= order <= MAX_ORDER)):  # type: ignore[operator]
         raise RuntimeError(f"order must be from {least} to {MAX_ORDER}, got {order!r}")
     return int(checks.integers("order", order))
 
@@ -48,7 +56,8 @@ def _adopted(name: str, value: Any) -> Array:
         items = [_adopted(name, item) for item in value]
         with foreign.viewed(items, None) as (*views, _), views[0].device:
             return stack.cupy().stack(views)
-    return arguments.as_array(name, value if foreign.is_on_gpu(value) else np.asarray(value))
+    given = value if foreign.is_on_gpu(value) else converted(name, np.asarray, value)
+    return arguments.as_array(name, given)
 
 
 @contextmanager
@@ -79,7 +88,7 @@ def result_type(output: Any, image: Array, shape: Shape) -> DType:
     if output is None:
         dtype: DType = np.dtype(image.dtype.newbyteorder("="))
     elif isinstance(output, TYPE_SPELLINGS):
-        dtype = np.dtype(output)
+        dtype = converted("output", np.dtype, output)
         if is_complex and dtype.kind != "c" and not isinstance(output, str):
             warnings.warn("promoting specified output dtype to complex", stacklevel=4)
             dtype = np.promote_types(dtype, np.complex64)
@@ -109,11 +118,11 @@ def on_host(name: str, value: Any) -> Any:
 
 def _reals(name: str, value: Any) -> Array:
     """As a float64 array on the host."""
-    array = np.asarray(on_host(name, value))
+    array = converted(name, np.asarray, on_host(name, value))
     is_real = array.dtype.kind in "biuf" or checks.is_float(array.dtype)
     if not is_real and not all(isinstance(item, numbers.Real) for item in array.flat):
         raise TypeError(f"{name} must consist of real numbers, got {value!r}")
-    return array.astype(np.float64)
+    return converted(name, array.astype, np.float64)
 
 
 def finite_reals(name: str, value: Any) -> Array:
@@ -131,7 +140,7 @@ def per_axis(name: str, values: Array, rank: int) -> Array:
     return np.full(rank, values)
 
 
-def zoom_factors(zoom: Any, rank: int) -> list[Any]:
+def zoom_of(zoom: Any, grid_mode: Any, rank: int) -> tuple[list[Any], bool]:
     """A narrow float keeps its type, in which SciPy rounds the result's size."""
     given = on_host("zoom", zoom)
     factors = per_axis("zoom", _reals("zoom", given), rank)
@@ -140,11 +149,12 @@ def zoom_factors(zoom: Any, rank: int) -> list[Any]:
         raise error(f"zoom must be finite and not negative, got {zoom!r}")
     items = given if isinstance(given, list) else np.full(rank, given)
     pairs = zip(items, factors.tolist(), strict=True)
-    return [item if isinstance(item, np.float16 | np.float32) else own for item, own in pairs]
+    held = [item if isinstance(item, np.float16 | np.float32) else own for item, own in pairs]
+    return held, converted("grid_mode", bool, grid_mode)
 
 
 def number(name: str, value: Any, may_be_complex: bool) -> complex:
-    held = np.asarray(on_host(name, value))
+    held = converted(name, np.asarray, on_host(name, value))
     kinds = "biufc" if may_be_complex else "biuf"
     if held.size != 1 or not (
         held.dtype.kind in kinds or checks.is_float(held.dtype) or isinstance(value, numbers.Real)
@@ -152,13 +162,13 @@ def number(name: str, value: Any, may_be_complex: bool) -> complex:
         raise TypeError(
             f"{name} must be a {'' if may_be_complex else 'real '}number, got {value!r}"
         )
-    return complex(held.item())
+    return complex(converted(name, complex, held.item()))
 
 
 def plane_of(axes: Any, rank: int) -> tuple[int, int]:
     if rank < 2:
         raise ValueError(f"input must have at least 2 axes, got {rank}")
-    given = finite_reals("axes", list(axes))
+    given = finite_reals("axes", converted("axes", list, axes))
     if given.shape != (2,) or (given % 1).any() or not all(-rank <= a < rank for a in given):
         raise ValueError(f"axes must be two integers from {-rank} to {rank - 1}, got {axes!r}")
     first, second = sorted(int(axis) % rank for axis in given)
@@ -168,4 +178,7 @@ def plane_of(axes: Any, rank: int) -> tuple[int, int]:
 
 
 def axis_of(axis: Any, rank: int) -> int:
-    return int(np.lib.array_utils.normalize_axis_index(operator.index(axis), rank))
+    index = int(converted("axis", operator.index, axis))
+    if not -rank <= index < rank:
+        raise np.exceptions.AxisError(index, rank)
+    return index % rank

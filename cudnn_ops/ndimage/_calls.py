@@ -19,7 +19,7 @@ from ..errors import UnsupportedError
 from . import _arguments, _geometry
 from ._geometry import Geometry, Kind
 
-OPERATORS = {Kind.LISTED: AT_COORDINATES, Kind.BY_MATRIX: BY_MATRIX, Kind.BY_AXIS: BY_AXIS}
+FUNCTIONS = {Kind.LISTED: AT_COORDINATES, Kind.BY_MATRIX: BY_MATRIX, Kind.BY_AXIS: BY_AXIS}
 
 # From a real image, an array for the result or None, the result's type, and cval, to the result.
 Compute = Callable[[Array, Array | None, DType, float], Array]
@@ -37,7 +37,8 @@ class Settings(NamedTuple):
         if not image.ndim:
             raise RuntimeError("input must have at least one axis")
         held = _arguments.number("cval", cval, may_be_complex=image.dtype.kind == "c")
-        return cls(own_order, _arguments.mode_of(mode), held, bool(prefilter))
+        prefilter = _arguments.converted("prefilter", bool, prefilter)
+        return cls(own_order, _arguments.mode_of(mode), held, prefilter)
 
     @property
     def prefilters(self) -> bool:
@@ -69,7 +70,7 @@ def copy(image: Array, output: Any) -> Array:
 
 def spline_filter(image: Array, output: Any, order: int, mode: Mode, axes: Shape) -> Array:
     def compute(x: Array, out: Array | None, dtype: DType, _: float) -> Array:
-        return call(PREFILTER, "auto", (x,), out, Options(x.shape, dtype, axes, order, mode))
+        return call(PREFILTER.forward, (x,), Options(x.shape, dtype, axes, order, mode), out=out)
 
     dtype = _arguments.result_type(output, image, image.shape)
     return _into(output, image.shape, dtype, compute, 0, image)
@@ -122,7 +123,7 @@ class Interpolation(NamedTuple):
             order, mode, _, prefilter = self.settings
             own_settings = order, mode, cval.hex(), prefilter
             options = Options(own.shape, dtype, axes, *own_settings, region, self.headroom)
-            return call(OPERATORS[own.kind], "auto", (x, own.positions), out, options)
+            return call(FUNCTIONS[own.kind].forward, (x, own.positions), options, out=out)
 
         shape = self.geometry.shape
         if not x.size:

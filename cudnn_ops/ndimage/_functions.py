@@ -174,7 +174,7 @@ def zoom(
     """
     with adopted(output, input=input) as (image, target):
         settings = Settings.of(image, order, mode, cval, prefilter)
-        factors = _arguments.zoom_factors(zoom, image.ndim)
+        factors, grid_mode = _arguments.zoom_of(zoom, grid_mode, image.ndim)
         if settings.only_copies(factors):
             return _result(output, _calls.copy(image, target))
         settings.check_grid_mode(grid_mode)

@@ -3,7 +3,14 @@
 from . import _version  # noqa: F401 (first, since it checks that PyTorch is there)
 from ._affine_grid import affine_grid
 from ._attention import deformable_attention
-from ._convolution import conv_transpose1d, conv_transpose2d, conv_transpose3d
+from ._convolution import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
 from ._fuse import fuse_attention
 from ._resize import interpolate
 from ._sampling import grid_sample, spatial_transformer
@@ -12,6 +19,9 @@ from ._switch import disable, enable, report
 
 __all__ = [
     "affine_grid",
+    "conv1d",
+    "conv2d",
+    "conv3d",
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",

@@ -1,22 +1,16 @@
 """deformable_attention, and its operators."""
 
 from collections.abc import Sequence
-from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from .._core import checks
 from .._core.layout import Shape
-from .._ops.attention import api, problem
-from ..errors import UnsupportedError
+from .._ops.attention.api import ATTENTION
 from ._arguments import integers, is_sequence, require_tensor
-from ._autograd import Gradient, Options, Tensors
-from ._op import Op, Signature
-from ._request import Request
-
-_TENSORS = ("value", "shapes?", "locations", "weights")
+from ._register import register
+from ._schema import Conventions
 
 
 def deformable_attention(
@@ -72,51 +66,4 @@ def _flat_sizes(shapes: Any) -> Shape:
     return sizes
 
 
-class _Options(NamedTuple):
-    sizes: Shape | None  # each level's height and width in turn, where `shapes` is None
-    points: Shape | None
-    deterministic: bool
-    backend: str
-
-    def lowered(self, strict: bool, wrt: tuple[str, ...] | None = None) -> problem.Options:
-        flat = self.sizes
-        sizes = None if flat is None else tuple(zip(flat[::2], flat[1::2], strict=True))
-        deterministic = checks.flag("deterministic", self.deterministic) or strict
-        return problem.Options(sizes, self.points, deterministic, wrt)
-
-
-def _lower(strict: bool, *arguments: Any) -> Request:
-    named = _Options(*arguments[len(_TENSORS) :])
-    return Request(api.FORWARD, named.backend, arguments[: len(_TENSORS)], named.lowered(strict))
-
-
-def _lower_backward(strict: bool, dy: Tensor, *arguments: Any) -> Request:
-    tensors, (wanted, *options) = arguments[: len(_TENSORS)], arguments[len(_TENSORS) :]
-    named, wrt = _Options(*options), tuple(compress(problem.DIFFERENTIABLE, wanted))
-    lowered = named.lowered(strict, wrt)
-    return Request(api.BACKWARD, named.backend, (dy, *tensors), lowered, wanted=wanted)
-
-
-def _result_shape(value: Tensor, shapes: Tensor | None, locations: Tensor, *others: Any) -> Shape:
-    return problem.result_shape(value.shape, locations.shape)
-
-
-def _gradient(needs: Shape, options: Options, *tensors: Tensor | None) -> Tensors:
-    *arguments, dy = tensors
-    dvalue, *of_points = _backward((dy, *arguments), ((needs[0], *needs[2:]), *options))
-    return dvalue, None, *of_points
-
-
-def _second_gradient(*arguments: Any) -> Tensors:
-    raise UnsupportedError("deformable_attention has a first derivative, but no second")
-
-
-_forward = Op(
-    Signature(api.FORWARD.name, _TENSORS, _Options), _lower, _result_shape, Gradient(_gradient)
-)
-_backward = Op(
-    Signature(api.BACKWARD.name, ("dy", *_TENSORS), _Options, "bool[] wanted"),
-    _lower_backward,
-    api.BACKWARD,
-    Gradient(_second_gradient),
-)
+_forward = register(ATTENTION, Conventions())

@@ -1,16 +1,16 @@
 """Two ways into autograd for one gradient formula: eager calls, and the dispatcher."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, is_grad_enabled
-from torch.autograd import forward_ad
 
-from .._core.differentiation import ArrayLibrary
+from .._core.transforms import Operands, spread
 from ..errors import UnsupportedError
 from . import _private
-from ._private import FRONT, is_forward_mode_active
+from ._private import FRONT
 
 Tensors = tuple[Tensor | None, ...]
 Options = tuple[Any, ...]
@@ -18,31 +18,21 @@ Options = tuple[Any, ...]
 # Asking autograd whether it wants a gradient takes up to 30 us, which a smaller one does not repay.
 MIN_PRUNED_VALUES = 2**18
 
-_make_dual: Callable[..., Tensor] = forward_ad.make_dual
-_unpack_dual: Callable[[Tensor], Tensors] = forward_ad.unpack_dual
-
 
 class Gradient(NamedTuple):
-    # Takes which tensors need a gradient, the options, the tensors, and the results' gradients (not
-    # all None). Gives a gradient or None for each tensor.
+    """What is *kept* of a call is some of its tensors, or else just the shape of the first."""
+
+    # Takes which tensors need a gradient, the options, what is kept, and the results' gradients
+    # (not all None). Gives a gradient or None for each tensor.
     formula: Callable[..., Tensors]
-    # A linear operator's formula gets its one tensor's shape instead, so that the tensor can go.
-    is_linear: bool = False
-    # The tensors that the formula gets. Where PyTorch has the operator, they are those that it
-    # saves, in its order, so that checkpointing can recompute with either.
-    saved: slice = slice(None)
+    # Takes the options, what is kept, the tensors' tangents and a result. Gives the results'.
+    tangents: Callable[..., Tensors]
+    is_kept: Sequence[bool]  # for each tensor, and for each result that is saved
+    order: int  # -1 saves them in reverse
+    has_saved_results: bool  # which follow the first
 
-
-TORCH = ArrayLibrary(
-    arange=lambda count, like: torch.arange(count, dtype=like.dtype, device=like.device),
-    astype=lambda tensor, dtype: tensor.to(getattr(torch, dtype.name)),
-    astype_of=lambda tensor, like: tensor.to(like.dtype),
-    broadcast_to=lambda tensor, shape: tensor.expand(shape),
-    multiply_add=torch.addcmul,
-    stack=lambda tensors, axis: torch.stack([*tensors], axis),
-    concatenate=lambda tensors, axis: torch.cat([*tensors], axis),
-    where=torch.where,
-)
+    def tensors(self, kept: Operands) -> Operands:
+        return spread(kept, self.is_kept) if any(self.is_kept) else kept
 
 
 def split(arguments: Sequence[Any], tensors: int) -> tuple[Tensors, Options]:
@@ -56,8 +46,9 @@ def eager(name: str, run: Callable[..., Any], gradient: Gradient) -> Callable[..
 
     def forward(ctx: Any, *arguments: Any) -> Any:
         tensors, options = arguments[:-1], arguments[-1]
-        _save(ctx, tensors, options, gradient)
-        return run(tensors, options)
+        results = run(tensors, options)
+        _save(ctx, tensors, options, results, gradient)
+        return results
 
     def backward(ctx: Any, *upstream: Tensor | None) -> Tensors:
         return (*_apply(gradient, ctx, ctx.needs_input_grad[:-1], upstream, may_prune=True), None)
@@ -74,17 +65,20 @@ def kernel(name: str, registered: Any, count: int, gradient: Gradient) -> Callab
 
     def forward(ctx: Any, *arguments: Any) -> Any:
         *own, (keys, reverse_mode, forward_mode) = arguments
-        _save(ctx, *split(own, count), gradient)
         # A Function turns both modes off, but the outer levels of torch.func need them.
         with torch.set_grad_enabled(reverse_mode), FRONT.set_forward_mode(forward_mode):
-            return _private.below_autograd(registered, keys, own)
+            results = _private.below_autograd(registered, keys, own)
+        kept = _save(ctx, *split(own, count), results, gradient)
+        ctx.save_for_forward(*kept, *([results] if isinstance(results, Tensor) else results))
+        ctx.kept_count, ctx.forward_mode = len(kept), forward_mode
+        return results
 
     def backward(ctx: Any, *upstream: Tensor | None) -> Tensors:
         gradients = _apply(gradient, ctx, ctx.needs_input_grad[:count], upstream)
         return (*gradients, *[None] * (len(ctx.options) + 1))
 
-    def jvp(ctx: Any, *tangents: Tensor | None) -> None:
-        raise UnsupportedError(f"{name} has no forward-mode derivative; use reverse mode")
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Tensors:
+        return _tangents(gradient, ctx, tangents[:count])
 
     # Compiled autograd needs the first, and from PyTorch 2.14 on torch.func needs the second.
     plainly, at_one_level = (
@@ -95,7 +89,7 @@ def kernel(name: str, registered: Any, count: int, gradient: Gradient) -> Callab
     def run(keys: Any, *arguments: Any) -> Any:
         is_differentiated = is_grad_enabled() and _private.any_requires_grad(*arguments[:count])
         is_transformed = _private.is_transformed()
-        if is_differentiated or is_transformed:
+        if is_differentiated or is_transformed or _has_tangent(arguments[:count]):
             apply = at_one_level if is_transformed else plainly
             with FRONT.single_level_function():
                 modes = is_grad_enabled(), FRONT.is_forward_mode_enabled()
@@ -103,6 +97,14 @@ def kernel(name: str, registered: Any, count: int, gradient: Gradient) -> Callab
         return _private.below_autograd(registered, keys, arguments)
 
     return run
+
+
+def _has_tangent(tensors: Tensors) -> bool:
+    """A traced program enters forward mode in a way that `is_transformed` cannot see."""
+    for t in tensors if FRONT.is_forward_mode_enabled() else ():
+        if t is not None and FRONT.unpack_dual(t, 0)[1] is not None:
+            return True
+    return False
 
 
 def _function(name: str, base: type, **methods: Callable[..., Any]) -> Callable[..., Any]:
@@ -115,13 +117,34 @@ def _function(name: str, base: type, **methods: Callable[..., Any]) -> Callable[
     return apply
 
 
-def _save(ctx: Any, tensors: Sequence[Any], options: Options, gradient: Gradient) -> None:
+def _save(
+    ctx: Any, tensors: Tensors, options: Options, results: Any, gradient: Gradient
+) -> Tensors:
+    """Gives the tensors that are kept."""
     ctx.set_materialize_grads(False)
     ctx.options = options
-    if gradient.is_linear:
-        ctx.shape = tensors[0].shape
-    else:
-        ctx.save_for_backward(*tensors[gradient.saved])
+    if gradient.has_saved_results:
+        ctx.mark_non_differentiable(*results[1:])
+        tensors += results[1:]
+    if kept := tuple(compress(tensors, gradient.is_kept)):
+        ctx.save_for_backward(*kept[:: gradient.order])
+    ctx.shape = None if kept else tensors[0].shape  # type: ignore[union-attr]
+    return kept
+
+
+def _tangents(gradient: Gradient, ctx: Any, tangents: Tensors) -> Tensors:
+    kept, results = ctx.saved_tensors[: ctx.kept_count], ctx.saved_tensors[ctx.kept_count :]
+    first = next(result for result in results if result is not None).detach()
+    if not (first.is_floating_point() or first.is_complex()):
+        return (None,) * len(results)
+    # A Function turns forward mode off here. The outer levels of torch.func would lose their
+    # tangents, so it goes on again, for the tensors without this level's.
+    with FRONT.set_forward_mode(ctx.forward_mode):
+        primals = [t if t is None else FRONT.unpack_dual(t, 0)[0] for t in kept] or [ctx.shape]
+        moves = gradient.tangents(ctx.options, primals, tangents, first)
+    pairs = zip(moves, results, strict=False)  # saved results have none
+    moves = tuple([torch.zeros_like(r) if m is None and r is not None else m for m, r in pairs])
+    return moves + (None,) * (len(results) - len(moves))
 
 
 def _apply(
@@ -133,35 +156,20 @@ def _apply(
 ) -> Tensors:
     if not any(needs) or (upstream[0] is None and all(u is None for u in upstream)):
         return (None,) * len(needs)
-    if is_forward_mode_active() and any(_unpacked(u)[1] is not None for u in upstream):
-        return _apply_to_duals(gradient, ctx, needs, upstream)
-    if gradient.is_linear:
-        return gradient.formula(needs, ctx.options, ctx.shape, *upstream)
-    tensors = (*ctx.saved_tensors, *upstream)
+    if ctx.shape is not None:
+        return gradient.formula(needs, ctx.options, (ctx.shape,), upstream)
+    kept = ctx.saved_tensors[:: gradient.order]
     if may_prune and sum(needs) > 1:
         # With several results, this is a second derivative, whose every part takes several calls.
-        if len(upstream) == 1 and not _has_large(tensors):
+        if len(upstream) == 1 and not _has_large(kept + upstream):
             try:
-                return gradient.formula(needs, ctx.options, *tensors)
+                return gradient.formula(needs, ctx.options, kept, upstream)
             except UnsupportedError:
                 pass  # perhaps only for a gradient that was not asked for
         needs = _needed_now(ctx, needs)
         if not any(needs):
             return (None,) * len(needs)
-    return gradient.formula(needs, ctx.options, *tensors)
-
-
-def _apply_to_duals(
-    gradient: Gradient, ctx: Any, needs: tuple[bool, ...], upstream: Tensors
-) -> Tensors:
-    """Forward mode over the backward pass alone, which is linear in `upstream`."""
-    parts = zip(*map(_unpacked, upstream), strict=True)
-    pairs = zip(*[_apply(gradient, ctx, needs, part) for part in parts], strict=True)
-    return tuple([g if t is None else _make_dual(g, t) for g, t in pairs])
-
-
-def _unpacked(dual: Tensor | None) -> Tensors:
-    return (None, None) if dual is None else tuple(_unpack_dual(dual))
+    return gradient.formula(needs, ctx.options, kept, upstream)
 
 
 def _has_large(tensors: Tensors) -> bool:

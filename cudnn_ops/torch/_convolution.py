@@ -1,4 +1,4 @@
-"""conv_transpose1d, conv_transpose2d and conv_transpose3d."""
+"""The convolutions and the transposed convolutions, over one to three axes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,8 @@ from ._arguments import (
     require_tensor,
 )
 from ._autograd import Options
-from ._convolution_ops import TRANSPOSE
+from ._convolution_ops import CONV, TRANSPOSE
+from ._op import Op
 
 
 def conv_transpose1d(
@@ -42,7 +43,7 @@ def conv_transpose1d(
     """
     geometry = geometry_of(1, stride, padding, output_padding, output_size, dilation, groups)
     options = (*geometry, allow_tf32, channels_last, deterministic, backend)
-    return _convolve(1, input, weight, bias, channels_last, options)
+    return _convolve(TRANSPOSE, 1, input, weight, bias, channels_last, options)
 
 
 def conv_transpose2d(
@@ -82,7 +83,7 @@ def conv_transpose2d(
     """
     geometry = geometry_of(2, stride, padding, output_padding, output_size, dilation, groups)
     options = (*geometry, allow_tf32, channels_last, deterministic, backend)
-    return _convolve(2, input, weight, bias, channels_last, options)
+    return _convolve(TRANSPOSE, 2, input, weight, bias, channels_last, options)
 
 
 def conv_transpose3d(
@@ -110,11 +111,92 @@ def conv_transpose3d(
     """
     geometry = geometry_of(3, stride, padding, output_padding, output_size, dilation, groups)
     options = (*geometry, allow_tf32, channels_last, deterministic, backend)
-    return _convolve(3, input, weight, bias, channels_last, options)
+    return _convolve(TRANSPOSE, 3, input, weight, bias, channels_last, options)
+
+
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    allow_tf32: bool | None = None,
+    channels_last: bool = False,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> Tensor:
+    """`conv2d` for ``(N, C_in, L)`` or ``(C_in, L)``, by ``(C_out, C_in / groups, k)``.
+
+    >>> conv1d(torch.tensor([[1.0, 2.0, 4.0]]), torch.tensor([[[-1.0, 1.0]]])).tolist()
+    [[1.0, 2.0]]
+    """
+    geometry = geometry_of(1, stride, padding, 0, None, dilation, groups)
+    options = (*geometry, allow_tf32, channels_last, deterministic, backend)
+    return _convolve(CONV, 1, input, weight, bias, channels_last, options)
+
+
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    allow_tf32: bool | None = None,
+    channels_last: bool = False,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> Tensor:
+    """Cross-correlation of ``(N, C_in, H, W)`` or ``(C_in, H, W)``, as `cudnn_ops.conv` does it.
+
+    ``weight`` is ``(C_out, C_in / groups, kH, kW)``. The other arguments are `conv_transpose2d`'s,
+    except that ``padding`` adds zeros.
+
+    >>> conv2d(torch.ones(1, 2, 2), torch.ones(1, 1, 3, 3), padding="same").tolist()
+    [[[4.0, 4.0], [4.0, 4.0]]]
+    """
+    geometry = geometry_of(2, stride, padding, 0, None, dilation, groups)
+    options = (*geometry, allow_tf32, channels_last, deterministic, backend)
+    return _convolve(CONV, 2, input, weight, bias, channels_last, options)
+
+
+def conv3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    allow_tf32: bool | None = None,
+    channels_last: bool = False,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> Tensor:
+    """`conv2d` for ``(N, C_in, D, H, W)`` or ``(C_in, D, H, W)``.
+
+    >>> conv3d(torch.ones(1, 2, 4, 4, 4), torch.ones(5, 2, 2, 2, 2), stride=2).shape
+    torch.Size([1, 5, 2, 2, 2])
+    """
+    geometry = geometry_of(3, stride, padding, 0, None, dilation, groups)
+    options = (*geometry, allow_tf32, channels_last, deterministic, backend)
+    return _convolve(CONV, 3, input, weight, bias, channels_last, options)
 
 
 def _convolve(
-    rank: int, x: Tensor, w: Tensor, bias: Tensor | None, channels_last: bool, options: Options
+    op: Op,
+    rank: int,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    channels_last: bool,
+    options: Options,
 ) -> Tensor:
     require_tensor("input", x)
     require_tensor("weight", w)
@@ -127,7 +209,7 @@ def _convolve(
             f"got shape {tuple(x.shape)}"
         )
     x = x if is_batched else x.unsqueeze(0)
-    y: Tensor = TRANSPOSE((channels_first("input", x) if channels_last else x, w, bias), options)
+    y: Tensor = op((channels_first("input", x) if channels_last else x, w, bias), options)
     y = y.movedim(1, -1) if channels_last else y
     return y if is_batched else y.squeeze(0)
 

@@ -1,5 +1,7 @@
 """The weights of PyTorch's filtered resizes, which depend on the device and the type."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._core import checks
@@ -12,16 +14,19 @@ from .._ops.resize.weights import WHOLE_PIXELS, AxisFilter, Family, Weighting
 MAX_FRACTION_BITS = 22
 
 
-def filters(
-    inputs: Shape,
-    size: Shape,
-    scales: tuple[float, ...] | None,
-    mode: str,
-    align_corners: bool,
-    antialias: bool,
-    is_cuda: bool,
-    dtype: str,
-) -> list[AxisFilter]:
+class Options(NamedTuple):
+    size: Shape
+    scales: tuple[float, ...] | None
+    mode: str
+    align_corners: bool
+    antialias: bool
+    channels_last: bool
+    is_cuda: bool = False
+    dtype: str = ""  # of the image's real numbers
+
+
+def filters(inputs: Shape, options: Options) -> list[AxisFilter]:
+    size, scales, mode, align_corners, antialias, _, is_cuda, dtype = options
     name = "size" if scales is None else "scale_factor"
     outputs = checks.per_axis(name, size, len(inputs), 0)
     weighting = WHOLE_PIXELS if mode == "area" else weighting_of(mode, antialias)

@@ -15,7 +15,7 @@ from .._core.overlap import array_at
 from .._runtime.plan_cache import PlanCache, tick
 from .._runtime.runner import Front, Runner
 from ._private import FRONT
-from ._request import Request, common_device, describe, numpy_type
+from ._request import Request, common_device, describe, torch_type
 
 Maker = Callable[[Layout], Callable[[], Tensor]]
 
@@ -29,8 +29,8 @@ class ReferenceRunner:
 
     def __init__(self, request: Request, addresses: Sequence[int], maker: Maker) -> None:
         arguments, self.problem, results = describe(request, addresses)
-        host.require_reference(request.backend)
-        self.operator, self.last_used = request.operator, 0
+        host.require_reference(request.call.backend)
+        self.operator, self.last_used = request.call.operator, 0
         self._layouts = [*arguments, *results]
         self._makers = [result and maker(result) for result in results]
 
@@ -48,15 +48,15 @@ calls: PlanCache[Runner | ReferenceRunner] = PlanCache()
 
 def plan(request: Request, addresses: Sequence[int]) -> Runner | ReferenceRunner:
     device = common_device(request)
-    # Every result has the type of some argument.
-    dtypes = {numpy_type(a.dtype): a.dtype for a in request.arrays if isinstance(a, Tensor)}
-    maker = partial(_maker, dtypes, device)
+    maker = partial(_maker, request, device)
     if device.type == "cpu":
         return ReferenceRunner(request, addresses, maker)
     if device.type != "cuda":
         raise TypeError(f"tensors must be on the CPU or a CUDA GPU, got one on {device}")
     _, problem, results = describe(request, addresses)
-    return Runner(request.operator, request.backend, problem, results, front(device, maker))
+    return Runner(
+        request.call.operator, request.call.backend, problem, results, front(device, maker)
+    )
 
 
 def front(device: torch.device, maker: Maker) -> Front:
@@ -80,9 +80,9 @@ def _allocate(device: torch.device, nbytes: int) -> torch.UntypedStorage:
         raise OutOfMemoryError(*error.args) from None
 
 
-def _maker(dtypes: dict[Any, Any], device: torch.device, result: Layout) -> Callable[[], Tensor]:
+def _maker(request: Request, device: torch.device, result: Layout) -> Callable[[], Tensor]:
     steps = tuple(stride // result.dtype.itemsize for stride in result.strides)
-    dtype = dtypes[result.dtype]
+    dtype = torch_type(request, result.dtype)
     anywhere = partial(torch.empty_strided, result.shape, steps, dtype=dtype, device=device)
     if device.type == "cpu":
         return anywhere

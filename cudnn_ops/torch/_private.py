@@ -82,6 +82,7 @@ FRONT = Names(
     single_level_base="torch.autograd.function:_SingleLevelFunction",
     single_level_function="torch._functorch.utils:enable_single_level_autograd_function",
     suggest_memory_format="torch._prims_common:suggest_memory_format",
+    unpack_dual="torch:_unpack_dual",
     will_run="torch:_C._will_engine_execute_node",
     **(_ON_CUDA if torch.version.cuda else {}),
 )
@@ -149,11 +150,13 @@ if _missing := PROFILER.look_up():
 profiled = (lambda *_: nullcontext()) if _missing else PROFILER.labelled
 
 
-def is_deterministic() -> bool:
-    return are_algorithms_deterministic() or _is_cudnn_deterministic()
+def determinism_and_tf32() -> tuple[bool, ...]:
+    # Both of PyTorch's TF32 interfaces end in this value. `allow_tf32` raises once they are mixed.
+    is_tf32 = fp32_precision("cuda", "conv") == "tf32"
+    return are_algorithms_deterministic(), _is_cudnn_deterministic(), is_tf32
 
 
-def determinism() -> tuple[bool, bool]:
+def determinism() -> tuple[bool, ...]:
     """Whether all algorithms must be deterministic, and whether cuDNN's must."""
     return are_algorithms_deterministic(), _is_cudnn_deterministic()
 

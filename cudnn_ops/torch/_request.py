@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -9,9 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._core.function import Function, Spec
 from .._core.layout import DType, Layout, Shape, channels_last_order
-from .._core.operator import Argument, Operator
-from ._symbolic import DependsOnData, example, typical
+from .._core.operator import Argument, Call
+from ._private import require
+from ._symbolic import DependsOnData, example, is_known, typical
 
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 
@@ -19,12 +22,10 @@ Results = tuple[Layout | None, ...]
 
 
 class Request(NamedTuple):
-    operator: Operator
-    backend: str
-    arrays: tuple[Any, ...]  # tensors or None, then any shapes that stand in for arrays
-    options: tuple[Any, ...]
-    innermost: bool = False  # whether a forward result has its channels innermost
-    wanted: Sequence[bool] = ()  # for each of a backward operator's results
+    function: Function
+    call: Call
+    arrays: Sequence[Any]  # tensors, None, or the shapes that stand in for arrays
+    innermost: bool  # whether a forward result has its channels innermost
 
 
 @functools.cache
@@ -34,6 +35,12 @@ def numpy_type(dtype: torch.dtype) -> DType:
         return BFLOAT16
     name = str(dtype).removeprefix("torch.")
     return np.dtype(name if hasattr(np, name) else f"V{dtype.itemsize}")
+
+
+def torch_type(request: Request, dtype: DType) -> torch.dtype:
+    """Raw bytes have the type of the first tensor."""
+    first: torch.dtype = request.arrays[0].dtype
+    return first if dtype == numpy_type(first) else getattr(torch, dtype.name)
 
 
 def layout_of(array: Any, address: int = 0) -> Any:
@@ -48,19 +55,17 @@ def layout_of(array: Any, address: int = 0) -> Any:
 def describe(request: Request, addresses: Sequence[int]) -> tuple[list[Any], Any, Results]:
     """Validates the call. Gives the arguments' layouts, the problem and the results' layouts."""
     layouts = list(map(layout_of, request.arrays, addresses))
-    operator, options = request.operator, example(request.options)
-    problem = operator.problem(request.backend, layouts, None, options)
-    if operator.gradients:
+    call = request.call._replace(options=example(request.call.options))
+    problem = call.problem(layouts)
+    own, *others = problem.results
+    if call.operator.gradients:
         return layouts, problem, problem.results
-    own = problem.results[0]
     y = own.packed(_order(own.ndim, request.innermost))
-    if y != own:
-        problem = operator.problem(request.backend, layouts, y, options)
-    return layouts, problem, (y,)
+    return layouts, problem if y == own else call.problem(layouts, y), (y, *others)
 
 
 def common_device(request: Request) -> torch.device:
-    named = zip(request.operator.names, request.arrays, strict=True)
+    named = zip(request.call.operator.names, request.arrays, strict=True)
     devices = {name: array.device for name, array in named if isinstance(array, Tensor)}
     first, *others = set(devices.values())
     if others:
@@ -70,40 +75,65 @@ def common_device(request: Request) -> torch.device:
     return first
 
 
-def check_traced(request: Request) -> None:
+def check_traced(request: Request) -> Request:
     """Validates a call on fake tensors at the sizes it was traced with, and adds no guard."""
     common_device(request)
-    try:
+    with suppress(DependsOnData):  # then the real call validates it
         describe(request, [0] * len(request.arrays))
-    except DependsOnData:
-        return  # the real call validates it
+    return request
 
 
-def fake_result(request: Request, shape: Sequence[int]) -> Tensor:
-    return _empty(shape, request.arrays[0], _order(len(shape), request.innermost))
+def result_specs(request: Request) -> tuple[Spec | None, ...]:
+    """For a valid call. A gradient is like its array, or has dy's type if that is a shape."""
+    call, operator = request.call, request.call.operator
+    specs: list[Any] = list(map(_spec, request.arrays))
+    if operator.gradients:
+        given = [own.name in call.wrt and specs[call.slots[own.name]] for own in operator.gradients]
+        filled = [Spec(a, specs[0].dtype) if type(a) is tuple else a for a in given]
+        return tuple([spec or None for spec in filled])
+    for argument, spec in zip(operator.arguments[1:], specs[1:], strict=True):
+        if argument.may_broadcast and len(spec.shape) != argument.unbatched_rank:
+            batch, *rest = specs[0].shape
+            specs[0] = specs[0]._replace(shape=(_broadcast(batch, spec.shape[0]), *rest))
+    results: tuple[Spec, ...] = request.function.results(call.options, *specs)
+    return results
 
 
-def fake_gradients(request: Request) -> tuple[Tensor | None, ...]:
-    """As the problems lay them out: like the array, or like dy where a shape stands in for it."""
-    dy = request.arrays[0]
+def _spec(array: Any) -> Any:
+    return Spec(array.shape, numpy_type(array.dtype)) if isinstance(array, Tensor) else array
 
-    def gradient(argument: Argument) -> Tensor:
-        array = request.arrays[request.operator.slots[argument.name]]
-        like, shape = (array, array.shape) if isinstance(array, Tensor) else (dy, array)
-        if argument.gradient_order is None:
-            return _empty(shape, like, None)
-        sample = typical(like)
-        layout = Layout(sample.shape, sample.stride(), numpy_type(like.dtype))
-        return _empty(shape, like, argument.gradient_order(layout, typical(dy).shape[0]))
 
-    wanted = zip(request.operator.gradients, request.wanted, strict=True)
-    return tuple(gradient(argument) if is_wanted else None for argument, is_wanted in wanted)
+def _broadcast(images: int, others: int) -> int:
+    """The batch. Where the number of images depends on data, they are not broadcast."""
+    if is_known(images == 1):
+        return others
+    if not is_known(images != 1) and not is_known(others == 1):
+        require(images == others, lambda: "the batch sizes must be equal")
+    return images
+
+
+def fake_results(request: Request) -> tuple[Tensor | None, ...]:
+    """Laid out as the problems have them."""
+    gradients, device = request.call.operator.gradients, request.arrays[0].device
+
+    def empty(index: int, spec: Spec) -> Tensor:
+        plain = _order(len(spec.shape), request.innermost and not index and not gradients)
+        order = (gradients and _gradient_order(request, gradients[index])) or plain
+        dtype = torch_type(request, spec.dtype)
+        return torch.empty_permuted(spec.shape, order, dtype=dtype, device=device)
+
+    return tuple([spec and empty(i, spec) for i, spec in enumerate(result_specs(request))])
+
+
+def _gradient_order(request: Request, argument: Argument) -> Shape | None:
+    """It is like the array's, or like dy's where a shape stands in for that."""
+    if argument.gradient_order is None:
+        return None
+    dy, array = request.arrays[0], request.arrays[request.call.slots[argument.name]]
+    like = typical(array if isinstance(array, Tensor) else dy)
+    layout = Layout(like.shape, like.stride(), numpy_type(like.dtype))
+    return argument.gradient_order(layout, typical(dy).shape[0])
 
 
 def _order(ndim: int, innermost: bool) -> Shape:
     return channels_last_order(ndim) if innermost else tuple(range(ndim))
-
-
-def _empty(shape: Sequence[int], like: Tensor, order: Shape | None) -> Tensor:
-    order = order or tuple(range(len(shape)))
-    return torch.empty_permuted(shape, order, dtype=like.dtype, device=like.device)

@@ -6,6 +6,7 @@ the type of that product, and in the sizes for which they ignore the scale facto
 
 from fractions import Fraction
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +21,14 @@ from ._symbolic import is_known
 # result whose height and width add up to no more than SMALL_RESULT.
 MIN_INNERMOST_CHANNELS = 4
 SMALL_RESULT = 128
+
+
+class Options(NamedTuple):
+    size: Shape
+    scales: tuple[float, ...] | None
+    exact: bool
+    kernel: str
+    channels_last: bool
 
 
 def kernel_for(x: Tensor) -> str:
@@ -43,9 +52,8 @@ def _is_dense_with_channels_innermost(x: Tensor) -> bool:
     return True
 
 
-def rules(
-    inputs: Shape, size: Shape, scales: tuple[float, ...] | None, exact: bool, kernel: str
-) -> list[AxisRule]:
+def rules(inputs: Shape, options: Options) -> list[AxisRule]:
+    size, scales, exact, kernel, _ = options
     name, rank = "size" if scales is None else "scale_factor", len(inputs)
     outputs = checks.per_axis(name, size, rank, 0)
     if kernel != "cuda" and rank == 2 and sum(outputs) <= SMALL_RESULT:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .._arrays.arguments import as_matrix
-from .._core.checks import exact_key, number_of
+from .._core.checks import exact_key
 from ._arguments import channels_first, require_tensor, sizes, text
 from ._sampling_ops import BY_GRID, BY_MATRIX
 from ._symbolic import constant
@@ -49,7 +49,7 @@ def grid_sample(
     options = _options(None, mode, padding_mode, align_corners, coords, indexing, fill)
     options += (channels_last, deterministic, backend)
     x = channels_first("input", input) if channels_last else input
-    y: Tensor = BY_GRID.forward((x, grid), options)
+    y: Tensor = BY_GRID((x, grid), options)
     return y.movedim(1, -1) if channels_last else y
 
 
@@ -91,7 +91,7 @@ def spatial_transformer(
     require_tensor("theta", theta)
     options = _options(size, mode, padding_mode, align_corners, coords, indexing, fill)
     options += (channels_last, deterministic, backend)
-    y: Tensor = BY_MATRIX.forward((channels_first("x", x) if channels_last else x, theta), options)
+    y: Tensor = BY_MATRIX((channels_first("x", x) if channels_last else x, theta), options)
     return y.movedim(1, -1) if channels_last else y
 
 
@@ -127,4 +127,4 @@ def _spelled(fill: Any) -> str:
     """As text, since numbers make poor cache keys: 0.0 == -0.0, and NaN != NaN."""
     if type(fill) in (int, float) or isinstance(fill, (torch.SymInt, torch.SymFloat)):
         return f"{constant(fill)}"
-    return f"{fill if type(fill) is complex else number_of(exact_key('fill', fill))}"
+    return f"{fill if type(fill) is complex else exact_key('fill', fill)}"

@@ -2,29 +2,18 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch  # noqa: F401 (for the examples)
 from torch import Tensor
 
-from .._core import checks
-from .._core.layout import Shape
+from .._core.operator import Call
 from .._ops.shuffle import problem
 from .._ops.shuffle.api import TO_DEPTH, TO_SPACE
 from ._arguments import channels_first, integer, looks_channels_last, per_axis, require_tensor
-from ._autograd import Gradient, Options, Tensors
-from ._op import Op, Signature
 from ._private import reshaped_in_place
-from ._request import Request
-
-
-class _Options(NamedTuple):
-    to_depth: bool
-    block: Shape
-    order: str
-    innermost: bool | None  # None follows the input
-    deterministic: bool
-    backend: str
+from ._register import register
+from ._schema import Conventions
 
 
 def pixel_shuffle(
@@ -118,24 +107,13 @@ def _blocks(
     return y.movedim(1, -1) if channels_last else y
 
 
-def _lower(strict: bool, x: Tensor, *options: Any) -> Request:
-    named = _Options(*options)
-    innermost = looks_channels_last(x) if named.innermost is None else named.innermost
-    lowered = problem.Options(named.block, named.order, False, named.deterministic)
-    operator = TO_DEPTH if named.to_depth else TO_SPACE
-    return Request(operator, named.backend, (x,), lowered, checks.flag("channels_last", innermost))
+def _follows_input(options: problem.Options, x: Tensor) -> bool:
+    return options.channels_last is None and looks_channels_last(x)
 
 
-def _shape(x: Tensor, *options: Any) -> Shape:
-    named = _Options(*options)
-    return problem.result_shape(x.shape, named.block, named.to_depth)
+def _named(call: Call, x: Tensor) -> Call:
+    """One schema serves both directions."""
+    return call._replace(operator=(TO_DEPTH if call.options.to_depth else TO_SPACE).forward)
 
 
-def _gradient(needs: Shape, options: Options, x: Shape, dy: Tensor) -> Tensors:
-    named = _Options(*options)
-    innermost = False if named.innermost is False else None  # contiguous, or else as dy is
-    return (rearrange((dy,), named._replace(to_depth=not named.to_depth, innermost=innermost)),)
-
-
-_SIGNATURE = Signature("shuffle", ("x",), _Options)
-rearrange = Op(_SIGNATURE, _lower, _shape, Gradient(_gradient, is_linear=True))
+rearrange = register(TO_DEPTH, Conventions("shuffle", _follows_input, _named))

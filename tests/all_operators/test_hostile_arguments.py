@@ -4,15 +4,16 @@ import inspect
 import traceback
 from fractions import Fraction
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 import pytest
 from arrays import assert_close, bfloat16
 from emulator import kernels_of
-from operators import CALLS
 
 import cudnn_ops as ops
+from cudnn_ops._diagnose.small_calls import CALLS
 
 CALLS_PER_SEED = 250
 # Sizes are small or beyond any memory, since what lies between is merely slow.
@@ -27,6 +28,8 @@ VALUES = [
     *(np.array(2), np.array([1, 2]), np.array([[1.5]]), np.array([], int), np.array(["a"])),
 ]
 TYPES = (np.float16, bfloat16, np.float64, np.int8, np.uint64, np.bool_, np.complex64)
+REFUSALS = ValueError | TypeError | ops.UnsupportedError
+AS_IN_SCIPY = RuntimeError | OverflowError
 
 
 def spoiled(random, array):
@@ -47,19 +50,21 @@ def spoiled(random, array):
 
 def hostile_call(random, xp):
     call = CALLS[random.integers(len(CALLS))]
-    parameters = inspect.signature(call.function).parameters
-    arrays = dict(zip(parameters, call.arrays(), strict=False))
-    backend = call.keywords["backend"] if xp is not np and random.integers(2) else "auto"
-    arguments = call.keywords | {"backend": backend} | {k: xp.asarray(a) for k, a in arrays.items()}
+    function = attrgetter(call.path)(ops)
+    parameters = inspect.signature(function).parameters
+    arrays = dict(zip(call.shapes(), call.arrays(), strict=True))
+    arguments = call.arguments(list(map(xp.asarray, arrays.values())))
+    if "backend" in arguments and random.integers(2):
+        arguments["backend"] = "auto"
     for name in random.choice(list(parameters), random.integers(1, 3)).tolist():
-        if name in (*arrays, "out") and random.integers(4):
+        if name in (*arrays, "out", "output") and random.integers(4):
             arguments[name] = xp.asarray(spoiled(random, arrays.get(name, call(call.arrays())[0])))
         else:
             usual = type(arguments.get(name, parameters[name].default))
             alike = [v for v in VALUES if type(v) is usual or (usual is int and type(v) is tuple)]
             choices = alike if alike and random.integers(4) else VALUES
             arguments[name] = choices[random.integers(len(choices))]
-    return call.function, arguments
+    return function, arguments
 
 
 def is_clear(error):
@@ -85,9 +90,8 @@ def test_a_result_or_a_clear_error(xp, seed):
         except Exception as error:
             if "cudaErrorMemoryAllocation" in str(error):  # what CuPy raises without its pool
                 continue
-            if not (
-                isinstance(error, ValueError | TypeError | ops.UnsupportedError) and is_clear(error)
-            ):
+            is_scipys = function.__name__ in ops.ndimage.__all__ and isinstance(error, AS_IN_SCIPY)
+            if not ((isinstance(error, REFUSALS) or is_scipys) and is_clear(error)):
                 shown = {
                     k: (v.shape, v.dtype) if isinstance(v, xp.ndarray) else v
                     for k, v in arguments.items()

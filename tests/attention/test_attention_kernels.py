@@ -11,6 +11,7 @@ from devices import H100
 import cudnn_ops as ops
 from cudnn_ops._arrays import call
 from cudnn_ops._core.layout import Layout
+from cudnn_ops._core.operator import Call
 from cudnn_ops._ops.attention import api, kernels
 
 either_route = pytest.mark.parametrize("deterministic", [False, True])
@@ -54,9 +55,9 @@ def test_deterministic_gradients_have_the_same_bits_every_time(cupy, sizes):
 
 def with_shapes_unread(dy, value, shapes, *of_points, deterministic, backend="auto"):
     """The host does not look at these shapes, even if they are a NumPy array."""
-    arrays, options = (value, shapes, *of_points), (None, None, deterministic, None)
-    y = call(api.FORWARD, backend, arrays, None, options)
-    return y, *call(api.BACKWARD, backend, (dy, *arrays), None, options)
+    arrays, options = (value, shapes, *of_points), (None, None)
+    y = call(api.ATTENTION.forward, arrays, options, backend, deterministic)
+    return y, *call(api.ATTENTION.backward, (dy, *arrays), options, backend, deterministic)
 
 
 @either_route
@@ -107,7 +108,7 @@ def test_scratch_is_float32_sums_or_24_bytes_a_point(batch, queries, determinist
         for shape in ((batch, queries, 256), (batch, 21504, 8, 32), axes)
     )
     layouts = dy, value, None, Layout.dense((*axes, 2), np.dtype(np.float32)), weights
-    problem = api.BACKWARD.problem("auto", layouts, None, (shapes, None, deterministic, None))
+    problem = Call(api.ATTENTION.backward, (shapes, None), "auto", deterministic).problem(layouts)
     allowed = 4 * value.size + 24 * weights.size * deterministic
     assert kernels.plan(problem, H100).memory <= 1.01 * allowed
 

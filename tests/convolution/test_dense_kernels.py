@@ -14,6 +14,7 @@ from geometries import all_results, random_convolution, random_patches
 
 import cudnn_ops as ops
 from cudnn_ops._core.layout import Layout, channels_last_order
+from cudnn_ops._core.operator import Call
 from cudnn_ops._ops.convolution import api
 from cudnn_ops._ops.convolution.kernels import dense
 from cudnn_ops._runtime import cublas, libraries
@@ -95,12 +96,12 @@ def layer(x, outputs, kernel, dtype="float16", last=False, tf32=True, wrt=None):
     dtype, rank = np.dtype(dtype), len(x) - 2
     order = channels_last_order(len(x)) if last else None
     x, w = Layout.dense(x, dtype, order), Layout.dense((x[1], outputs, *[kernel] * rank), dtype)
-    options = (2, (kernel - 2) // 2, 0, None, 1, 1, tf32, False, False)
-    forward = api.TRANSPOSE.problem("auto", (x, w, None), None, options)
+    options = api.keyed(2, (kernel - 2) // 2, 1, 1, tf32, False)
+    forward = Call(api.TRANSPOSE.forward, options).problem((x, w, None))
     if not wrt:
         return forward
     layouts = (forward.results[0], x, w, None)
-    return api.TRANSPOSE_BACKWARD.problem("auto", layouts, None, (*options, wrt))
+    return Call(api.TRANSPOSE.backward, options, wrt=wrt).problem(layouts)
 
 
 U_NET = ((16, 128, 128, 128), 64, 2)
@@ -177,7 +178,7 @@ def test_overlap_add_past_2_to_the_31_elements(cupy):
 
 def test_a_dense_bfloat16_layer_is_refused_clearly_before_sm_80():
     x, w = (Layout.dense(shape, np.dtype(bfloat16)) for shape in ((1, 2, 5, 5), (2, 3, 3, 3)))
-    options = *api.keyed_geometry(1, 0, 0, None, 1, 1), False, False, False
-    problem = api.TRANSPOSE.problem("auto", [x, w, None], None, options)
+    options = api.keyed(1, 0, 1, 1, False, False)
+    problem = Call(api.TRANSPOSE.forward, options).problem([x, w, None])
     with pytest.raises(ops.UnsupportedError, match="no bfloat16 convolution on GPUs before sm_80"):
-        api.TRANSPOSE.choose("auto", problem, T4)
+        api.TRANSPOSE.forward.choose("auto", problem, T4)

@@ -10,15 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from arrays import assert_close, bfloat16, values
-from jax_calls import CALLS, LEVELS
+from front_calls import CALLS, FIRST
 from processes import python
 
 import cudnn_ops as ops
 import cudnn_ops.jax as ours
-from cudnn_ops.jax import _batching, _lowering
+from cudnn_ops._core import folding
+from cudnn_ops.jax import _lowering
 
 RANDOM = np.random.default_rng(0)
 X, GRID = values(RANDOM, (2, 2, 4, 6)), 0.6 * values(RANDOM, (2, 3, 2))
+LEVELS = CALLS["deformable_attention"].keywords["shapes"]
+OF_SEVERAL = [name for name, call in FIRST.items() if len(call.shapes) > 1]
 THETA = np.array([[1, 0.25, 0], [0, 1, 0.5]], "f4")
 
 pytestmark = pytest.mark.usefixtures("jax_devices")
@@ -57,7 +60,7 @@ def test_any_type_is_moved(dtype):
 
 
 def test_attention_takes_traced_shapes_and_mixed_types():
-    value, locations, weights = arrays_of("attention")
+    value, locations, weights = arrays_of("deformable_attention")
     given = value.astype(bfloat16), np.array(LEVELS), locations, weights.astype("f2")
     y = ops.deformable_attention(*given)
     want = ops.deformable_attention_backward(np.ones_like(y), *given)
@@ -122,7 +125,7 @@ def test_a_gpus_backend_is_refused_on_the_cpu():
 
 
 def test_derivatives_that_are_lacking_are_refused():
-    value, locations, weights = arrays_of("attention")
+    value, locations, weights = arrays_of("deformable_attention")
 
     def attended(scale):
         return ours.deformable_attention(value, LEVELS, scale * locations, weights).sum()
@@ -133,7 +136,7 @@ def test_derivatives_that_are_lacking_are_refused():
     for message, derivative in (
         ("no second derivative", jax.grad(jax.grad(attended))),
         ("no forward mode", jax.jacfwd(attended)),
-        ("no forward mode", jax.hessian(attended)),
+        ("no second derivative", jax.hessian(attended)),
         ("no third derivative", jax.grad(jax.grad(jax.grad(sampled)))),
         ("needs reverse mode", jax.jacfwd(jax.jacfwd(sampled))),
         ("no transpose by grid", jax.linear_transpose(sampled, 1.0)),
@@ -143,7 +146,7 @@ def test_derivatives_that_are_lacking_are_refused():
                 function(1.0)
 
 
-@pytest.mark.parametrize("name", ["resize", "convolution"])
+@pytest.mark.parametrize("name", ["resize", "conv_transpose"])
 def test_linear_operators_have_higher_derivatives_and_a_transpose(name):
     call, (x, *others) = CALLS[name], arrays_of(name)
     y, dy = call.on(ops)(x, *others[:1], *[0 * b for b in others[1:]]), call.upstream().astype("f4")
@@ -167,7 +170,7 @@ def test_an_integer_result_has_no_gradient():
     assert np.array_equal(jax.grad(loss)(GRID), np.stack([want, 0 * want], -1))
 
 
-@pytest.mark.parametrize("name", ["sampler", "transformer", "convolution", "attention"])
+@pytest.mark.parametrize("name", OF_SEVERAL)
 def test_one_backward_call_computes_just_the_gradients_that_are_asked_for(name):
     arrays = arrays_of(name)
     for wanted in (*((i,) for i in range(len(arrays))), tuple(range(len(arrays)))):
@@ -176,7 +179,7 @@ def test_one_backward_call_computes_just_the_gradients_that_are_asked_for(name):
         assert tuple(i for i, result in enumerate(backward.results) if result) == wanted
 
 
-@pytest.mark.parametrize("name", ["sampler", "transformer", "convolution", "attention"])
+@pytest.mark.parametrize("name", OF_SEVERAL)
 def test_jit_does_not_compute_gradients_that_are_dropped(name, monkeypatch):
     call, arrays, lowered = CALLS[name], arrays_of(name), []
     dy, places = call.upstream().astype("f4"), _lowering._places
@@ -189,7 +192,7 @@ def test_jit_does_not_compute_gradients_that_are_dropped(name, monkeypatch):
 
 
 def test_an_eager_vmap_that_loops_is_compiled_once(caplog):
-    x, w, _ = arrays_of("convolution")
+    x, w, _ = arrays_of("conv_transpose")
     looped, weights = jax.vmap(partial(ours.conv_transpose, x)), np.stack([w, w])
     looped(weights)
     with jax.log_compiles():
@@ -209,7 +212,7 @@ def test_vmap_folds_into_the_batch_and_repeats_no_single_image(monkeypatch):
     assert [own.shape for own in call.arguments] == [(1, 2, 4, 6), (10, 3, 2)]
     (call,) = calls_in(jax.vmap(partial(ours.grid_sample, X)), grids)
     assert [own.shape for own in call.arguments] == [(10, 2, 4, 6), (10, 3, 2)]
-    monkeypatch.setattr(_batching, "MAX_CHEAP_COPY", X.nbytes)
+    monkeypatch.setattr(folding, "MAX_CHEAP_COPY", X.nbytes)
     looped = jax.vmap(partial(ours.grid_sample, X))
     assert not calls_in(looped, grids)
     assert_close(np.asarray(looped(grids)), np.stack([ops.grid_sample(X, GRID)] * 5))

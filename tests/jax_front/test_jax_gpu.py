@@ -10,7 +10,7 @@ import pytest
 from arrays import assert_close, values
 from busy import busy
 from cases import ALL
-from jax_calls import INVERSES
+from front_calls import INVERSES
 from processes import python
 
 import cudnn_ops as ops

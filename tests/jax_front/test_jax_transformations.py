@@ -6,10 +6,10 @@ import jax
 import numpy as np
 import pytest
 from arrays import assert_close
+from front_calls import CALLS
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jax.test_util import check_grads
-from jax_calls import CALLS
 
 import cudnn_ops as ops
 import cudnn_ops.jax as ours
@@ -66,7 +66,7 @@ def test_eagerly_and_under_jit_and_checkpoint(call, jax_devices):
 def test_derivatives_match_differences(call):
     function, arrays = jax.jit(call.on(ours)), call.arrays()
     options = {"eps": 1e-6, "atol": 1e-5, "rtol": 1e-5}
-    if call.name == "deformable_attention":
+    if not call.record.second:
         check_grads(function, arrays, 1, ["rev"], **options)
         return
     check_grads(function, arrays, 2, ["rev"], **options)
@@ -86,7 +86,7 @@ def test_each_derivative_alone(call):
             return jax.vjp(lambda a: function(*arrays[:i], a, *arrays[i + 1 :]), arrays[i])[1](dy)
 
         check(jax.jit(gradient)(dy, *arrays), expected(call, *given)[1 + i : 2 + i])
-        if call.name != "deformable_attention":
+        if call.record.second:
             of_itself = jax.jit(lambda a, i=i: gradient(dy, *arrays[:i], a, *arrays[i + 1 :]))
             check_grads(of_itself, [array], 1, eps=1e-6, atol=1e-5, rtol=1e-5)
             check_grads(jax.jit(gradient), given, 1, ["rev"], eps=1e-6, atol=1e-5, rtol=1e-5)
@@ -132,7 +132,7 @@ def test_shard_map_adds_up_the_gradients_of_what_the_devices_share(call, jax_dev
     assert len(got[0].devices()) == count
 
 
-@pytest.mark.parametrize("name", ["sampler", "transformer", "convolution"])
+@pytest.mark.parametrize("name", ["grid_sample", "spatial_transformer", "conv_transpose"])
 def test_second_derivatives_under_shard_map(name, jax_devices):
     call, (first, *others) = CALLS[name], CALLS[name].arrays()
 
@@ -151,7 +151,7 @@ def test_second_derivatives_under_shard_map(name, jax_devices):
 
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
 def test_sharded_arrays_outside_shard_map(jax_devices, axis_type):
-    call, mesh = CALLS["sampler"], Mesh(jax_devices[:2], "i", axis_types=(axis_type,))
+    call, mesh = CALLS["grid_sample"], Mesh(jax_devices[:2], "i", axis_types=(axis_type,))
     dy, x, grid = call.upstream(), *call.arrays()
     with jax.set_mesh(mesh):
         split = jax.device_put(x, NamedSharding(mesh, P("i")))
@@ -159,7 +159,7 @@ def test_sharded_arrays_outside_shard_map(jax_devices, axis_type):
             check(function(dy, split, grid), expected(call, dy, x, grid))
 
 
-@pytest.mark.parametrize("name", ["sampler", "convolution"])
+@pytest.mark.parametrize("name", ["grid_sample", "conv_transpose"])
 def test_vmap_over_an_axis_that_is_split(name, jax_devices):
     """The sampler is folded. The convolution loops, for each item's gradient of its weights."""
     call, mesh = CALLS[name], Mesh(jax_devices[:2], "i", axis_types=(AxisType.Explicit,))
@@ -171,7 +171,7 @@ def test_vmap_over_an_axis_that_is_split(name, jax_devices):
     assert all(jax.typeof(own).sharding.spec[0] == "i" for own in got)
 
 
-@pytest.mark.parametrize("name", ["sampler", "one perspective", "convolution"])
+@pytest.mark.parametrize("name", ["grid_sample", "one perspective", "conv_transpose"])
 def test_hessians_agree_in_both_modes(name):
     x, second, *others = CALLS[name].arrays()
 
@@ -183,7 +183,7 @@ def test_hessians_agree_in_both_modes(name):
     check([jax.jit(jax.jacrev(jax.grad(loss)))(second)], [hessian])
 
 
-@pytest.mark.parametrize("name", ["sampler", "one perspective", "convolution", "resize"])
+@pytest.mark.parametrize("name", ["grid_sample", "one perspective", "conv_transpose", "resize"])
 def test_mapped_tangents_can_be_transposed(name):
     """JAX does that for a function whose own derivative rule calls jax.jvp."""
     call = CALLS[name]

@@ -1,6 +1,7 @@
 """The kernels find a nearest resize's indices themselves. These must be the reference's."""
 
 import math
+from collections import namedtuple
 from fractions import Fraction
 from functools import partial
 
@@ -13,15 +14,17 @@ from numpy.testing import assert_array_equal
 
 from cudnn_ops._arrays import call
 from cudnn_ops._ops.nearest import rules as resize_rules
-from cudnn_ops._ops.nearest.api import operators
+from cudnn_ops._ops.nearest.api import function
 from cudnn_ops._ops.nearest.kernels.index_maps import reader_line, source_line
 from cudnn_ops._ops.nearest.rules import AxisRule, ExactMap, Float32Map
 
-FORWARD, BACKWARD = operators("mapped", lambda inputs, size, map_: [AxisRule("size", size, map_)])
+Options = namedtuple("Options", "size map channels_last")
+MAPPED = function("mapped", Options, lambda inputs, own: [AxisRule("size", own.size, own.map)])
+FORWARD, BACKWARD = MAPPED.forward, MAPPED.backward
 
 
 def mapped(operator, *arrays, options, backend="auto"):
-    return call(operator, backend, arrays, None, (False, False, *options))
+    return call(operator, arrays, (*options, False), backend)
 
 
 @given(

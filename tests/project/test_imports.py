@@ -47,7 +47,7 @@ def test_a_module_imports_only_what_lies_below_it(path):
         if top == "cudnn_ops":
             part = names[0] if names else "__init__"
             assert part == own or LEVELS[part] < LEVELS[own], names
-            if part == own == "_ops":
+            if part == own == "_ops" and path.parts[1] != "__init__.py":  # which is the registry
                 assert names[1] in {path.parts[1], *BUILT_ON.get(path.parts[1], ())}, names
         else:
             assert top != "cupy" or path.name == "stack.py"

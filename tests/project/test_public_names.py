@@ -9,6 +9,9 @@ import pytest
 from processes import ROOT
 
 import cudnn_ops as ops
+from cudnn_ops import _ops
+from cudnn_ops._core.function import Function
+from cudnn_ops._diagnose.small_calls import CALLS
 
 
 def with_gradients(*names):
@@ -35,16 +38,7 @@ COMPAT = {
         "space_to_depth",
     ),
 }
-OPERATORS = {"depth_to_space", "space_to_depth"} | with_gradients(
-    "affine_grid",
-    "conv",
-    "conv_transpose",
-    "deformable_attention",
-    "grid_sample",
-    "resize",
-    "resize_nearest",
-    "spatial_transformer",
-)
+OPERATORS = {call.path for call in CALLS if "." not in call.path}
 
 
 def test_the_package_exports_its_operators_and_errors():
@@ -56,10 +50,16 @@ def test_the_package_exports_its_operators_and_errors():
         "UnsupportedError",
     }
     assert set(ops.compat.__all__) == COMPAT.keys()
-    assert set(ops.ndimage.__all__) == {
-        *("affine_transform", "map_coordinates", "rotate", "shift", "zoom"),
-        *("spline_filter", "spline_filter1d"),
-    }
+    in_ndimage = {call.path for call in CALLS} - OPERATORS
+    assert {f"ndimage.{name}" for name in ops.ndimage.__all__} == in_ndimage
+
+
+def test_every_operators_folder_is_in_the_registry():
+    """The shared tests take their calls from there."""
+    for folder in pkgutil.iter_modules(_ops.__path__):
+        members = vars(importlib.import_module(f"cudnn_ops._ops.{folder.name}.api")).values()
+        records = [member for member in members if isinstance(member, Function)]
+        assert records and all(own in _ops.FUNCTIONS and own.samples for own in records)
 
 
 @pytest.mark.parametrize("framework", COMPAT)

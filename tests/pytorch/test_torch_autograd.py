@@ -36,6 +36,8 @@ CALLS |= {
     "depthwise": call(
         "conv_transpose3d", VOLUME, (2, 1, 2, 1, 3), (2,), groups=2, stride=2, padding="same"
     ),
+    "strided": call("conv1d", (4, 7), (6, 2, 3), groups=2, stride=2, padding=[(2, 0)]),
+    "same": call("conv3d", VOLUME, (3, 2, 2, 1, 2), (3,), dilation=2, padding="same"),
     "unshuffle": call("pixel_unshuffle", (2, 1, 2, 2, 4), downscale_factor=2),
     "depth_to_space": call("depth_to_space", (2, 6, 2), block=3),
     "nearest-exact": call("interpolate", VOLUME, size=(2, 5, 4), mode="nearest-exact"),
@@ -49,8 +51,10 @@ CALLS |= {
 def test_gradcheck_and_gradgradcheck(device, name):
     function, tensors = CALLS[name].function, CALLS[name].tensors(device)
     options = {"fast_mode": True, "nondet_tol": 1e-12, "check_batched_grad": name in BASIC}
-    assert torch.autograd.gradcheck(function, tensors, **options)
-    assert torch.autograd.gradgradcheck(function, tensors, **options)
+    has_second = CALLS[name].has_second
+    assert torch.autograd.gradcheck(function, tensors, check_forward_ad=has_second, **options)
+    if has_second:
+        assert torch.autograd.gradgradcheck(function, tensors, check_fwd_over_rev=True, **options)
 
 
 def penalty_gradients(function, tensors):
@@ -133,7 +137,7 @@ def test_a_gradient_that_was_not_asked_for_need_not_be_supported(device, monkeyp
     y, plan = function(x, w, bias), _front.plan
 
     def plan_all_but_dw(request, addresses):
-        if request.wanted[1]:
+        if "w" in request.call.wrt:
             raise UnsupportedError("no dw")
         return plan(request, addresses)
 
@@ -160,9 +164,6 @@ def test_what_autograd_lacks_is_an_error():
         (derivative,) = torch.autograd.grad(derivative.sum(), grid, create_graph=True)
     with pytest.raises(ops.UnsupportedError, match="no third"):
         derivative.sum().backward()
-    forward_ad = torch.autograd.forward_ad
-    with forward_ad.dual_level(), pytest.raises(ops.UnsupportedError, match="forward-mode"):
-        ours.grid_sample(forward_ad.make_dual(x.detach(), x.detach()), grid.detach())
 
 
 @pytest.mark.parametrize("name", BASIC)

@@ -3,9 +3,10 @@
 from functools import partial
 
 import pytest
+from front_calls import FIRST, in_pytorch
 from torch_calls import BASIC, F, device, ours, randn, torch  # noqa: F401
 
-NAMES = ("grid_sample", "spatial_transformer", "interpolate", "resize")
+NAMES = ("grid_sample", "spatial_transformer", "resize_nearest", "resize")
 
 
 def tensors_of(name, device):
@@ -27,7 +28,8 @@ def test_complex_gradcheck_and_gradgradcheck(device, name, options):
 def test_a_conjugated_complex_image_is_pytorchs_on_each_part(device, name):
     x, *others = tensors = tensors_of(name, device)
     own = BASIC[name].function
-    theirs = partial(getattr(F, own.func.__name__), align_corners=False, **own.keywords)
+    stock, keywords = in_pytorch(name, 2, FIRST[name].keywords)
+    theirs = partial(getattr(F, stock), **keywords)
     got = own(x.conj(), *others).conj()
     want = torch.complex(theirs(x.real, *others), theirs(x.imag, *others))
     dy = torch.randn_like(want)

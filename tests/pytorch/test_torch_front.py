@@ -80,7 +80,7 @@ class StandIn:
         return program
 
     def planned(self):
-        operator = Operator("offset", (Argument("x"),), None, None, {"native": self.plan})
+        operator = Operator("offset", (Argument("x"),), tuple, None, None, {"native": self.plan})
         x = torch.ones(4, dtype=torch.float64)
         front = _front.front(torch.device("cpu", 0), lambda layout: lambda: torch.empty_like(x))
         runner = Runner(operator, "auto", layout_of(x), [layout_of(x)], front)

@@ -1,9 +1,10 @@
 """cudnn_ops.torch under compilation, export, autocast and PyTorch's global settings."""
 
 import importlib
+from functools import partial
 
 import pytest
-from torch_calls import BASIC, F, call, device, ours, randn, torch  # noqa: F401
+from torch_calls import BASIC, F, call, device, ours, randn, schema_of, torch  # noqa: F401
 
 from cudnn_ops.torch import _front
 
@@ -18,28 +19,33 @@ class Recorder(torch.utils._python_dispatch.TorchDispatchMode):
         return operator(*args, **(kwargs or {}))
 
 
-def operators_of(function, tensors):
+def operators_of(call, tensors):
     """Every operator, with its arguments, up to the second derivative."""
     with Recorder() as recorder:
-        y = function(*tensors)
+        y = call.function(*tensors)
         first = torch.autograd.grad(y.sin().sum(), tensors, create_graph=True)
-        sum(g.square().sum() for g in first).backward()
+        if call.has_second:
+            sum(g.square().sum() for g in first).backward()
     return recorder.calls
 
 
 def innermost(tensors):
     formats = {4: torch.channels_last, 5: torch.channels_last_3d}
-    moved = [t.contiguous(memory_format=formats[t.dim()]) if t.dim() > 3 else t for t in tensors]
+    moved = [
+        t.contiguous(memory_format=formats[t.dim()]) if t.dim() in formats else t for t in tensors
+    ]
     return [t.detach().requires_grad_() for t in moved]
 
 
 @pytest.mark.parametrize("name", BASIC)
 def test_opcheck(device, name):
-    calls = operators_of(BASIC[name].function, innermost(BASIC[name].tensors(device)))
+    calls = operators_of(BASIC[name], innermost(BASIC[name].tensors(device)))
     first_uses = {op: args for op, args in reversed(calls) if op.namespace == "cudnn_ops"}
-    assert {op._opname for op in first_uses} >= {name}
+    assert {op._opname for op in first_uses} >= {schema_of(name)}
     for operator, arguments in first_uses.items():
-        has_gradient = operator._opname != "grid_sample_second"
+        has_gradient = operator._opname != "grid_sample_second" and (
+            BASIC[name].has_second or operator._opname == name
+        )
         fresh = [
             a.detach().requires_grad_(has_gradient) if isinstance(a, torch.Tensor) else a
             for a in arguments
@@ -67,18 +73,18 @@ def planar(tensors):
 @pytest.mark.parametrize("name", FAKED)
 @pytest.mark.parametrize("arrange", [list, innermost, planar])
 def test_fakes_have_the_real_shapes_and_strides(device, name, arrange):
-    calls = operators_of(FAKED[name].function, arrange(FAKED[name].tensors(device)))
+    calls = operators_of(FAKED[name], arrange(FAKED[name].tensors(device)))
     own = [(operator, args) for operator, args in calls if operator.namespace == "cudnn_ops"]
-    assert len(own) >= 3
+    assert len(own) >= 2 + FAKED[name].has_second
     for operator, arguments in own:
         assert torch.library.opcheck(operator, arguments, test_utils="test_faketensor")
 
 
 @pytest.mark.parametrize("name", BASIC)
 def test_nothing_is_handed_to_pytorchs_own_operator(device, name):
-    used = {op._opname for op, _ in operators_of(BASIC[name].function, BASIC[name].tensors(device))}
+    used = {op._opname for op, _ in operators_of(BASIC[name], BASIC[name].tensors(device))}
     words = ("grid_sampler", "affine_grid_generator", "convolution", "pixel_", "upsample")
-    assert name in used and not [op for op in used if any(word in op for word in words)]
+    assert schema_of(name) in used and not [op for op in used if any(word in op for word in words)]
 
 
 def model(x, theta, w):
@@ -212,7 +218,7 @@ def test_either_switch_makes_later_calls_deterministic(device, name):
     assert are_deterministic() == [False, False]
     with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
         assert are_deterministic() == [True, True]
-    assert are_deterministic(lambda *t: BASIC[name].function(*t, deterministic=True)) == [True] * 2
+    assert are_deterministic(partial(BASIC[name].function, deterministic=True)) == [True] * 2
     _front.calls.clear()
     torch.use_deterministic_algorithms(True)
     try:
@@ -222,12 +228,12 @@ def test_either_switch_makes_later_calls_deterministic(device, name):
 
 
 def test_both_tf32_interfaces_are_followed(device):
-    convolution, cudnn = BASIC["conv_transpose"], torch.backends.cudnn
+    cudnn = torch.backends.cudnn
 
     def allows_tf32(**keywords):
         _front.calls.clear()
-        tensors = convolution.tensors(device, torch.float32)
-        problems = planned_problems(lambda *t: convolution.function(*t, **keywords), tensors)
+        tensors = BASIC["conv_transpose"].tensors(device, torch.float32)
+        problems = planned_problems(partial(BASIC["conv_transpose"].function, **keywords), tensors)
         (allowed,) = {problem.allow_tf32 for problem in problems}
         return allowed
 
@@ -249,10 +255,10 @@ def test_jit_tracing_is_refused_since_it_would_freeze_sizes():
         torch.jit.trace(lambda x: ours.interpolate(x, scale_factor=2), torch.ones(1, 1, 2, 2))
 
 
-def flops(ops, *tensors, **keywords):
+def flops(ops, *tensors, name="conv_transpose2d", **keywords):
     counter = importlib.import_module("torch.utils.flop_counter").FlopCounterMode(display=False)
     with counter:
-        y = ops.conv_transpose2d(*tensors, **keywords)
+        y = getattr(ops, name)(*tensors, **keywords)
         if y.requires_grad:
             y.sum().backward()
     return counter.get_total_flops()
@@ -265,6 +271,8 @@ def test_the_flop_counter_counts_convolutions_as_it_does_pytorchs(device):
     for tensor in (bias, w, x):
         tensor.requires_grad_()
         assert flops(ours, x, w, bias, stride=3) == flops(F, x, w, bias, stride=3)
+        plain = x, w.transpose(0, 1), bias
+        assert flops(ours, *plain, name="conv2d") == flops(F, *plain, name="conv2d") > 0
 
 
 @pytest.mark.parametrize("name", BASIC)
@@ -277,6 +285,7 @@ def test_the_profiler_sees_each_operator_once(device, name, training):
         if training:
             y.sum().backward()
     events = [event for event in profiler.events() if event.name.startswith("cudnn_ops::")]
+    name = schema_of(name)
     backward = name if name == "shuffle" else f"{name}_backward"
     expected = [f"cudnn_ops::{name}", f"cudnn_ops::{backward}"][: 1 + training]
     assert [event.name for event in events] == expected

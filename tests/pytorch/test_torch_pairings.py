@@ -1,16 +1,17 @@
 """Pairings of compilation or export with torch.func, autocast, shapes and arguments.
 
 The oracle is stock PyTorch, run eagerly. Wherever stock works in the same pairing, ours must agree
-with it, or refuse forward mode by name. Wherever stock fails, ours must not be wrong, and if it
+with it, or name a derivative that it lacks. Wherever stock fails, ours must not be wrong, and if it
 fails too the test is skipped.
 """
 
+import contextlib
 import enum
 import io
 
 import numpy as np
 import pytest
-from torch_calls import F, device, ours, randn, torch  # noqa: F401
+from torch_calls import BASIC, F, device, ours, randn, torch  # noqa: F401
 
 func, forward_ad, Dim = torch.func, torch.autograd.forward_ad, torch.export.Dim
 FakeTensor = torch._subclasses.FakeTensor
@@ -34,6 +35,19 @@ def weight(x):
     return torch.arange(48, dtype=x.dtype, device=x.device).view(4, 2, 2, 3).cos()
 
 
+def attend(ops, x):
+    """One head reads one level at one point for each pixel."""
+    grid = x[:, :2].movedim(1, -1).tanh().flatten(1, 2)[:, :, None]
+    weights = x[:, 2].flatten(1)
+    if ops is not ours:
+        sampled = F.grid_sample(x, grid, align_corners=False)[..., 0]
+        return sampled.mT * weights[..., None]
+    value, locations = x.flatten(2).mT[:, :, None], (grid[:, :, None, None] + 1) / 2
+    return ours.deformable_attention(
+        value, [x.shape[2:]], locations, weights[..., None, None, None]
+    )
+
+
 # Each takes the library and one (N, 4, H, W) tensor, from which it makes all its arguments.
 FAMILIES = {
     "grid_sample": lambda ops, x: ops.grid_sample(
@@ -42,12 +56,19 @@ FAMILIES = {
     "spatial_transformer": lambda ops, x: warp(ops, x, x[:, :2, 0, :3]),
     "affine_grid": grid_of,
     "conv_transpose": lambda ops, x: ops.conv_transpose2d(x, weight(x), None, 2, 1),
-    "pixel_shuffle": lambda ops, x: ops.pixel_shuffle(x, 2),
-    "interpolate": lambda ops, x: ops.interpolate(x, scale_factor=2),
-    "interpolate by a fraction": lambda ops, x: ops.interpolate(x, scale_factor=(1.5, 0.5)),
-    "filter": lambda ops, x: ops.interpolate(x, scale_factor=(1.5, 0.5), mode="bilinear"),
+    "conv": lambda ops, x: ops.conv2d(x, weight(x), None, 2, 1, groups=2),
+    "deformable_attention": attend,
+    "depth_to_space": lambda ops, x: ops.pixel_shuffle(x, 2),
+    "space_to_depth": lambda ops, x: ops.pixel_unshuffle(x, 2),
+    "resize_nearest": lambda ops, x: ops.interpolate(x, scale_factor=2),
+    "resize_nearest by a fraction": lambda ops, x: ops.interpolate(x, scale_factor=(1.5, 0.5)),
+    "resize": lambda ops, x: ops.interpolate(x, scale_factor=(1.5, 0.5), mode="bilinear"),
 }
 every_family = pytest.mark.parametrize("family", FAMILIES)
+
+
+def test_every_function_has_a_family():
+    assert FAMILIES.keys() >= BASIC.keys()
 
 
 class Module(torch.nn.Module):
@@ -165,6 +186,9 @@ def outcome(run, *arguments):
         return error
     finally:  # a failed trace leaves its transforms on
         torch._C._functorch.pop_dynamic_layer_stack_and_undo_to_depth(0)
+        with contextlib.suppress(RuntimeError):  # if it has left no level of forward mode
+            torch._C._exit_dual_level(0)
+        forward_ad._current_level = -1
 
 
 def assert_close(got, want, name=""):
@@ -176,8 +200,9 @@ def agrees(got, want, name):
     return outcome(assert_close, got, want, name) is None
 
 
-def refuses_forward_mode(error, name):
-    return name in FORWARD and "has no forward-mode derivative" in str(error)
+def is_lacking(error, name):
+    needs_second = name in FORWARD or name == "grad of grad"
+    return needs_second and "deformable_attention has no second derivative" in str(error)
 
 
 def assert_as_stock(staged, plain, name=""):
@@ -190,9 +215,9 @@ def assert_as_stock(staged, plain, name=""):
         # Stock's trace can differ from its eager call, as in how it rounds a float32 scale.
         if not agrees(got, want, name) and not agrees(got, outcome(staged, F), name):
             assert_close(got, want, name)
-    elif refuses_forward_mode(got, name):
+    elif is_lacking(got, name):
         return
-    elif isinstance(want, Exception) and not refuses_forward_mode(want, name):
+    elif isinstance(want, Exception) and not is_lacking(want, name):
         raise want
     elif agrees(outcome(staged, F), want, name):
         raise got

@@ -1,6 +1,7 @@
 """The filtered resize's known kinds of fault, its extreme sizes, and its errors."""
 
 import time
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -67,10 +68,10 @@ def test_a_float32_position_past_the_end_reads_the_edge(anywhere, weighting):
     inputs, step = 40_000_003, float(np.float32(40_000_002 / 99))
     own = weights.AxisFilter("size", 100, inputs, weighting, step, 0, in_float32=True)
     assert own.positions()[-1] >= inputs + 1
-    forward, _ = api.operators("rounded", lambda sizes: [own])
+    rounded = api.function("rounded", namedtuple("Options", "channels_last"), lambda *_: [own])
 
     def resize(x, backend="auto"):
-        return call(forward, backend, (x,), None, (False, False))
+        return call(rounded.forward, (x,), (False,), backend)
 
     assert_allclose(anywhere.call(resize, np.broadcast_to(row([1]), (1, 1, inputs))), 1, rtol=1e-6)
 

@@ -15,6 +15,7 @@ from resizes import FILTERS, every_filter, random_sizes
 
 import cudnn_ops as ops
 from cudnn_ops._core.layout import Layout
+from cudnn_ops._core.operator import Call
 from cudnn_ops._ops.resize import api, kernels
 
 CALLS_PER_SEED = 8
@@ -83,9 +84,11 @@ def test_the_longest_axis(cupy):
 
 def planned(shape, size, backward, mode="linear", align_corners=False, antialias=False):
     x, y = (Layout.dense(own, np.dtype(bfloat16)) for own in (shape, (*shape[:2], *size)))
-    operator, arguments = (api.BACKWARD, [y, shape]) if backward else (api.FORWARD, [x])
-    options = False, False, size, None, mode, align_corners, antialias
-    return kernels.plan(operator.problem("auto", arguments, None, options), H100)
+    operator, arguments = (
+        (api.RESIZE.backward, [y, shape]) if backward else (api.RESIZE.forward, [x])
+    )
+    options = size, None, mode, align_corners, antialias, False
+    return kernels.plan(Call(operator, options).problem(arguments), H100)
 
 
 @every_filter

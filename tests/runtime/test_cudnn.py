@@ -19,7 +19,7 @@ from cudnn_ops._cudnn import library as loading
 from cudnn_ops._cudnn.descriptors import SpatialTransformerDescriptor, TensorDescriptor
 from cudnn_ops._ops.convolution import cudnn_graph
 from cudnn_ops._ops.convolution.geometry import Axis
-from cudnn_ops._runtime import stack
+from cudnn_ops._runtime import libraries
 
 FLOAT = np.dtype(np.float32)
 IMAGE = Layout.dense((2, 3, 4, 5), FLOAT)
@@ -143,7 +143,7 @@ def test_a_convolution_graph_is_built_or_unwound(calls, kind):
 def test_a_missing_sub_library_is_an_error_and_not_an_abort(library, tmp_path):
     (tmp_path / "libcudnn.so.9").touch()
     lonely = mock.patch.object(
-        stack, "load_library", return_value=(None, str(tmp_path / "libcudnn.so.9"))
+        libraries, "load", return_value=(None, str(tmp_path / "libcudnn.so.9"))
     )
     with (
         lonely,

@@ -13,10 +13,12 @@ import pytest
 from backends import Emulated
 from conftest import why_no_gpu
 from emulator import kernels_of
+from packaging.requirements import Requirement
 from processes import ROOT, python
 
 import cudnn_ops as ops
 from cudnn_ops._diagnose import environment
+from cudnn_ops._diagnose.small_calls import CALLS
 from cudnn_ops._runtime import diagnosis, stack, wheels
 
 
@@ -34,31 +36,27 @@ def test_the_check_on_this_stack(cupy, tmp_path):
 def test_the_check_on_a_gpu_runs_every_small_call():
     report = environment.report()
     assert not [f for f in report["parts"] + report["calls"] if not f["ok"]]
-    assert len(report["calls"]) == sum(len(call.backends) for call in environment.small_calls())
+    assert len(report["calls"]) == len(CALLS)
 
 
-def test_the_small_calls_reach_every_function_and_each_dense_path():
-    calls = {call.name: call for call in environment.small_calls()}
-    assert {name for name in ops.__all__ if name.islower()} - calls.keys() == {"compat", "ndimage"}
-    assert calls.keys() & set(ops.ndimage.__all__)
+def test_the_small_calls_reach_each_dense_path_and_route():
+    calls = {call.name.removesuffix(", native"): call for call in CALLS}
+    assert len(calls) == len(CALLS)
 
     def files(name):
-        function, arguments, keywords, *_ = calls[name]
-        return {kernel.file for kernel in kernels_of(lambda: function(*arguments, **keywords))}
+        return {kernel.file for kernel in kernels_of(lambda: calls[name](calls[name].arrays()))}
 
-    assert "convolution/overlap_add.cu" in files("conv_transpose (dense)")
-    assert "convolution/patch_product.cu" in files("conv_transpose (dense, float16)")
-    assert files("grid_sample_backward (deterministic)") - files("grid_sample_backward")
+    assert "convolution/overlap_add.cu" in files("conv_transpose (overlap-add)")
+    assert "convolution/patch_product.cu" in files("conv_transpose (patches)")
+    assert files("grid_sample_backward (sorted)") - files("grid_sample_backward")
 
 
-@pytest.mark.parametrize("variant", ["dense", "dense, float16", "deterministic"])
-def test_the_kernels_meet_the_tolerance_of_the_check(emulator, variant):
-    (call,) = [call for call in environment.small_calls() if call.variant == variant]
-    got = Emulated(emulator).call(call.function.__name__, *call.arguments, **call.keywords)
+@pytest.mark.parametrize("call", [c for c in CALLS if c.backend == "native"], ids=lambda c: c.name)
+def test_the_kernels_meet_the_tolerance_of_the_check(emulator, call):
+    got = Emulated(emulator).call(call, call.arrays())
     assert "of the CPU" in environment.agreement(call, got)
-    wrong = tuple(1.01 * g for g in got) if isinstance(got, tuple) else 1.01 * got
     with pytest.raises(RuntimeError, match="differs from the CPU"):
-        environment.agreement(call, wrong)
+        environment.agreement(call, [1.01 * own for own in got])
 
 
 # A part is taken away in a process of its own, since a library cannot be unloaded.
@@ -267,11 +265,6 @@ LIBRARIES_13 = {
     "nvidia-cuda-runtime": "13.0.96",
 }
 CUPY_13, TORCH_13 = {"cupy-cuda13x": "14.2.0"}, {"torch": "2.11.0"}
-FINDER = "cuda-pathfinder>=1.8.1"
-ALL_OF_12 = [
-    *("cupy-cuda12x>=14.2", "nvidia-cudnn-cu12>=9.1,==9.*", "nvidia-cublas-cu12>=12.8"),
-    *("nvidia-cuda-nvrtc-cu12>=12.8", "nvidia-cuda-runtime-cu12", FINDER),
-]
 
 
 @pytest.fixture
@@ -303,69 +296,39 @@ def changes(error):
     return set(steps["uninstall"]), set(steps["install"])
 
 
+def extra(major):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    return {str(Requirement(text)) for text in project["optional-dependencies"][f"cu{major}"]}
+
+
 @pytest.mark.parametrize(
-    ("installed", "part", "removed", "added"),
+    ("installed", "driver", "major"),
     [
-        pytest.param(LIBRARIES_13, "CuPy", [], ["cupy-cuda13x>=14.2", FINDER], id="no CuPy"),
-        pytest.param(
-            CU12 | {"cupy-cuda12x": "13.6.0"},
-            "CuPy",
-            ["cupy-cuda12x"],
-            ["cupy-cuda12x>=14.2", FINDER],
-            id="old CuPy",
-        ),
-        pytest.param(CUPY_13, "headers", [], ["nvidia-cuda-runtime==13.*"], id="no headers"),
-        pytest.param(
-            CUPY_13 | TORCH_13, "cuDNN", [], ["nvidia-cudnn-cu13==9.19.0.56"], id="PyTorch's pin"
-        ),
-        pytest.param(
-            CU12, "cuDNN", ["nvidia-cudnn-cu12"], ["nvidia-cudnn-cu12==9.10.2.21"], id="damaged"
-        ),
-        pytest.param(
-            CU12 | {"nvidia-cuda-nvrtc": "13.0.88"}, "NVRTC", ["nvidia-cuda-nvrtc"], [], id="stray"
-        ),
-        pytest.param(
-            CU12 | LIBRARIES_13,
-            "NVRTC",
-            [*LIBRARIES_13, "nvidia-cudnn-cu12"],
-            ["nvidia-cudnn-cu12==9.10.2.21"],
-            id="both sets",
-        ),
-        pytest.param(
-            CU12 | CUPY_13,
-            "CuPy",
-            ["cupy-cuda12x", "cupy-cuda13x"],
-            ["cupy-cuda12x==14.2.0", FINDER],
-            id="both CuPy builds",
-        ),
-        pytest.param(
-            CU12 | LIBRARIES_13 | TORCH_13,
-            "NVRTC",
-            [*CU12, "nvidia-cudnn-cu13"],
-            ["cupy-cuda13x>=14.2", "nvidia-cudnn-cu13==9.19.0.56", FINDER],
-            id="PyTorch's set stays",
-        ),
+        pytest.param({}, None, 12, id="bare, no driver"),
+        pytest.param({}, 12080, 12, id="bare, older driver"),
+        pytest.param({}, 13000, 13, id="bare"),
+        pytest.param(LIBRARIES_13, 13000, 13, id="no CuPy"),
+        pytest.param(CU12, 13000, 12, id="damaged"),
+        pytest.param(CU12 | LIBRARIES_13, 13000, 12, id="both sets"),
+        pytest.param(CU12 | CUPY_13, 13000, 13, id="both CuPy builds"),
     ],
 )
-def test_the_command_leaves_one_whole_set(machine, installed, part, removed, added):
-    machine(installed)
-    assert changes(diagnosis.broken(part, "It is broken")) == (set(removed), set(added))
+def test_the_command_leaves_one_whole_extra(machine, installed, driver, major):
+    machine(installed, driver)
+    assert changes(diagnosis.broken("It is broken")) == (set(installed), extra(major))
 
 
-@pytest.mark.parametrize(("driver", "major"), [(None, 12), (12080, 12), (13000, 13)])
-def test_a_bare_install_is_told_the_whole_extra_for_its_driver(machine, driver, major):
-    machine({}, driver)
-    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
-        "optional-dependencies"
-    ]
-    assert changes(diagnosis.broken("CuPy", "Absent")) == (set(), set(extras[f"cu{major}"]))
+def test_pytorchs_set_stays_at_the_versions_that_it_pins(machine):
+    machine(CU12 | LIBRARIES_13 | TORCH_13)
+    added = {"cupy-cuda13x>=14.2", "cuda-pathfinder>=1.8.1", *LIBRARIES_13, "torch==2.11.0"}
+    assert changes(diagnosis.broken("It is broken")) == ({*CU12, *LIBRARIES_13}, added)
 
 
 def test_an_old_driver_is_offered_the_older_wheels(machine):
     machine(CUPY_13 | LIBRARIES_13 | TORCH_13, driver=12080)
     with pytest.raises(ops.SetupError, match="up to 12.8, but .* PyTorch will need") as caught:
         diagnosis.driver_release()
-    assert changes(caught.value) == ({*CUPY_13, *LIBRARIES_13}, set(ALL_OF_12))
+    assert changes(caught.value) == ({*CUPY_13, *LIBRARIES_13}, extra(12))
 
 
 def test_a_driver_too_old_for_any_wheels(machine):

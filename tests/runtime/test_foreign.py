@@ -8,10 +8,10 @@ import pytest
 from arrays import assert_close, bfloat16
 from busy import busy, eventually
 from numpy.testing import assert_array_equal
-from operators import CALLS
 from processes import python
 
 import cudnn_ops as ops
+from cudnn_ops._diagnose.small_calls import CALLS
 from cudnn_ops.compat import mxnet
 
 pytestmark = [pytest.mark.gpu, pytest.mark.unsanitized]

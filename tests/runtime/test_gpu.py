@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from arrays import assert_close, values
 from devices import DEVICES
-from operators import CALLS
 from processes import python
 
 import cudnn_ops as ops
 from cudnn_ops._arrays import gpu
+from cudnn_ops._diagnose.small_calls import CALLS
 from cudnn_ops._runtime import stack
 
 pytestmark = pytest.mark.gpu

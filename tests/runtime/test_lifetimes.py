@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 from arrays import assert_close
 from busy import busy, eventually
-from operators import CALLS
 from processes import output, python, start
 
 import cudnn_ops as ops
 from cudnn_ops._arrays import gpu
 from cudnn_ops._cudnn import engines
 from cudnn_ops._cudnn.library import library
+from cudnn_ops._diagnose.small_calls import CALLS
 from cudnn_ops._runtime import plan_cache
 
 MIB = 2**20
@@ -108,7 +108,7 @@ def test_plans_go_without_waiting(cupy):
 
 @on_a_gpu
 def test_an_engine_that_cudnn_compiled_goes_without_waiting(cupy):
-    (call,), real = [call for call in CALLS if call.name == "conv cudnn"], engines.usable_configs
+    (call,), real = [call for call in CALLS if call.name == "conv, cudnn"], engines.usable_configs
     gpu.calls.clear()
     with mock.patch.object(
         engines, "usable_configs", lambda *a: (c for c in real(*a) if c.is_compiled)

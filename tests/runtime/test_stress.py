@@ -12,15 +12,18 @@ import pytest
 from arrays import assert_close, broadcast, misaligned, reversed_, shifted
 from backends import to_gpu
 from busy import busy
-from operators import CALLS
 
 import cudnn_ops as ops
 from cudnn_ops._arrays import gpu
+from cudnn_ops._diagnose.small_calls import CALLS
 from cudnn_ops._runtime import plan_cache
 
 pytestmark = pytest.mark.gpu
 every_call = pytest.mark.parametrize("call", CALLS, ids=lambda call: call.name)
 MIB = 2**20
+# The other functions of ndimage upload a matrix on each call.
+UPLOADING = ("affine_transform", "rotate", "zoom", "shift")
+CAPTURABLE = [call for call in CALLS if not call.path.endswith(UPLOADING)]
 
 
 def on_gpu(cupy, call, **sizes):
@@ -72,11 +75,11 @@ def test_a_planned_call_may_be_a_threads_first_use_of_cuda(cupy, call):
 @pytest.mark.unsanitized
 def test_a_graph_replays_after_the_plan_cache_has_turned_over(cupy):
     with cupy.cuda.Stream(non_blocking=True) as stream:
-        inputs = [on_gpu(cupy, call) for call in CALLS]
-        for call, arrays in zip(CALLS, inputs, strict=True):
+        inputs = [on_gpu(cupy, call) for call in CAPTURABLE]
+        for call, arrays in zip(CAPTURABLE, inputs, strict=True):
             call(arrays)
         stream.begin_capture()
-        results = [call(arrays) for call, arrays in zip(CALLS, inputs, strict=True)]
+        results = [call(arrays) for call, arrays in zip(CAPTURABLE, inputs, strict=True)]
         graph = stream.end_capture()
         planned = set(gpu.calls)
         for width in range(100, 100 + plan_cache.MAX_PLANS):
@@ -85,28 +88,31 @@ def test_a_graph_replays_after_the_plan_cache_has_turned_over(cupy):
         gc.collect()
         bystanders = [cupy.ones(n, np.uint8) for n in (512, 1024, 2048, 4 * MIB) * 20]
         for seed in (1, 2):
-            for call, arrays in zip(CALLS, inputs, strict=True):
+            for call, arrays in zip(CAPTURABLE, inputs, strict=True):
                 for array, update in zip(arrays, call.arrays(seed), strict=True):
                     array.set(update)
             graph.launch(stream)
-            for call, own in zip(CALLS, results, strict=True):
+            for call, own in zip(CAPTURABLE, results, strict=True):
                 assert_right(own, call, seed=seed)
         assert all(bool((b == 1).all()) for b in bystanders)
 
 
 @pytest.mark.unsanitized
 def test_a_capture_keeps_a_stream_that_was_made_current_by_its_use_method(cupy):
-    stream, inputs = cupy.cuda.Stream(non_blocking=True), [on_gpu(cupy, call) for call in CALLS]
+    stream, inputs = (
+        cupy.cuda.Stream(non_blocking=True),
+        [on_gpu(cupy, call) for call in CAPTURABLE],
+    )
     cupy.cuda.Device().synchronize()
     stream.use()
     try:
-        for call, arrays in zip(CALLS, inputs, strict=True):
+        for call, arrays in zip(CAPTURABLE, inputs, strict=True):
             call(arrays)
         stream.begin_capture()
-        results = [call(arrays) for call, arrays in zip(CALLS, inputs, strict=True)]
+        results = [call(arrays) for call, arrays in zip(CAPTURABLE, inputs, strict=True)]
         stream.end_capture().launch(stream)
         assert cupy.cuda.get_current_stream().ptr == stream.ptr
-        for call, own in zip(CALLS, results, strict=True):
+        for call, own in zip(CAPTURABLE, results, strict=True):
             assert_right(own, call)
     finally:
         cupy.cuda.Stream.null.use()
@@ -116,14 +122,14 @@ def test_a_capture_keeps_a_stream_that_was_made_current_by_its_use_method(cupy):
 @pytest.mark.unsanitized
 def test_batches_past_65535(cupy, call):
     arrays = call.arrays(batch=66000, width=2)
-    if call.dtype == np.float16:  # whose sums over the batch must stay in range
+    if call.sample.dtype == "float16":  # whose sums over the batch must stay in range
         arrays[0] *= np.float16(0.1)
     try:
         results = call(list(map(cupy.asarray, arrays)))
     except ops.UnsupportedError as error:
-        assert call.keywords["backend"] == "cudnn" and "batches" in str(error)
+        assert call.backend == "cudnn" and "batches" in str(error)
         results = call(list(map(cupy.asarray, arrays)), backend="auto")
-    tolerance = 1e-4 if call.dtype == np.float32 else None
+    tolerance = 1e-4 if call.sample.dtype == "float32" else None
     assert_close(tuple(result.get() for result in results), call(arrays), tolerance)
 
 
@@ -135,7 +141,9 @@ def test_views_give_what_their_copies_give(call):
         assert_close(tuple(r.get() for r in results), call([a.copy() for a in arrays]))
 
 
-@pytest.mark.parametrize("call", [c for c in CALLS if c.is_forward], ids=lambda call: call.name)
+@pytest.mark.parametrize(
+    "call", [c for c in CALLS if "dy" not in c.shapes()], ids=lambda call: call.name
+)
 def test_the_surroundings_of_out_stay_untouched(cupy, call):
     (want,), arrays = call(call.arrays()), on_gpu(cupy, call)
     inside, spaced = slice(1, -1), slice(-2, 0, -2)
@@ -145,7 +153,9 @@ def test_the_surroundings_of_out_stay_untouched(cupy, call):
             sizes[1:] = want.shape[1:]
         canvas = to_gpu(shifted(np.full(sizes, 7, want.dtype)))
         out = canvas[tuple(places)]
-        assert call(arrays, out=out)[0] is out
+        assert (
+            call(arrays, **{"output" if call.path.startswith("ndimage") else "out": out})[0] is out
+        )
         after = canvas.get()
         assert_close(after[tuple(places)], want)
         after[tuple(places)] = 7
@@ -197,7 +207,12 @@ def memory_growth(cupy):
 
     def vary(count):
         for (batch, width), call in itertools.islice(shapes, count):
-            call([cupy.zeros(shape, call.dtype) for shape in call.shapes(batch, width)])
+            call(
+                [
+                    cupy.zeros(shape, call.sample.dtype)
+                    for shape in call.shapes(batch, width).values()
+                ]
+            )
 
     sizes = ((batch, 8 * (1 + batch % 7)) for batch in itertools.count(3))
     shapes = ((size, call) for size in sizes for call in CALLS)

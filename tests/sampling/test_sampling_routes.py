@@ -21,8 +21,9 @@ from numpy.testing import assert_array_equal
 import cudnn_ops as ops
 from cudnn_ops._arrays import gpu
 from cudnn_ops._core.layout import Layout, channels_last_order
+from cudnn_ops._core.operator import Call
 from cudnn_ops._ops.sampling import kernels as sampling
-from cudnn_ops._ops.sampling.api import SAMPLE, SAMPLE_BACKWARD
+from cudnn_ops._ops.sampling.api import SAMPLE
 from cudnn_ops._ops.sampling.kernels import routes
 from cudnn_ops._ops.sampling.kernels.routes import Route
 from cudnn_ops._ops.sampling.problem import Options
@@ -40,7 +41,7 @@ SUMMED_BY = {
     "sorted": "gather_points",
     "serial": "scatter_serial",
 }
-OPTIONS = Options(None, 0, "linear", "zeros", False, "normalized", "xy", False, False)
+OPTIONS = Options(None, "linear", "zeros", False, "normalized", "xy", 0, False)
 
 
 @pytest.fixture(params=["emulated", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -79,8 +80,8 @@ def exact(dy, grid, **options):
     return ops.grid_sample_backward(*wide, wrt="x", coords="pixel", **options)[0]
 
 
-def problem(operator, *layouts, **options):
-    return operator.problem("auto", layouts, None, OPTIONS._replace(**options))
+def problem(operator, *layouts, deterministic=False, wrt=None, **options):
+    return Call(operator, OPTIONS._replace(**options), "auto", deterministic, wrt).problem(layouts)
 
 
 def scratch(problem):
@@ -146,7 +147,7 @@ def test_deterministic_dx_does_not_depend_on_the_layout(kernels, channels, slabs
     options = {"wrt": "x", "coords": "pixel", "deterministic": True}
     with limited(ROUTES["sorted"]["limits"] | {f"{routes.__name__}.SLAB_BYTES": 0}):
         layouts = Layout.of(dy), shape, Layout.of(grid)
-        slab = routes.slab(problem(SAMPLE_BACKWARD, *layouts, **options))
+        slab = routes.slab(problem(SAMPLE.backward, *layouts, **options))
         assert (-(-channels // slab.shape[1]) if slab else 0) == slabs
         planar, packed = (
             kernels.grid_sample_backward(view, shape, grid, **options)[0]
@@ -237,10 +238,10 @@ def test_routes_and_their_memory(shape, points, dtype, last, route):
     x, y = (Layout.dense((*shape[:2], *size), dtype, order) for size in (shape[2:], points))
     grid = Layout.dense((shape[0], *points, len(points)), np.dtype(np.float32))
     plain, repeatable = (
-        problem(SAMPLE_BACKWARD, y, x, grid, deterministic=d) for d in (False, True)
+        problem(SAMPLE.backward, y, x, grid, deterministic=d) for d in (False, True)
     )
     assert routes.route(plain) == route
-    assert scratch(problem(SAMPLE, x, grid)) <= x.nbytes
+    assert scratch(problem(SAMPLE.forward, x, grid)) <= x.nbytes
     assert scratch(plain) <= 4 * x.size + x.nbytes
     assert scratch(repeatable) <= 4 * x.size + x.nbytes + deterministic_bytes(shape, points, last)
 
@@ -274,7 +275,7 @@ def test_a_sort_of_float64_positions_is_not_chosen_where_it_would_not_fit():
     x, y = (Layout.dense((16, 8, n, n), np.dtype("f4"), channels_last_order(4)) for n in (256, 384))
     for dtype, route in (("f4", Route.GATHER), ("f8", Route.ATOMICS)):
         grid = Layout.dense((16, 384, 384, 2), np.dtype(dtype))
-        backward = problem(SAMPLE_BACKWARD, y, x, grid)
+        backward = problem(SAMPLE.backward, y, x, grid)
         assert routes.route(backward) == route and scratch(backward) <= 2 * x.nbytes
 
 

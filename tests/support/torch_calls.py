@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import pytest
+from front_calls import FIRST
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -26,26 +27,32 @@ def randn(*shape, device="cpu", dtype=torch.float64):
 class Call(NamedTuple):
     function: Callable
     shapes: list
+    name: str  # of the function
+    has_second: bool = True
 
     def tensors(self, device, dtype=torch.float64, seed=0):
         torch.manual_seed(seed)
         tensors = [0.7 * randn(*shape, device=device, dtype=dtype) for shape in self.shapes]
-        if self.function.func is ours.spatial_transformer:
+        if self.name == "spatial_transformer":
             tensors[1] = 0.2 * tensors[1] + torch.eye(*self.shapes[1][-2:], device=device)
         return [tensor.requires_grad_() for tensor in tensors]
 
 
 def call(name, *shapes, **keywords):
-    return Call(partial(getattr(ours, name), **keywords), shapes)
+    return Call(partial(getattr(ours, name), **keywords), shapes, name)
 
 
-# One call for each registered operator.
+# One call of each function in the registry.
 BASIC = {
-    "grid_sample": call("grid_sample", (2, 2, 3, 4), (2, 2, 3, 2)),
-    "spatial_transformer": call("spatial_transformer", (2, 2, 3, 4), (2, 2, 3), size=(2, 3)),
-    "affine_grid": call("affine_grid", (2, 2, 3), size=(2, 1, 3, 4)),
-    "conv_transpose": call("conv_transpose2d", (2, 2, 3, 2), (2, 3, 2, 3), (3,), stride=2),
-    "shuffle": call("pixel_shuffle", (2, 8, 2, 3), upscale_factor=2),
-    "interpolate": call("interpolate", (2, 2, 3, 4), scale_factor=1.7),
-    "resize": call("interpolate", (2, 2, 3, 4), scale_factor=1.7, mode="bicubic"),
+    name: Call(own.on(ours), [*own.shapes.values()], name, bool(own.record.second))
+    for name, own in FIRST.items()
 }
+_SCHEMAS = {
+    "space_to_depth": "shuffle",
+    "depth_to_space": "shuffle",
+    "resize_nearest": "interpolate",
+}
+
+
+def schema_of(name):
+    return _SCHEMAS.get(name, name)

@@ -476,7 +476,7 @@ def test_cudnns_deterministic_flag_does_not_slow_the_sampler():
             sample(x, grid)
         with deterministic():
             sample(x, grid)
-    assert [call.args[0].options.deterministic for call in plan.call_args_list] == [False, True]
+    assert [call.args[0].call.deterministic for call in plan.call_args_list] == [False, True]
 
 
 def test_the_command_runs_a_script_as_python_does(tmp_path):

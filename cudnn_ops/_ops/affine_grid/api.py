@@ -3,17 +3,34 @@
 from collections.abc import Sequence
 
 from ..._arrays import call
-from ..._core.checks import as_shape
+from ..._core.function import Function
 from ..._core.layout import Array
-from ..._core.operator import Argument, Operator
+from ..._core.operator import Argument
+from ..._core.transforms import linear
 from . import cudnn, reference
 from . import kernels as native
 from . import problem as problems
+from .samples import SAMPLES
 
-THETA = Argument("theta", may_be_on_host=True)
-_BACKENDS = {"native": native.plan, "cudnn": cudnn.plan}
-FORWARD = Operator("affine_grid", (THETA,), problems.forward, reference.forward, _BACKENDS)
-BACKWARD = FORWARD.backward(problems.backward, reference.backward)
+THETA = Argument(
+    "theta",
+    may_be_on_host=True,
+    is_linear=True,
+    shape_from_dy=lambda dy: (dy[0], len(dy) - 2, len(dy) - 1),
+)
+AFFINE_GRID = Function(
+    "affine_grid",
+    (THETA,),
+    problems.Options,
+    describe=(problems.forward, problems.backward),
+    reference=(reference.forward, reference.backward),
+    backends={"native": native.plan, "cudnn": cudnn.plan},
+    keyed=problems.keyed,
+    results=problems.results,
+    second=linear,
+    for_any_batch=problems.for_any_batch,
+    samples=SAMPLES,
+)
 
 
 def affine_grid(
@@ -39,8 +56,8 @@ def affine_grid(
     >>> affine_grid([[[1, 0, 0], [0, 1, 0]]], (1, 3), align_corners=True)[0, 0].tolist()
     [[-1.0, 0.0], [0.0, 0.0], [1.0, 0.0]]
     """
-    options = (as_shape("size", size), align_corners, deterministic)
-    return call(FORWARD, backend, (theta,), out, options)
+    options = problems.keyed(size, align_corners)
+    return call(AFFINE_GRID.forward, (theta,), options, backend, deterministic, out)
 
 
 def affine_grid_backward(
@@ -60,5 +77,5 @@ def affine_grid_backward(
     >>> affine_grid_backward(np.ones((1, 2, 2, 2)), (1, 2, 3), (2, 2))[0].tolist()
     [[0.0, 0.0, 4.0], [0.0, 0.0, 4.0]]
     """
-    options = (as_shape("size", size), align_corners, deterministic)
-    return call(BACKWARD, backend, (dy, theta), None, options)
+    options = problems.keyed(size, align_corners)
+    return call(AFFINE_GRID.backward, (dy, theta), options, backend, deterministic)

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 from ..._core import checks
 from ..._core.coordinates import half_extent, position_type
+from ..._core.function import Spec
 from ..._core.layout import DType, Layout, Shape
-from ..._core.program import Buffer, Slots
+from ..._core.operator import Call
+from ..._core.program import Buffer
 
 
 @dataclass(frozen=True)
@@ -39,42 +41,46 @@ class AffineGrid:
 
 class Options(NamedTuple):
     size: Shape
-    align_corners: Any
-    deterministic: Any
+    align_corners: bool
 
 
-def forward(slots: Slots, theta: Layout, out: Layout | None, *given: Any) -> AffineGrid:
-    options = Options(*given)
-    shape = _grid_shape(theta, options.size)
+def keyed(size: Any, align_corners: Any) -> tuple[Any, ...]:
+    return checks.as_shape("size", size), align_corners
+
+
+def for_any_batch(options: Options, y: Shape) -> Options:
+    return options._replace(size=options.size and options.size[2 - len(y) :])
+
+
+def forward(call: Call, theta: Layout, out: Layout | None) -> AffineGrid:
+    shape = _grid_shape(theta, call.options)
     if out is not None:
         checks.require_like("out", out, shape, theta.dtype)
-    grid = Buffer(slots["y"], out or Layout.dense(shape, theta.dtype))
-    return AffineGrid(Buffer(slots["theta"], theta), grid, *_flags(options), backward=False)
+    grid = Buffer(call.slots["y"], out or Layout.dense(shape, theta.dtype))
+    return _describe(call, Buffer(call.slots["theta"], theta), grid, backward=False)
 
 
-def backward(slots: Slots, dy: Layout, theta: checks.Operand, *given: Any) -> AffineGrid:
-    options = Options(*given)
+def backward(call: Call, dy: Layout, theta: checks.Operand) -> AffineGrid:
     checks.require_float("dy", dy)
     theta = checks.stand_in("theta", theta, dy.dtype)
-    checks.require_like("dy", dy, _grid_shape(theta, options.size), theta.dtype)
-    dtheta = Buffer(slots["dtheta"], theta.packed())
-    return AffineGrid(dtheta, Buffer(slots["dy"], dy), *_flags(options), backward=True)
+    checks.require_like("dy", dy, _grid_shape(theta, call.options), theta.dtype)
+    dtheta = Buffer(call.slots["dtheta"], theta.packed())
+    return _describe(call, dtheta, Buffer(call.slots["dy"], dy), backward=True)
 
 
-def result_shape(theta: Shape, size: Shape) -> Shape:
-    """For a valid call. Sizes may be symbolic."""
-    rank = 2 if theta[1] == 2 else 3
-    return (theta[0], *size[-rank:], rank)
+def results(options: Options, theta: Spec | Layout) -> tuple[Spec]:
+    rank = 2 if theta.shape[1] == 2 else 3
+    return (Spec((theta.shape[0], *options.size[-rank:], rank), theta.dtype),)
 
 
-def _flags(options: Options) -> tuple[bool, bool]:
-    align_corners = checks.flag("align_corners", options.align_corners)
-    return align_corners, checks.flag("deterministic", options.deterministic)
+def _describe(call: Call, theta: Buffer, grid: Buffer, backward: bool) -> AffineGrid:
+    align_corners = checks.flag("align_corners", call.options.align_corners)
+    return AffineGrid(theta, grid, align_corners, call.deterministic, backward)
 
 
-def _grid_shape(matrices: Layout, size: Shape) -> Shape:
+def _grid_shape(matrices: Layout, options: Options) -> Shape:
     checks.require_float("theta", matrices)
-    theta = matrices.shape
+    theta, size = matrices.shape, options.size
     if theta[1:] not in ((2, 3), (3, 4)):
         raise ValueError(f"theta must have shape (N, 2, 3) or (N, 3, 4), got {theta}")
     batch, rank, _ = theta
@@ -83,4 +89,4 @@ def _grid_shape(matrices: Layout, size: Shape) -> Shape:
             f"size must be {rank} spatial sizes, or ({batch}, C) followed by them, "
             f"for a theta of shape {theta}; got {size}"
         )
-    return checks.addressable("size", result_shape(theta, size), matrices.dtype)
+    return checks.addressable("size", results(options, matrices)[0].shape, matrices.dtype)

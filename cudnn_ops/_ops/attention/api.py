@@ -1,27 +1,42 @@
 """deformable_attention and its gradients."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..._arrays import call
 from ..._core import checks
+from ..._core.function import Function
 from ..._core.layout import Array
-from ..._core.operator import Argument, Operator
+from ..._core.operator import Argument
 from . import kernels as native
 from . import problem as problems
 from . import reference
+from .samples import SAMPLES
 
-_VALUE, _LOCATIONS, _WEIGHTS = map(Argument, problems.DIFFERENTIABLE)
-_ARGUMENTS = _VALUE, Argument("shapes", may_be_none=True), _LOCATIONS, _WEIGHTS
-FORWARD = Operator(
-    "deformable_attention", _ARGUMENTS, problems.forward, reference.forward, {"native": native.plan}
-)
-BACKWARD = replace(
-    FORWARD.backward(problems.backward, reference.backward),
-    gradients=(_VALUE, _LOCATIONS, _WEIGHTS),
+Gradients = tuple[Array | None, Array | None, Array | None]
+
+
+def _keyed(sizes: Any, points: Any) -> tuple[Any, ...]:
+    return sizes, None if points is None else checks.integers("points", _as_list(points))
+
+
+ATTENTION = Function(
+    "deformable_attention",
+    (
+        Argument("value", is_linear=True),
+        Argument("shapes", may_be_none=True, has_gradient=False, is_shared=True),
+        Argument("locations"),
+        Argument("weights"),  # not as linear, since a shape in their place would lose their type
+    ),
+    problems.Options,
+    describe=(problems.forward, problems.backward),
+    reference=(reference.forward, reference.backward),
+    backends={"native": native.plan},
+    keyed=_keyed,
+    results=problems.results,
+    samples=SAMPLES,
 )
 
 
@@ -55,8 +70,9 @@ def deformable_attention(
     >>> deformable_attention(value, [(2, 2)], centre, np.ones((1, 1, 1, 1, 1))).tolist()
     [[[1.5]]]
     """
-    on_gpu, options = split_options(shapes, points, deterministic, None)
-    return call(FORWARD, backend, (value, on_gpu, locations, weights), out, options)
+    on_gpu, sizes = split_shapes(shapes)
+    arrays, options = (value, on_gpu, locations, weights), _keyed(sizes, points)
+    return call(ATTENTION.forward, arrays, options, backend, deterministic, out)
 
 
 def deformable_attention_backward(
@@ -70,7 +86,7 @@ def deformable_attention_backward(
     wrt: str | Collection[str] | None = None,
     backend: str = "auto",
     deterministic: bool = False,
-) -> tuple[Array | None, Array | None, Array | None]:
+) -> Gradients:
     """The gradients ``(dvalue, dlocations, dweights)`` of `deformable_attention`.
 
     ``dy`` is ``(N, Q, heads * D)``, and each gradient has its argument's shape and type. ``wrt``
@@ -83,19 +99,18 @@ def deformable_attention_backward(
     >>> deformable_attention_backward(*arguments, wrt="value")[0].ravel().tolist()
     [0.25, 0.25, 0.25, 0.25]
     """
-    on_gpu, options = split_options(shapes, points, deterministic, wrt)
-    arrays = dy, value, on_gpu, locations, weights
-    gradients: tuple[Array, Array, Array] = call(BACKWARD, backend, arrays, None, options)
-    return gradients
+    on_gpu, sizes = split_shapes(shapes)
+    arrays, options = (dy, value, on_gpu, locations, weights), _keyed(sizes, points)
+    results: Gradients = call(ATTENTION.backward, arrays, options, backend, deterministic, wrt=wrt)
+    return results
 
 
-def split_options(shapes: Any, points: Any, deterministic: Any, wrt: Any) -> tuple[Array, Any]:
-    """Shapes on the host are an option, and those on a GPU an array."""
-    counts = None if points is None else checks.integers("points", _as_list(points))
+def split_shapes(shapes: Any) -> tuple[Array, Any]:
+    """Shapes on a GPU are an array, and those on the host the option `sizes`."""
     shapes = _as_list(shapes)
     if hasattr(shapes, "shape") or hasattr(shapes, "__cuda_array_interface__"):
-        return shapes, (None, counts, deterministic, wrt)
-    return None, (checks.integers("shapes", shapes), counts, deterministic, wrt)
+        return shapes, None
+    return None, checks.integers("shapes", shapes)
 
 
 def _as_list(given: Any) -> Any:

@@ -5,17 +5,17 @@ from math import prod
 from typing import Any, NamedTuple
 
 from ..._core import checks
+from ..._core.function import Spec
 from ..._core.layout import Layout, Shape
-from ..._core.program import NULL, Buffer, Slots
+from ..._core.operator import Call
+from ..._core.program import NULL, Buffer
 
 DIFFERENTIABLE = ("value", "locations", "weights")
 
 
 class Options(NamedTuple):
-    sizes: Any  # the levels' shapes, or None where those are an array
-    points: Any
-    deterministic: Any
-    wrt: Any
+    sizes: checks.Pairs | None  # the levels' shapes, or None where those are an array
+    points: Shape | None
 
 
 @dataclass(frozen=True)
@@ -38,50 +38,46 @@ class Attention:
 
 
 def forward(
-    slots: Slots,
+    call: Call,
     value: Layout,
     shapes: Layout | None,
     locations: Layout,
     weights: Layout,
     out: Layout | None,
-    *options: Any,
 ) -> Attention:
-    problem = _describe(slots, value, shapes, locations, weights, Options(*options))
+    problem = _describe(call, value, shapes, locations, weights)
     if out is not None:
         checks.require_like("out", out, problem.y.layout.shape, value.dtype)
-    return replace(problem, y=Buffer(slots["y"], out or problem.y.layout))
+    return replace(problem, y=Buffer(call.slots["y"], out or problem.y.layout))
 
 
 def backward(
-    slots: Slots,
+    call: Call,
     dy: Layout,
     value: checks.Operand,
     shapes: Layout | None,
     locations: checks.Operand,
     weights: checks.Operand,
-    *given: Any,
 ) -> Attention:
-    options = Options(*given)
     checks.require_float("dy", dy)
-    wanted = checks.wanted_gradients(options.wrt, DIFFERENTIABLE)
     locations = checks.require_values("locations", locations, "for any gradient")
     for name, operand in (("value", value), ("weights", weights)):
-        if wanted - {name}:
+        if call.wrt - {name}:
             checks.require_values(name, operand, "for the other arguments' gradients")
     value = checks.stand_in("value", value, dy.dtype)
     weights = checks.stand_in("weights", weights, dy.dtype)
-    problem = _describe(slots, value, shapes, locations, weights, options)
+    problem = _describe(call, value, shapes, locations, weights)
     checks.require_like("dy", dy, problem.y.layout.shape, value.dtype)
     gradients = [
-        Buffer(slots[f"d{name}"], own.packed()) if name in wanted else None
+        Buffer(call.slots[f"d{name}"], own.packed()) if name in call.wrt else None
         for name, own in zip(DIFFERENTIABLE, (value, locations, weights), strict=True)
     ]
-    return replace(problem, y=Buffer(slots["dy"], dy), gradients=tuple(gradients))
+    return replace(problem, y=Buffer(call.slots["dy"], dy), gradients=tuple(gradients))
 
 
-def result_shape(value: Shape, locations: Shape) -> Shape:
-    """For a valid call. Sizes may be symbolic."""
-    return value[0], locations[1], value[2] * value[3]
+def results(options: Options, value: Any, shapes: Any, locations: Any, weights: Any) -> tuple[Spec]:
+    batch, _, heads, channels = value.shape
+    return (Spec((batch, locations.shape[1], heads * channels), value.dtype),)
 
 
 def check_sizes(sizes: Any, pixels: int) -> None:
@@ -99,35 +95,34 @@ def check_sizes(sizes: Any, pixels: int) -> None:
 
 
 def _describe(
-    slots: Slots,
+    call: Call,
     value: Layout,
     shapes: Layout | None,
     locations: Layout,
     weights: Layout,
-    options: Options,
 ) -> Attention:
     """With a fresh y, which has no slot yet."""
     for name, array in zip(DIFFERENTIABLE, (value, locations, weights), strict=True):
         checks.require_float(name, array)
     if value.ndim != 4:
         raise ValueError(f"value must have shape (N, S, heads, D), got {value.shape}")
-    levels = _count_levels(shapes, options.sizes, value.shape[1])
-    points = _points(options.points, levels, value.shape, locations.shape)
+    levels = _count_levels(shapes, call.options.sizes, value.shape[1])
+    points = _points(call.options.points, levels, value.shape, locations.shape)
     if weights.shape != locations.shape[:-1]:
         raise ValueError(
             f"weights must have shape {locations.shape[:-1]}, one for each location; "
             f"got {weights.shape}"
         )
-    shape = checks.addressable("locations", result_shape(value.shape, locations.shape), value.dtype)
+    (y,) = results(call.options, value, shapes, locations, weights)
     return Attention(
-        value=Buffer(slots["value"], value),
-        shapes=shapes and Buffer(slots["shapes"], shapes),
-        locations=Buffer(slots["locations"], locations),
-        weights=Buffer(slots["weights"], weights),
-        y=Buffer(NULL, Layout.dense(shape, value.dtype)),
-        sizes=options.sizes,
+        value=Buffer(call.slots["value"], value),
+        shapes=shapes and Buffer(call.slots["shapes"], shapes),
+        locations=Buffer(call.slots["locations"], locations),
+        weights=Buffer(call.slots["weights"], weights),
+        y=Buffer(NULL, Layout.dense(checks.addressable("locations", *y), y.dtype)),
+        sizes=call.options.sizes,
         points=points,
-        deterministic=checks.flag("deterministic", options.deterministic),
+        deterministic=call.deterministic,
     )
 
 

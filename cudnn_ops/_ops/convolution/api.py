@@ -2,44 +2,45 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any
 
 from ..._arrays import call
-from ..._core.checks import integers
+from ..._core.function import Function, Sample
 from ..._core.images import IMAGE, image_order
 from ..._core.layout import Array
-from ..._core.operator import Argument, Operator
-from . import cudnn, kernels, mixed, reference
+from ..._core.operator import Argument
+from . import cudnn, derivatives, kernels, mixed, reference, samples
 from . import problem as problems
+from .problem import keyed
 
 PerAxis = int | Sequence[int]
 Padding = int | str | Sequence[int | Sequence[int]]
 Gradients = tuple[Array | None, Array | None, Array | None]
 
 
-def _operators(name: str, transposed: bool) -> tuple[Operator, Operator]:
-    arrays = (IMAGE, Argument("w", gradient_order=image_order), Argument("bias", may_be_none=True))
-    describe = partial(problems.forward, transposed)
-    backends = {"native": kernels.plan, "cudnn": cudnn.plan, mixed.NAME: mixed.plan}
-    forward = Operator(name, arrays, describe, reference.compute, backends, mixed.backend_order)
-    return forward, forward.backward(partial(problems.backward, transposed), reference.compute)
+_WEIGHT = Argument("w", is_linear=True, is_shared=True, gradient_order=image_order)
+_BIAS = Argument(
+    "bias", may_be_none=True, is_added=True, is_shared=True, shape_from_dy=lambda dy: (dy[1],)
+)
 
 
-TRANSPOSE, TRANSPOSE_BACKWARD = _operators("conv_transpose", True)
-_CONV, _CONV_BACKWARD = _operators("conv", False)
-
-
-def keyed_geometry(
-    stride: Any, padding: Any, output_padding: Any, output_size: Any, dilation: Any, groups: Any
-) -> tuple[Any, ...]:
-    return (
-        integers("stride", stride),
-        padding if isinstance(padding, str) else integers("padding", padding),
-        integers("output_padding", output_padding),
-        None if output_size is None else integers("output_size", output_size),
-        integers("dilation", dilation),
-        integers("groups", groups),
+def _function(name: str, transposed: bool, calls: Sequence[Sample]) -> Function:
+    return Function(
+        name,
+        (IMAGE, _WEIGHT, _BIAS),
+        problems.Options,
+        describe=(partial(problems.forward, transposed), partial(problems.backward, transposed)),
+        reference=(reference.compute,),
+        backends={"native": kernels.plan, "cudnn": cudnn.plan, mixed.NAME: mixed.plan},
+        order=mixed.backend_order,
+        keyed=keyed,
+        results=partial(problems.results, transposed),
+        second=derivatives.second,
+        samples=calls,
     )
+
+
+TRANSPOSE = _function("conv_transpose", True, samples.TRANSPOSED)
+CONV = _function("conv", False, samples.PLAIN)
 
 
 def conv_transpose(
@@ -82,9 +83,10 @@ def conv_transpose(
     >>> conv_transpose(np.array([[[1.0, 2.0]]]), np.ones((1, 1, 3)), stride=2).tolist()
     [[[1.0, 1.0, 3.0, 2.0, 2.0]]]
     """
-    geometry = keyed_geometry(stride, padding, output_padding, output_size, dilation, groups)
-    options = (*geometry, allow_tf32, channels_last, deterministic)
-    return call(TRANSPOSE, backend, (x, w, bias), out, options)
+    options = keyed(
+        stride, padding, dilation, groups, allow_tf32, channels_last, output_padding, output_size
+    )
+    return call(TRANSPOSE.forward, (x, w, bias), options, backend, deterministic, out)
 
 
 def conv_transpose_backward(
@@ -117,10 +119,12 @@ def conv_transpose_backward(
     >>> conv_transpose_backward(dy, (1, 1, 2), w, stride=2, wrt="x")[0].tolist()
     [[[3.0, 3.0]]]
     """
-    geometry = keyed_geometry(stride, padding, output_padding, output_size, dilation, groups)
-    options = (*geometry, allow_tf32, channels_last, deterministic, wrt)
-    gradients: Gradients = call(TRANSPOSE_BACKWARD, backend, (dy, x, w, bias), None, options)
-    return gradients
+    options = keyed(
+        stride, padding, dilation, groups, allow_tf32, channels_last, output_padding, output_size
+    )
+    arrays = dy, x, w, bias
+    results: Gradients = call(TRANSPOSE.backward, arrays, options, backend, deterministic, wrt=wrt)
+    return results
 
 
 def conv(
@@ -148,9 +152,8 @@ def conv(
     >>> conv(np.array([[[1.0, 2.0, 4.0]]]), np.array([[[-1.0, 1.0]]])).tolist()
     [[[1.0, 2.0]]]
     """
-    geometry = keyed_geometry(stride, padding, 0, None, dilation, groups)
-    options = (*geometry, allow_tf32, channels_last, deterministic)
-    return call(_CONV, backend, (x, w, bias), out, options)
+    options = keyed(stride, padding, dilation, groups, allow_tf32, channels_last)
+    return call(CONV.forward, (x, w, bias), options, backend, deterministic, out)
 
 
 def conv_backward(
@@ -178,7 +181,7 @@ def conv_backward(
     >>> conv_backward(np.ones((1, 1, 2)), x, (1, 1, 2), wrt="w")[1].tolist()
     [[[3.0, 6.0]]]
     """
-    geometry = keyed_geometry(stride, padding, 0, None, dilation, groups)
-    options = (*geometry, allow_tf32, channels_last, deterministic, wrt)
-    gradients: Gradients = call(_CONV_BACKWARD, backend, (dy, x, w, bias), None, options)
-    return gradients
+    options = keyed(stride, padding, dilation, groups, allow_tf32, channels_last)
+    arrays = dy, x, w, bias
+    results: Gradients = call(CONV.backward, arrays, options, backend, deterministic, wrt=wrt)
+    return results

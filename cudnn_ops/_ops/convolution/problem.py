@@ -1,30 +1,56 @@
 """conv_transpose, conv and their gradients: each is a few tasks on one geometry."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 from ..._core import checks
+from ..._core.checks import integers
+from ..._core.function import Spec
 from ..._core.images import ImageAxes, image_order
 from ..._core.layout import DType, Layout, Shape
-from ..._core.program import Buffer, Slots
+from ..._core.operator import Call
+from ..._core.program import Buffer
 from .geometry import SAME_PADDINGS, Axis, conv_axes, transposed_axes
 
 Kind = Literal["expand", "contract", "correlate"]
 
 
 class Options(NamedTuple):
-    """As the caller gave them, through `checks.integers`. They come as a tuple in this order."""
+    """Until they are checked, they are in any form that the array functions take."""
 
-    stride: Any
-    padding: Any
-    output_padding: Any
-    output_size: Any
-    dilation: Any
-    groups: Any
-    allow_tf32: Any
-    channels_last: Any
-    deterministic: Any
-    wrt: Any = None
+    stride: Shape
+    padding_name: str | None
+    crops: checks.Pairs  # the padding, unless it has a name
+    output_padding: Shape
+    output_size: Shape | None
+    dilation: Shape
+    groups: int
+    allow_tf32: bool | None  # None is for PyTorch's front, which puts its own setting there
+    channels_last: bool
+
+
+def keyed(
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    groups: Any,
+    allow_tf32: Any,
+    channels_last: Any,
+    output_padding: Any = 0,
+    output_size: Any = None,
+) -> tuple[Any, ...]:
+    is_named = isinstance(padding, str)
+    return (
+        integers("stride", stride),
+        padding if is_named else None,
+        0 if is_named else integers("padding", padding),
+        integers("output_padding", output_padding),
+        None if output_size is None else integers("output_size", output_size),
+        integers("dilation", dilation),
+        integers("groups", groups),
+        allow_tf32,
+        channels_last,
+    )
 
 
 class Task(NamedTuple):
@@ -77,16 +103,10 @@ class Convolution:
 
 
 def forward(
-    transposed: bool,
-    slots: Slots,
-    x: Layout,
-    w: Layout,
-    bias: Layout | None,
-    out: Layout | None,
-    *given: Any,
+    transposed: bool, call: Call, x: Layout, w: Layout, bias: Layout | None, out: Layout | None
 ) -> Convolution:
-    problem, image, y = _describe(transposed, x, w, bias, Options(*given))
-    axes = ImageAxes(problem.channels_last)
+    problem, image, y = _describe(transposed, call, x, w, bias)
+    slots, axes = call.slots, ImageAxes(problem.channels_last)
     y = axes.target(y, out)
     buffers = Buffer(slots["x"], image), Buffer(slots["y"], y), Buffer(slots["w"], w)
     task = _apply(transposed, *buffers)._replace(bias=bias and Buffer(slots["bias"], bias))
@@ -95,16 +115,13 @@ def forward(
 
 def backward(
     transposed: bool,
-    slots: Slots,
+    call: Call,
     dy: Layout,
     x: checks.Operand,
     w: checks.Operand,
     bias: checks.Operand | None,
-    *given: Any,
 ) -> Convolution:
-    options = Options(*given)
-    names = ("x", "w") if bias is None else ("x", "w", "bias")
-    wanted = checks.wanted_gradients(options.wrt, names)
+    slots, wanted = call.slots, call.wrt
     checks.require_float("dy", dy)
     if "x" in wanted:
         checks.require_values("w", w, "for the gradient of x")
@@ -113,7 +130,7 @@ def backward(
     x_layout = checks.stand_in("x", x, dy.dtype)
     w_layout = checks.stand_in("w", w, x_layout.dtype)
     bias = None if bias is None else checks.stand_in("bias", bias, x_layout.dtype)
-    problem, image, y = _describe(transposed, x_layout, w_layout, bias, options)
+    problem, image, y = _describe(transposed, call, x_layout, w_layout, bias)
     axes = ImageAxes(problem.channels_last)
     upstream, dx = Buffer(slots["dy"], axes.matched("dy", dy, y)), axes.gradient(x, dy)
 
@@ -135,21 +152,26 @@ def backward(
     )
 
 
-def transposed_shape(x: Shape, w: Shape, options: Options) -> Shape:
-    """For a valid call, channels first, with each option given per axis. Sizes may be symbolic."""
+def results(transposed: bool, options: Options, x: Spec, w: Spec, bias: Any) -> tuple[Spec]:
+    """Each option must be given per axis."""
 
     def size(a: int) -> int:
+        inputs, stride = x.shape[2 + a], options.stride[a]
         if options.output_size is not None:
-            return cast(int, options.output_size[a])
-        if options.padding in SAME_PADDINGS:
-            return cast(int, x[2 + a] * options.stride[a])
-        uncropped = Axis(x[2 + a], 0, w[2 + a], options.stride[a], options.dilation[a]).high
-        crop = 0 if isinstance(options.padding, str) else sum(options.padding[a])
-        cropped = uncropped + options.output_padding[a] - crop
+            return options.output_size[a]
+        if options.padding_name in SAME_PADDINGS:
+            return inputs * stride if transposed else (inputs + stride - 1) // stride
+        axis = Axis(inputs, 0, w.shape[2 + a], stride, options.dilation[a])
+        padding = sum(options.crops[a])
+        if transposed:
+            outputs = axis.high + options.output_padding[a] - padding
+        else:
+            outputs = (inputs + padding - axis.span) // stride + 1
         # Only an empty axis can come out negative. A symbolic size is left as simple as it is.
-        return max(cropped, 0) if isinstance(cropped, int) else cropped
+        return max(outputs, 0) if isinstance(outputs, int) else outputs
 
-    return (x[0], w[1] * options.groups, *map(size, range(len(x) - 2)))
+    channels = w.shape[1] * options.groups if transposed else w.shape[0]
+    return (Spec((x.shape[0], channels, *map(size, range(len(x.shape) - 2))), x.dtype),)
 
 
 def _apply(transposed: bool, source: Buffer, target: Buffer, weight: Buffer) -> Task:
@@ -159,9 +181,10 @@ def _apply(transposed: bool, source: Buffer, target: Buffer, weight: Buffer) -> 
 
 
 def _describe(
-    transposed: bool, x: Layout, w: Layout, bias: Layout | None, options: Options
+    transposed: bool, call: Call, x: Layout, w: Layout, bias: Layout | None
 ) -> tuple[Convolution, Layout, Layout]:
     """The problem without tasks, then x and a fresh y, both as (N, C, *spatial)."""
+    options = call.options
     axes = ImageAxes(checks.flag("channels_last", options.channels_last))
     axes.require_spatial_axes(x)
     checks.require_float("x", x)
@@ -175,7 +198,8 @@ def _describe(
             f"bias must have shape ({channels},), one value per output channel; got {bias.shape}"
         )
 
-    common = (image.shape[2:], w.shape[2:], options.stride, options.padding, options.dilation)
+    padding = options.crops if options.padding_name is None else options.padding_name
+    common = (image.shape[2:], w.shape[2:], options.stride, padding, options.dilation)
     if transposed:
         geometry = transposed_axes(*common, options.output_padding, options.output_size)
     else:
@@ -190,7 +214,7 @@ def _describe(
         dtype=x.dtype,
         allow_tf32=checks.flag("allow_tf32", options.allow_tf32),
         channels_last=axes.channels_last,
-        deterministic=checks.flag("deterministic", options.deterministic),
+        deterministic=call.deterministic,
         results=(),
         tasks=(),
     )

@@ -2,25 +2,34 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from ..._arrays import call
+from ..._core.function import Function
 from ..._core.images import IMAGE
 from ..._core.layout import Array
-from ..._core.operator import Operator
+from ..._core.transforms import linear
 from . import kernels as native
 from . import problem as problems
 from . import reference
-from .rules import AxisRule, exact_rules, size_and_scale
+from .rules import AxisRule, Options, exact_rules, size_and_scale
+from .samples import SAMPLES
 
 
-def operators(name: str, rules: problems.Rules[AxisRule]) -> tuple[Operator, Operator]:
-    """A resize and its gradient. Their options are channels_last, deterministic and the rules'."""
-    describe, backends = partial(problems.forward, rules), {"native": native.plan}
-    forward = Operator(name, (IMAGE,), describe, reference.compute, backends)
-    return forward, forward.backward(partial(problems.backward, rules), reference.compute)
+def function(
+    name: str, options: type[Any], rules: problems.Rules[AxisRule], **fields: Any
+) -> Function:
+    """A nearest resize by any rules."""
+    describe = partial(problems.forward, rules), partial(problems.backward, rules)
+    passes = describe, (reference.compute,), {"native": native.plan}
+    return Function(name, (IMAGE,), options, *passes, second=linear, **fields)
 
 
-FORWARD, BACKWARD = operators("resize_nearest", exact_rules)
+def _keyed(size: Any, scale: Any, rule: Any, channels_last: Any) -> tuple[Any, ...]:
+    return *size_and_scale(size, scale), rule, channels_last
+
+
+NEAREST = function("resize_nearest", Options, exact_rules, keyed=_keyed, samples=SAMPLES)
 
 
 def resize_nearest(
@@ -52,8 +61,8 @@ def resize_nearest(
     >>> resize_nearest(np.array([[[1, 2, 3]]]), scale=1.5).tolist()
     [[[1, 1, 2, 3]]]
     """
-    options = (channels_last, deterministic, *size_and_scale(size, scale), rule)
-    return call(FORWARD, backend, (x,), out, options)
+    options = _keyed(size, scale, rule, channels_last)
+    return call(NEAREST.forward, (x,), options, backend, deterministic, out)
 
 
 def resize_nearest_backward(
@@ -75,5 +84,5 @@ def resize_nearest_backward(
     >>> resize_nearest_backward(np.ones((1, 1, 4)), (1, 1, 3), scale=1.5).tolist()
     [[[2.0, 1.0, 1.0]]]
     """
-    options = (channels_last, deterministic, *size_and_scale(size, scale), rule)
-    return call(BACKWARD, backend, (dy, x), None, options)
+    options = _keyed(size, scale, rule, channels_last)
+    return call(NEAREST.backward, (dy, x), options, backend, deterministic)

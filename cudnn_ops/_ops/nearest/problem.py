@@ -8,7 +8,8 @@ from typing import Any, Generic, Protocol, TypeVar
 from ..._core import checks
 from ..._core.images import ImageAxes, require_pixels
 from ..._core.layout import Layout, Shape
-from ..._core.program import Buffer, Slots
+from ..._core.operator import Call
+from ..._core.program import Buffer
 
 MAX_ELEMENTS = 2**40  # more than any memory holds
 
@@ -24,8 +25,8 @@ class SizedAxis(Protocol):
 
 Rule = TypeVar("Rule", bound=SizedAxis)
 
-# Takes the input's spatial sizes, then the options that follow the common ones.
-Rules = Callable[..., list[Rule]]
+# Takes the input's spatial sizes and the options, which have a field `channels_last`.
+Rules = Callable[[Shape, Any], list[Rule]]
 
 
 @dataclass(frozen=True)
@@ -40,35 +41,28 @@ class Resize(Generic[Rule]):
     results: tuple[Layout]
 
 
-def forward(
-    rules: Rules[Rule], slots: Slots, x: Layout, out: Layout | None, *options: Any
-) -> Resize[Rule]:
-    axes, per_axis, fresh = _describe(rules, x, *options)
+def forward(rules: Rules[Rule], call: Call, x: Layout, out: Layout | None) -> Resize[Rule]:
+    axes, per_axis, fresh = _describe(rules, x, call.options)
     y = axes.target(fresh, out)
-    buffers = Buffer(slots["x"], axes.inward(x)), Buffer(slots["y"], y)
+    buffers = Buffer(call.slots["x"], axes.inward(x)), Buffer(call.slots["y"], y)
     return Resize(*buffers, per_axis, axes.channels_last, False, (axes.outward(y),))
 
 
-def backward(
-    rules: Rules[Rule], slots: Slots, dy: Layout, x: checks.Operand, *options: Any
-) -> Resize[Rule]:
+def backward(rules: Rules[Rule], call: Call, dy: Layout, x: checks.Operand) -> Resize[Rule]:
     checks.require_gradient_type(x, dy)
-    axes, per_axis, y = _describe(rules, checks.stand_in("x", x, dy.dtype), *options)
-    upstream, dx = Buffer(slots["dy"], axes.matched("dy", dy, y)), axes.gradient(x, dy)
-    buffers = Buffer(slots["dx"], dx), upstream
+    axes, per_axis, y = _describe(rules, checks.stand_in("x", x, dy.dtype), call.options)
+    upstream, dx = Buffer(call.slots["dy"], axes.matched("dy", dy, y)), axes.gradient(x, dy)
+    buffers = Buffer(call.slots["dx"], dx), upstream
     return Resize(*buffers, per_axis, axes.channels_last, True, (axes.outward(dx),))
 
 
-def _describe(
-    rules: Rules[Rule], x: Layout, channels_last: Any, deterministic: Any, *options: Any
-) -> tuple[ImageAxes, list[Rule], Layout]:
+def _describe(rules: Rules[Rule], x: Layout, options: Any) -> tuple[ImageAxes, list[Rule], Layout]:
     """The last is a fresh y, as (N, C, *spatial)."""
-    axes = ImageAxes(checks.flag("channels_last", channels_last))
-    checks.flag("deterministic", deterministic)
+    axes = ImageAxes(checks.flag("channels_last", options.channels_last))
     axes.require_spatial_axes(x)
     checks.require_plain_bytes("x", x)
     image = axes.inward(x)
-    per_axis = rules(image.shape[2:], *options)
+    per_axis = rules(image.shape[2:], options)
     y = axes.result(_output_shape(image.shape, per_axis), x.dtype, like=image)
     require_pixels(x, y)
     return axes, per_axis, y

@@ -18,6 +18,13 @@ EXACT_FACTOR_OUTPUTS = 2**23
 ROUNDED_FACTOR_OUTPUTS = 2**21  # where the factor is itself rounded, upwards
 
 
+class Options(NamedTuple):
+    size: Any  # this and the scale are from `size_and_scale`
+    scale: Any
+    rule: str
+    channels_last: bool
+
+
 class Ratio(NamedTuple):
     """A Fraction is too slow to hash for a cache key."""
 
@@ -136,7 +143,7 @@ def scaled_axes(inputs: Shape, size: Any, scale: Any) -> list[tuple[str, int, Fr
     return [("scale", math.floor(n * s), s) for n, s in zip(inputs, scales, strict=True)]
 
 
-def exact_rules(inputs: Shape, size: Any, scale: Any, rule: Any) -> list[AxisRule]:
-    centred = checks.choice("rule", rule, ("floor", "center")) == "center"
-    axes = scaled_axes(inputs, size, scale)
+def exact_rules(inputs: Shape, options: Options) -> list[AxisRule]:
+    centred = checks.choice("rule", options.rule, ("floor", "center")) == "center"
+    axes = scaled_axes(inputs, options.size, options.scale)
     return [AxisRule(name, out, ExactMap(own, centred)) for name, out, own in axes]

@@ -2,26 +2,35 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from ..._arrays import call
+from ..._core.function import Function
 from ..._core.images import IMAGE
 from ..._core.layout import Array
-from ..._core.operator import Operator
+from ..._core.transforms import linear
 from ..nearest import problem as resizes
 from ..nearest.rules import size_and_scale
 from . import kernels as native
 from . import problem as problems
 from . import reference
+from .samples import SAMPLES
 
 
-def operators(name: str, rules: problems.Rules) -> tuple[Operator, Operator]:
-    """A resize and its gradient. Their options are channels_last, deterministic and the rules'."""
-    describe, backends = partial(problems.forward, rules), {"native": native.plan}
-    forward = Operator(name, (IMAGE,), describe, reference.compute, backends)
-    return forward, forward.backward(partial(resizes.backward, rules), reference.compute)
+def function(name: str, options: type[Any], rules: problems.Rules, **fields: Any) -> Function:
+    """A filtered resize by any rules."""
+    describe = partial(problems.forward, rules), partial(resizes.backward, rules)
+    passes = describe, (reference.compute,), {"native": native.plan}
+    return Function(name, (IMAGE,), options, *passes, second=linear, **fields)
 
 
-FORWARD, BACKWARD = operators("resize", problems.exact_filters)
+def _keyed(
+    size: Any, scale: Any, mode: Any, align_corners: Any, antialias: Any, channels_last: Any
+) -> tuple[Any, ...]:
+    return *size_and_scale(size, scale), mode, align_corners, antialias, channels_last
+
+
+RESIZE = function("resize", problems.Options, problems.exact_filters, keyed=_keyed, samples=SAMPLES)
 
 
 def resize(
@@ -56,8 +65,8 @@ def resize(
     >>> resize(np.array([[[0.0, 8.0]]]), scale=2).tolist()
     [[[0.0, 2.0, 6.0, 8.0]]]
     """
-    rules = (*size_and_scale(size, scale), mode, align_corners, antialias)
-    return call(FORWARD, backend, (x,), out, (channels_last, deterministic, *rules))
+    options = _keyed(size, scale, mode, align_corners, antialias, channels_last)
+    return call(RESIZE.forward, (x,), options, backend, deterministic, out)
 
 
 def resize_backward(
@@ -81,5 +90,5 @@ def resize_backward(
     >>> resize_backward(np.array([[[1.0, 10.0, 100.0, 1000.0]]]), (1, 1, 2), scale=2).tolist()
     [[[33.5, 1077.5]]]
     """
-    rules = (*size_and_scale(size, scale), mode, align_corners, antialias)
-    return call(BACKWARD, backend, (dy, x), None, (channels_last, deterministic, *rules))
+    options = _keyed(size, scale, mode, align_corners, antialias, channels_last)
+    return call(RESIZE.backward, (dy, x), options, backend, deterministic)

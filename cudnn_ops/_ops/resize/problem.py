@@ -1,11 +1,11 @@
 """The options of a filtered resize. Its shapes and layouts are those of any resize."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._core import checks
 from ..._core.filters import MODES
 from ..._core.layout import Layout, Shape
-from ..._core.program import Slots
+from ..._core.operator import Call
 from ..nearest import problem as resizes
 from ..nearest.rules import scaled_axes
 from . import weights
@@ -24,9 +24,18 @@ _SPELLINGS = {name: mode for name, mode in MODES.items() if mode in _FILTERS}
 _SPELLINGS |= {mode: mode for mode in _FILTERS}
 
 
-def forward(rules: Rules, slots: Slots, x: Layout, *others: Any) -> Problem:
+class Options(NamedTuple):
+    size: Any  # this and the scale are from `size_and_scale`
+    scale: Any
+    mode: str
+    align_corners: bool
+    antialias: bool
+    channels_last: bool
+
+
+def forward(rules: Rules, call: Call, x: Layout, out: Layout | None) -> Problem:
     checks.require_type("x", x, checks.INTERPOLATED_TYPES)
-    return resizes.forward(rules, slots, x, *others)
+    return resizes.forward(rules, call, x, out)
 
 
 def weighting_of(mode: Any, antialias: Any) -> Weighting:
@@ -40,9 +49,8 @@ def corner_step(inputs: int, outputs: int) -> float:
     return (inputs - 1) / (outputs - 1) if outputs > 1 else 0.0
 
 
-def exact_filters(
-    inputs: Shape, size: Any, scale: Any, mode: Any, align_corners: Any, antialias: Any
-) -> list[AxisFilter]:
+def exact_filters(inputs: Shape, options: Options) -> list[AxisFilter]:
+    size, scale, mode, align_corners, antialias, _ = options
     weighting = weighting_of(mode, antialias)
     aligned = checks.flag("align_corners", align_corners)
     if aligned and weighting.family is not Family.INTERPOLATING:

@@ -1,51 +1,61 @@
 """grid_sample, spatial_transformer and their gradients."""
 
 from collections.abc import Collection, Sequence
-from functools import partial
-from typing import Any
+from dataclasses import replace
 
 from ..._arrays import call
-from ..._core.checks import as_shape, exact_key
+from ..._core.function import DY, Function
 from ..._core.images import IMAGE, image_order
 from ..._core.layout import Array
 from ..._core.operator import Argument, Operator
-from ..affine_grid.api import THETA
-from . import cudnn, reference, second_problem
+from ..affine_grid.problem import for_any_batch
+from . import cudnn, derivatives, reference, samples, second_problem
 from . import kernels as native
 from . import problem as problems
 from .kernels import second as second_kernels
+from .problem import keyed
 from .reference import second as second_reference
 
 Gradients = tuple[Array | None, Array | None]
 
 
-def _operators(name: str, source: Argument) -> tuple[Operator, Operator]:
-    describe = partial(problems.forward, source.name)
-    backends = {"native": native.plan, "cudnn": cudnn.plan}
-    forward = Operator(name, (IMAGE, source), describe, reference.forward, backends)
-    return forward, forward.backward(partial(problems.backward, source.name), reference.backward)
-
-
+_IMAGE = IMAGE._replace(may_broadcast=True)
 _GRID = Argument("grid", gradient_order=problems.grid_gradient_order)
-SAMPLE, SAMPLE_BACKWARD = _operators("grid_sample", _GRID)
-TRANSFORM, TRANSFORM_BACKWARD = _operators("spatial_transformer", THETA)
+_DIFFERENTIATED = (DY._replace(gradient_order=image_order), _IMAGE, _GRID)
 
 # The second derivative, which only the frameworks' fronts use.
-_DIFFERENTIATED = (Argument("dy", gradient_order=image_order), IMAGE, _GRID)
 SECOND = Operator(
     "grid_sample_second",
-    (*_DIFFERENTIATED, Argument("direction")),
+    (*_DIFFERENTIATED, Argument("direction", is_linear=True)),
+    problems.Options,
     second_problem.describe,
     second_reference.compute,
     {"native": second_kernels.plan},
     gradients=_DIFFERENTIATED,
 )
-
-
-def keyed_options(size: Any, fill: Any, others: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The fields of problems.Options, in a form that is safe as a cache key."""
-    held = fill if type(fill) is int else exact_key("fill", fill)
-    return (None if size is None else as_shape("size", size), held) + others  # noqa: RUF005
+SAMPLE: Function = Function(
+    "grid_sample",
+    (_IMAGE, _GRID._replace(may_broadcast=True)),
+    problems.Options,
+    describe=(problems.forward, problems.backward),
+    reference=(reference.forward, reference.backward),
+    backends={"native": native.plan, "cudnn": cudnn.plan},
+    keyed=keyed,
+    results=problems.results_by_grid,
+    second=lambda *given: derivatives.second(SAMPLE, SECOND, *given),
+    samples=samples.BY_GRID,
+)
+TRANSFORM = replace(
+    SAMPLE,
+    name="spatial_transformer",
+    arguments=(
+        _IMAGE,
+        Argument("theta", may_be_on_host=True, may_broadcast=True, unbatched_rank=2),
+    ),
+    results=problems.results_by_matrix,
+    for_any_batch=for_any_batch,
+    samples=samples.BY_MATRIX,
+)
 
 
 def grid_sample(
@@ -89,9 +99,8 @@ def grid_sample(
     >>> grid_sample(x, np.array([[[0.0, 0.0], [1.0, -1.0]]]), align_corners=True).tolist()
     [[[15.0, 10.0]]]
     """
-    others = (mode, padding_mode, align_corners, coords, indexing, channels_last, deterministic)
-    options = keyed_options(None, fill, others)
-    return call(SAMPLE, backend, (x, grid), out, options)
+    options = keyed(mode, padding_mode, align_corners, coords, indexing, fill, channels_last)
+    return call(SAMPLE.forward, (x, grid), options, backend, deterministic, out)
 
 
 def grid_sample_backward(
@@ -123,10 +132,10 @@ def grid_sample_backward(
     >>> grid_sample_backward(dy, (1, 1, 2, 2), centre, wrt="x")[0].tolist()
     [[[[1.0, 1.0], [1.0, 1.0]]]]
     """
-    others = (mode, padding_mode, align_corners, coords, indexing, channels_last, deterministic)
-    options = keyed_options(None, fill, (*others, wrt))
-    gradients: Gradients = call(SAMPLE_BACKWARD, backend, (dy, x, grid), None, options)
-    return gradients
+    options = keyed(mode, padding_mode, align_corners, coords, indexing, fill, channels_last)
+    arrays = dy, x, grid
+    results: Gradients = call(SAMPLE.backward, arrays, options, backend, deterministic, wrt=wrt)
+    return results
 
 
 def spatial_transformer(
@@ -162,9 +171,8 @@ def spatial_transformer(
     >>> spatial_transformer(np.array([[[[1.0, 2.0, 3.0]]]]), [[-1, 0, 0], [0, 1, 0]]).tolist()
     [[[[3.0, 2.0, 1.0]]]]
     """
-    others = (mode, padding_mode, align_corners, coords, indexing, channels_last, deterministic)
-    options = keyed_options(size, fill, others)
-    return call(TRANSFORM, backend, (x, theta), out, options)
+    options = keyed(mode, padding_mode, align_corners, coords, indexing, fill, channels_last, size)
+    return call(TRANSFORM.forward, (x, theta), options, backend, deterministic, out)
 
 
 def spatial_transformer_backward(
@@ -197,7 +205,7 @@ def spatial_transformer_backward(
     >>> spatial_transformer_backward(dy, x, np.eye(2, 3), (1, 1), wrt="theta")[1].tolist()
     [[0.0, 0.0, 10.0], [0.0, 0.0, 0.0]]
     """
-    others = (mode, padding_mode, align_corners, coords, indexing, channels_last, deterministic)
-    options = keyed_options(size, fill, (*others, wrt))
-    gradients: Gradients = call(TRANSFORM_BACKWARD, backend, (dy, x, theta), None, options)
-    return gradients
+    options = keyed(mode, padding_mode, align_corners, coords, indexing, fill, channels_last, size)
+    arrays = dy, x, theta
+    results: Gradients = call(TRANSFORM.backward, arrays, options, backend, deterministic, wrt=wrt)
+    return results

@@ -1,48 +1,31 @@
-"""The samplers' second derivatives, in terms of three operators that a framework supplies."""
+"""The samplers' second derivatives, in terms of three operators."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from typing import Any
 
-from ..._core.differentiation import ArrayLibrary, Gradients, add
+from ..._core.function import Function
 from ..._core.layout import Array
+from ..._core.operator import Operator
+from ..._core.transforms import Caller, Framework, Gradients, add
 from .problem import Sampling
 
-Wanted = Sequence[int]
 ONLY_SOURCE = (False, True)
 
 
-class Sampler(Protocol):
-    """One call's operators, with its options."""
-
-    def forward(self, x: Array, source: Array) -> Array: ...
-
-    def backward(self, wanted: Wanted, dy: Array, x: Array, source: Array) -> Gradients: ...
-
-    def second(self, wanted: Wanted, *arrays: Array) -> Gradients:
-        """The operator api.SECOND, on dy, x, the grid and the direction."""
-
-    def without_fill(self) -> "Sampler": ...
-
-    def by_pixel_grid(self) -> "Sampler":
-        """The same, for a grid with coords="pixel" and indexing="ij"."""
-
-    def matrix_problem(self, dy: Array, x: Array, source: Array) -> Sampling | None:
-        """The forward problem, or None if the source is a grid."""
-
-
-def second_gradients(
-    xp: ArrayLibrary, sampler: Sampler, needs: Wanted, arrays: Sequence[Array], upstream: Gradients
-) -> Gradients:
+def second(by_grid: Function, curvature: Operator, caller: Caller, *given: Any) -> Gradients:
     """The gradients of <dx, vx> + <dsource, vsource> by dy, x and the source."""
-    (dy, x, source), (vx, vsource) = arrays, upstream
+    needs, (dy, x, source), (vx, vsource) = given
     ddy = dx = dsource = None
-    if vsource is not None and (problem := sampler.matrix_problem(dy, x, source)):
-        positions = Positions(xp, problem, source, vsource)
-        ddy, dx, dsource = _by_matrix(sampler.by_pixel_grid(), needs, dy, x, positions)
+    backend = "auto" if caller.backend == "cudnn" else caller.backend
+    on_grid = caller._replace(function=by_grid, backend=backend).of(curvature, needs)
+    if vsource is not None and caller.function is by_grid:
+        ddy, dx, dsource = on_grid.run(dy, x, source, vsource)
     elif vsource is not None:
-        ddy, dx, dsource = sampler.second(needs, dy, x, source, vsource)
+        problem = caller.xp.problem(caller.of(caller.function.backward), (dy, x, source))
+        options = caller.options._replace(size=None, coords="pixel", indexing="ij")
+        at = Positions(caller.xp, problem, source, vsource)
+        ddy, dx, dsource = _by_matrix(on_grid._replace(options=options), dy, x, at)
     if vx is not None:  # <dx, vx> is <dy, the samples of vx>, where the fill is a constant
-        unfilled = sampler.without_fill()
+        unfilled = caller._replace(options=caller.options._replace(fill="0"))
         if needs[0]:
             ddy = add(ddy, unfilled.forward(vx, source))
         if needs[2]:
@@ -50,12 +33,12 @@ def second_gradients(
     return ddy, dx, dsource
 
 
-def _by_matrix(sampler: Sampler, needs: Wanted, dy: Array, x: Array, at: "Positions") -> Gradients:
+def _by_matrix(curvature: Caller, dy: Array, x: Array, at: "Positions") -> Gradients:
     """By way of the grid of pixel positions that the matrix stands for."""
-    ddy, dx, dgrid = sampler.second(needs, dy, x, at.grid, at.direction)
+    ddy, dx, dgrid = curvature.run(dy, x, at.grid, at.direction)
     if dgrid is None:
         return ddy, dx, None
-    slopes = sampler.backward(ONLY_SOURCE, dy, x, at.grid)[1] if at.is_perspective else None
+    slopes = curvature.backward(ONLY_SOURCE, dy, x, at.grid)[1] if at.is_perspective else None
     return ddy, dx, at.gradient(dgrid, slopes)
 
 
@@ -66,8 +49,9 @@ class Positions:
     of the linear mode's kinks. No matrix product is used: TF32 or autocast would round it.
     """
 
-    def __init__(self, xp: ArrayLibrary, problem: Sampling, theta: Array, vtheta: Array) -> None:
+    def __init__(self, xp: Framework, problem: Sampling, theta: Array, vtheta: Array) -> None:
         self._xp, self._rank, self._theta = xp, problem.rank, theta
+        self._module = module = xp.module
         self.is_perspective = problem.is_perspective
         theta, vtheta = (xp.astype(matrix, problem.position_type) for matrix in (theta, vtheta))
         self._ratio, centre, origin = problem.matrix_scaling()
@@ -81,13 +65,13 @@ class Positions:
             w, w_move = rows.pop(), moves.pop()
             rows = [row / w for row in rows]
             # An output on the horizon is far outside. It stands still, and adds no 0 / 0.
-            self._inverse = xp.where(w == 0, 0, 1 / w)[..., None]
-            self._quotient = xp.where(w[..., None] == 0, 0, xp.stack(rows, -1))
+            self._inverse = module.where(w == 0, 0, 1 / w)[..., None]
+            self._quotient = module.where(w[..., None] == 0, 0, module.stack(rows, -1))
             self._growth = w_move[..., None] * self._inverse
-            self.direction = xp.stack(moves, -1) * self._inverse - self._quotient * self._growth
+            self.direction = module.stack(moves, -1) * self._inverse - self._quotient * self._growth
         else:
-            self.direction = xp.stack(moves, -1)
-        self.grid = xp.stack([row + o for row, o in zip(rows, origin, strict=True)], -1)
+            self.direction = module.stack(moves, -1)
+        self.grid = module.stack([row + o for row, o in zip(rows, origin, strict=True)], -1)
 
     def _rows(self, matrix: Array) -> list[Array]:
         """Each row of the matrix, applied to every output."""
@@ -110,12 +94,13 @@ class Positions:
         if slopes is not None:
             dquotient = dgrid - slopes * self._growth
             dw = -(dquotient * self._quotient + slopes * self.direction).sum(-1)[..., None]
-            drows = self._xp.concatenate([dquotient, dw], -1) * self._inverse
+            drows = self._module.concatenate([dquotient, dw], -1) * self._inverse
         points = tuple(range(1, self._rank + 1))
         sums = [(drows * output[..., None]).sum(points) for output in self._outputs]
         sums.append(drows.sum(points))
         rows = [
-            self._xp.stack([sums[c][:, row] * self._ratio[row][c] for c in self._order], -1)
+            self._module.stack([sums[c][:, row] * self._ratio[row][c] for c in self._order], -1)
             for row in self._order[: len(self._ratio)]
         ]
-        return self._xp.astype_of(self._xp.stack(rows, -2).reshape(self._theta.shape), self._theta)
+        dtheta = self._module.stack(rows, -2).reshape(self._theta.shape)
+        return self._xp.astype(dtheta, self._theta.dtype)

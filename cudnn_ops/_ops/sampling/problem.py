@@ -9,27 +9,40 @@ from ..._core import checks
 from ..._core.complex_numbers import part_type
 from ..._core.coordinates import centre, half_extent, position_type
 from ..._core.filters import FILTERS, MODES
+from ..._core.function import Spec
 from ..._core.images import ImageAxes, require_pixels
 from ..._core.layout import DType, Layout, Shape, channels_first_order, type_name
-from ..._core.program import NULL, Buffer, Slots
+from ..._core.operator import Call
+from ..._core.program import NULL, Buffer
 
 PADDINGS = ("zeros", "border", "reflection", "wrap")
 
 
 class Options(NamedTuple):
-    """As the caller gave them. They travel as a plain tuple, which is quicker to make."""
-
     size: Shape | None
-    fill: int | str  # from checks.exact_key
-    mode: Any
-    padding_mode: Any
-    align_corners: Any
-    coords: Any
-    indexing: Any
-    channels_last: Any
-    deterministic: Any
-    wrt: Any = None
+    mode: str
+    padding_mode: checks.Words
+    align_corners: bool
+    coords: str
+    indexing: str
+    fill: str  # from checks.exact_key
+    channels_last: bool
     like_pytorch: bool = False  # a normalised grid follows the rules of PyTorch's CUDA kernel
+
+
+def keyed(
+    mode: Any,
+    padding_mode: Any,
+    align_corners: Any,
+    coords: Any,
+    indexing: Any,
+    fill: Any,
+    channels_last: Any,
+    size: Any = None,
+) -> tuple[Any, ...]:
+    size = None if size is None else checks.as_shape("size", size)
+    fill = fill if type(fill) is int else checks.exact_key("fill", fill)
+    return size, mode, padding_mode, align_corners, coords, indexing, fill, channels_last
 
 
 @dataclass(frozen=True)
@@ -120,29 +133,19 @@ class Sampling:
         return ratio, list(map(centre, self.points)), list(map(centre, self.pixels))
 
 
-def forward(
-    source_name: str, slots: Slots, x: Layout, source: Layout, out: Layout | None, *given: Any
-) -> Sampling:
-    problem = _describe(source_name, slots, x, source, Options(*given))
+def forward(call: Call, x: Layout, source: Layout, out: Layout | None) -> Sampling:
+    problem = _describe(call, x, source)
     y = ImageAxes(problem.channels_last).target(problem.y.layout, out)
-    return replace(problem, y=Buffer(slots["y"], y))
+    return replace(problem, y=Buffer(call.slots["y"], y))
 
 
-def backward(
-    source_name: str,
-    slots: Slots,
-    dy: Layout,
-    x: checks.Operand,
-    source: checks.Operand,
-    *given: Any,
-) -> Sampling:
-    options = Options(*given)
-    wanted = checks.wanted_gradients(options.wrt, ("x", source_name))
+def backward(call: Call, dy: Layout, x: checks.Operand, source: checks.Operand) -> Sampling:
+    slots, wanted, source_name = call.slots, call.wrt, _source_name(call)
     source = checks.require_values(source_name, source, "for any gradient")
     x_slot = slots["x"] if isinstance(x, Layout) else NULL
     image = checks.stand_in("x", x, dy.dtype)
     checks.require_gradient_type(x, dy)
-    problem = _describe(source_name, slots, image, source, options)
+    problem = _describe(call, image, source)
     if source_name in wanted and problem.mode != "nearest":
         checks.require_values("x", x, f'for the gradient of {source_name} (wrt="x" needs none)')
     axes = ImageAxes(problem.channels_last)
@@ -163,9 +166,12 @@ def backward(
     )
 
 
-def result_shape(x: Shape, source: Shape, size: Shape | None, is_matrix: bool, batch: int) -> Shape:
-    """For a valid call, channels first. Sizes may be symbolic."""
-    return (batch, x[1], *((size or x)[2 - len(x) :] if is_matrix else source[1:-1]))
+def results_by_grid(options: Options, x: Spec, grid: Spec) -> tuple[Spec]:
+    return (Spec((*x.shape[:2], *grid.shape[1:-1]), x.dtype),)
+
+
+def results_by_matrix(options: Options, x: Spec, theta: Spec) -> tuple[Spec]:
+    return (Spec((*x.shape[:2], *(options.size or x.shape)[2 - len(x.shape) :]), x.dtype),)
 
 
 def grid_gradient_order(grid: Layout, batch: int) -> Shape | None:
@@ -176,10 +182,13 @@ def grid_gradient_order(grid: Layout, batch: int) -> Shape | None:
     return channels_first_order(grid.ndim) if is_planar and grid.shape[0] == batch else None
 
 
-def _describe(
-    source_name: str, slots: Slots, x: Layout, source: Layout, options: Options
-) -> Sampling:
+def _source_name(call: Call) -> str:
+    return "theta" if "theta" in call.slots else "grid"
+
+
+def _describe(call: Call, x: Layout, source: Layout) -> Sampling:
     """The forward problem with a fresh result, which has no slot yet."""
+    slots, options, source_name = call.slots, call.options, _source_name(call)
     is_matrix = source_name == "theta"
     axes = ImageAxes(checks.flag("channels_last", options.channels_last))
     if x.ndim not in (4, 5):
@@ -213,7 +222,7 @@ def _describe(
         indexing=checks.choice("indexing", options.indexing, ("xy", "ij")),
         fill=checks.scalar("fill", options.fill, x.dtype),
         channels_last=axes.channels_last,
-        deterministic=checks.flag("deterministic", options.deterministic),
+        deterministic=call.deterministic,
         like_pytorch=options.like_pytorch,
         results=(axes.outward(y),),
     )

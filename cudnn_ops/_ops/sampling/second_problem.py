@@ -4,12 +4,12 @@
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 from ..._core import checks
 from ..._core.images import ImageAxes
 from ..._core.layout import Layout
-from ..._core.program import Buffer, Slots
+from ..._core.operator import Call
+from ..._core.program import Buffer
 from . import problem as sampling
 
 
@@ -22,11 +22,9 @@ class SecondDerivative:
 
 
 def describe(
-    slots: Slots, dy: Layout, x: Layout, grid: Layout, direction: Layout, *given: Any
+    call: Call, dy: Layout, x: Layout, grid: Layout, direction: Layout
 ) -> SecondDerivative:
-    options = sampling.Options(*given)
-    wanted = checks.wanted_gradients(options.wrt, ("dy", "x", "grid"))
-    first = sampling.backward("grid", slots, dy, x, grid, *options._replace(wrt=wanted - {"dy"}))
+    slots, wanted, first = call.slots, call.wrt, sampling.backward(call, dy, x, grid)
     checks.require_like("direction", direction, grid.shape, grid.dtype)
     axes = ImageAxes(first.channels_last)
     ddy = axes.result(first.y.layout.shape, dy.dtype, like=first.y.layout)

@@ -2,21 +2,41 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from ..._arrays import call
 from ..._core.checks import integers
+from ..._core.function import Function, Sample
 from ..._core.images import IMAGE
 from ..._core.layout import Array
-from ..._core.operator import Operator
+from ..._core.transforms import linear
 from . import kernels as native
 from . import problem as problems
-from . import reference
+from . import reference, samples
 
-_BACKENDS = {"native": native.plan}
-TO_DEPTH, TO_SPACE = (
-    Operator(name, (IMAGE,), partial(problems.describe, to_depth), reference.compute, _BACKENDS)
-    for name, to_depth in (("space_to_depth", True), ("depth_to_space", False))
-)
+
+def _keyed(to_depth: bool, block: Any, order: Any, channels_last: Any) -> tuple[Any, ...]:
+    return to_depth, integers("block", block), order, channels_last
+
+
+def _function(name: str, to_depth: bool, calls: Sequence[Sample]) -> Function:
+    return Function(
+        name,
+        (IMAGE,),
+        problems.Options,
+        describe=(problems.describe,),
+        reference=(reference.compute,),
+        backends={"native": native.plan},
+        keyed=partial(_keyed, to_depth),
+        results=problems.results,
+        adjoint=problems.inverse,
+        second=linear,
+        samples=calls,
+    )
+
+
+TO_DEPTH = _function("space_to_depth", True, samples.TO_DEPTH)
+TO_SPACE = _function("depth_to_space", False, samples.TO_SPACE)
 
 
 def space_to_depth(
@@ -45,8 +65,8 @@ def space_to_depth(
     >>> space_to_depth(np.array([[[1, 2], [3, 4]]]), 2).ravel().tolist()
     [1, 3, 2, 4]
     """
-    options = (integers("block", block), order, channels_last, deterministic)
-    return call(TO_DEPTH, backend, (x,), out, options)
+    options = _keyed(True, block, order, channels_last)
+    return call(TO_DEPTH.forward, (x,), options, backend, deterministic, out)
 
 
 def depth_to_space(
@@ -67,5 +87,5 @@ def depth_to_space(
     >>> depth_to_space(np.array([[[1], [2], [3], [4]]]), 2, order="CRD").tolist()
     [[[1, 2], [3, 4]]]
     """
-    options = (integers("block", block), order, channels_last, deterministic)
-    return call(TO_SPACE, backend, (x,), out, options)
+    options = _keyed(False, block, order, channels_last)
+    return call(TO_SPACE.forward, (x,), options, backend, deterministic, out)

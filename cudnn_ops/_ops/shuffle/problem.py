@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from math import prod
 from operator import floordiv, mul
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._core import checks
+from ..._core.function import Spec
 from ..._core.images import ImageAxes
 from ..._core.layout import Layout, Shape
-from ..._core.program import Buffer, Slots
+from ..._core.operator import Call
+from ..._core.program import Buffer
 
 
 @dataclass(frozen=True)
@@ -21,16 +23,19 @@ class Shuffle:
 
 
 class Options(NamedTuple):
-    block: Any  # from checks.integers
-    order: Any
-    channels_last: Any
-    deterministic: Any
+    to_depth: bool
+    block: Shape  # or one integer, until it is checked
+    order: str
+    channels_last: bool | None  # None is for PyTorch's front, whose result then follows x
 
 
-def describe(to_depth: bool, slots: Slots, x: Layout, out: Layout | None, *given: Any) -> Shuffle:
-    options = Options(*given)
+def inverse(options: Options) -> Options:
+    return Options(not options.to_depth, *options[1:])
+
+
+def describe(call: Call, x: Layout, out: Layout | None) -> Shuffle:
+    options, slots, to_depth = call.options, call.slots, call.options.to_depth
     axes = ImageAxes(checks.flag("channels_last", options.channels_last))
-    checks.flag("deterministic", options.deterministic)
     order = checks.choice("order", options.order, ("DCR", "CRD"))
     axes.require_spatial_axes(x)
     checks.require_plain_bytes("x", x)
@@ -43,20 +48,19 @@ def describe(to_depth: bool, slots: Slots, x: Layout, out: Layout | None, *given
             f"block must have a product over the axes that divides x's {channels} channels, "
             f"got {blocks}"
         )
-    shape = checks.addressable("block", result_shape(image.shape, blocks, to_depth), x.dtype)
-    y = axes.target(axes.result(shape, x.dtype, like=image), out)
+    (fresh,) = results(options._replace(block=blocks), Spec(image.shape, x.dtype))
+    y = axes.target(axes.result(checks.addressable("block", *fresh), x.dtype, like=image), out)
     space, depth = (image, y) if to_depth else (y, image)
     views = _split_space(space, blocks), _split_depth(depth, blocks, order)
     source, target = views if to_depth else views[::-1]
     return Shuffle(Buffer(slots["x"], source), Buffer(slots["y"], target), (axes.outward(y),))
 
 
-def result_shape(x: Shape, blocks: Shape, to_depth: bool) -> Shape:
-    """For a valid call, channels first. Sizes may be symbolic."""
-    batch, channels, *size = x
-    if to_depth:
-        return (batch, channels * prod(blocks), *map(floordiv, size, blocks))
-    return (batch, channels // prod(blocks), *map(mul, size, blocks))
+def results(options: Options, x: Spec) -> tuple[Spec]:
+    (batch, channels, *size), blocks = x.shape, options.block
+    if options.to_depth:
+        return (Spec((batch, channels * prod(blocks), *map(floordiv, size, blocks)), x.dtype),)
+    return (Spec((batch, channels // prod(blocks), *map(mul, size, blocks)), x.dtype),)
 
 
 def _split_space(image: Layout, blocks: Shape) -> Layout:

@@ -1,30 +1,35 @@
-"""The operators behind `cudnn_ops.ndimage`. Their options are the fields of problem.Options."""
+"""The operators behind `cudnn_ops.ndimage`."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..._core.operator import Argument, Operator
+from ..._core.function import Function
+from ..._core.operator import Argument
 from . import kernels, problem, reference
 from .kernels import axes, points
+from .samples import SAMPLES
 
-_IMAGE = Argument("x")
+_IMAGE = Argument("x", has_gradient=False)
 
 
 def _interpolation(
     name: str, compute: Callable[..., None], add: Callable[..., Any], may_be_on_host: bool
-) -> Operator:
-    arguments = _IMAGE, Argument("positions", may_be_on_host=may_be_on_host)
+) -> Function:
+    arguments = _IMAGE, Argument("positions", may_be_on_host=may_be_on_host, has_gradient=False)
     backends = {"native": partial(kernels.plan_interpolation, add)}
-    return Operator(name, arguments, problem.interpolation, compute, backends)
+    passes = (problem.interpolation,), (compute,), backends
+    return Function(name, arguments, problem.Options, *passes, samples=SAMPLES[name])
 
 
-PREFILTER = Operator(
+PREFILTER = Function(
     "spline_filter",
     (_IMAGE,),
-    problem.filtering,
-    reference.spline_filter,
-    {"native": kernels.plan_prefilter},
+    problem.Options,
+    describe=(problem.filtering,),
+    reference=(reference.spline_filter,),
+    backends={"native": kernels.plan_prefilter},
+    samples=SAMPLES["spline_filter"],
 )
 
 # The positions are an array with a component for each axis of x, and then the result's axes.

@@ -8,7 +8,8 @@ import numpy as np
 from ..._core import checks
 from ..._core.headroom import MAY_OVERFLOW
 from ..._core.layout import DType, Layout, Shape
-from ..._core.program import Buffer, Slots
+from ..._core.operator import Call
+from ..._core.program import Buffer
 from . import prefilter
 from .boundaries import Mode
 from .results import rounded, sum_type, truncated
@@ -122,10 +123,8 @@ class Spline:
             return rounded(np.float64(self.cval), dtype)[()]
 
 
-def interpolation(
-    slots: Slots, x: Layout, positions: Layout | None, out: Layout | None, *given: Any
-) -> Spline:
-    options = Options(*given)
+def interpolation(call: Call, x: Layout, positions: Layout | None, out: Layout | None) -> Spline:
+    slots, options = call.slots, call.options
     if out is not None:
         checks.require_like("out", out, options.shape, options.dtype)
     y = Layout.dense(options.shape, options.dtype) if out is None else out
@@ -144,5 +143,5 @@ def interpolation(
     )
 
 
-def filtering(slots: Slots, x: Layout, out: Layout | None, *given: Any) -> Spline:
-    return interpolation(slots, x, None, out, *given)
+def filtering(call: Call, x: Layout, out: Layout | None) -> Spline:
+    return interpolation(call, x, None, out)

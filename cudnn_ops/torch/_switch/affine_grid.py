@@ -40,7 +40,7 @@ def _generate(tensors: tuple[Tensor], options: Options) -> Tensor:
     return own
 
 
-_with_our_gradient = _autograd.eager("affine_grid", _generate, _affine_grid.GRADIENT)
+_with_our_gradient = _autograd.eager("affine_grid", _generate, _affine_grid.generate.gradient)
 
 
 def _pytorchs_grid(options: Options, theta: Tensor) -> Tensor:

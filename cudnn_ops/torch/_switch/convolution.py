@@ -14,22 +14,12 @@ from .. import _private
 from .._arguments import looks_channels_last
 from .._autograd import Options
 from .._convolution import geometry_of
-from .._convolution_ops import TRANSPOSE, result_shape
+from .._convolution_ops import TRANSPOSE
+from .._request import result_specs
 from .._symbolic import is_known, typical_sizes
+from . import offers
 from .gains import Compiled, Rate, Work
-from .offers import (
-    BAD_ARGUMENTS,
-    COMMON,
-    EMPTY,
-    FLOATS,
-    OTHER_TYPE,
-    PLANAR,
-    Hook,
-    Offer,
-    Stock,
-    elements,
-    has_zero,
-)
+from .offers import BAD_ARGUMENTS, COMMON, FLOATS, OTHER_TYPE, Hook, Offer, Stock, elements
 
 MAX_THIN_CHANNELS = 4
 MAX_DENSE_TAPS = 32  # larger kernels gain little, and their first call compiles an engine
@@ -73,8 +63,8 @@ def convolution(
         return BAD_ARGUMENTS
     if x.dtype not in FLOATS or any(t.dtype != x.dtype for t in (w, bias) if t is not None):
         return OTHER_TYPE
-    if has_zero((*x.shape, *w.shape)):
-        return EMPTY
+    if offers.has_zero((*x.shape, *w.shape)):
+        return offers.EMPTY
     if x.is_cuda and not _private.SWITCH.is_cudnn_enabled():
         return "torch.backends.cudnn.enabled is False"
     if x.is_cuda and x.dtype == torch.bfloat16 and groups != w.shape[0] and _is_before_ampere(x):
@@ -83,9 +73,10 @@ def convolution(
     steps, _, crops, extras, _, spacings, _ = geometry
     is_batched, innermost = x.dim() == rank + 2, False
     images = x.detach() if is_batched else x.detach().unsqueeze(0)
-    shape = result_shape(images, w, bias, *geometry, None, PLANAR, *COMMON)
-    if has_zero(shape):
-        return EMPTY
+    request = TRANSPOSE.schema.request((images, w, bias), (*geometry, None, offers.PLANAR, *COMMON))
+    ((shape, _),) = result_specs(request)  # type: ignore[misc]
+    if offers.has_zero(shape):
+        return offers.EMPTY
     is_plain = all(t.is_contiguous() and not looks_channels_last(t) for t in (images, w))
     if not is_plain or rank == 1:
         try:
@@ -147,14 +138,9 @@ def _straight_to_convolution(rank: int, stock: Stock) -> Stock:
 
 def _hook(rank: int, overload: str) -> Hook:
     name = f"conv_transpose{rank}d"
-    return Hook(
-        name,
-        f"{name}.{overload}",
-        partial(convolution, rank),
-        tensors=3,
-        is_small=is_small_convolution,
-        shortened=partial(_straight_to_convolution, rank),
-    )
+    offer, shortened = partial(convolution, rank), partial(_straight_to_convolution, rank)
+    needs = _private.CONVOLUTIONS
+    return Hook(name, f"{name}.{overload}", offer, 3, is_small_convolution, needs, shortened)
 
 
 HOOKS = _hook(1, "default"), _hook(2, "input"), _hook(3, "input")

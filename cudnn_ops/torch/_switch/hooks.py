@@ -22,8 +22,7 @@ class Setting(NamedTuple):
 
 HOOKS = (*sampling.HOOKS, *affine_grid.HOOKS, *resize.HOOKS, *convolution.HOOKS, *shuffle.HOOKS)
 FUNCTIONS = tuple(dict.fromkeys(hook.function for hook in HOOKS))
-NEEDS = {"interpolate": _private.RESIZES}  # besides what every function needs
-NEEDS |= {f"conv_transpose{rank}d": _private.CONVOLUTIONS for rank in (1, 2, 3)}
+NEEDS = {hook.function: hook.needs for hook in HOOKS if hook.needs}
 
 
 def available(functions: frozenset[str]) -> frozenset[str]:
@@ -43,9 +42,6 @@ def install(setting: Setting, undo: ExitStack) -> None:
     for hook in HOOKS:
         if hook.function in setting.functions:
             own = attrgetter(hook.operator)(torch.ops.aten)
-            router = router_for(
-                hook.function, setting.always, hook.offer, hook.tensors, hook.is_small
-            )
-            dispatcher.route(own, router, hook.shortened, undo)
+            dispatcher.route(own, router_for(hook, setting.always), hook.shortened, undo)
     if "interpolate" in setting.functions:
-        interpolating.install(setting.always, resize.RESIZES, undo)
+        interpolating.install(setting.always, undo)

@@ -10,7 +10,6 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from math import prod
 from types import CodeType
 from typing import Any
 
@@ -20,24 +19,29 @@ from torch import Tensor
 
 from .. import _private
 from .._op import is_autocast
-from .._private import RESIZES, are_algorithms_deterministic, is_watched
-from . import gains, resize
-from .router import NOT_ON_GPU, Router, counts, router_for
+from .._private import RESIZES, is_transformed
+from .._resize_ops import as_pooled
+from . import resize
+from .offers import Hook
+from .router import Router, router_for
 
 PREFIX = "_cudnn_ops_"
-NUMBERS = frozenset((int, float))
 
 Function = Callable[..., Tensor]
 
 
-def install(always: bool, kinds: Sequence[resize.Resize], undo: ExitStack) -> None:
+def install(always: bool, undo: ExitStack) -> None:
     stand_ins: dict[str, tuple[object, Function]] = {}
     for rank, offer in resize.AREAS.items():  # which call the pooling functions
-        name, router = f"adaptive_avg_pool{rank}d", router_for("interpolate", always, offer)
+        name, router = (
+            f"adaptive_avg_pool{rank}d",
+            router_for(Hook("interpolate", "", offer), always),
+        )
         stand_ins[name] = F, _routed(router, partial(_pool, name), partial(_save_as_pool, name))
-    for kind in () if always else kinds:
-        stock = getattr(RESIZES.native_functions, kind.operator)
-        stand_ins[kind.operator] = RESIZES.native_functions, _past_the_hook(kind, stock)
+    for hook in () if always else resize.HOOKS:
+        name, natives = hook.operator.removesuffix(".vec"), RESIZES.native_functions
+        is_left = router_for(hook, always).leaves_as_small
+        stand_ins[name] = natives, _past_the_hook(is_left, getattr(natives, name))
     for name, (owner, function) in stand_ins.items():
         setattr(owner, PREFIX + name, _private.never_compiled(function))
     interpolate = inspect.unwrap(F.interpolate)
@@ -46,7 +50,7 @@ def install(always: bool, kinds: Sequence[resize.Resize], undo: ExitStack) -> No
         undo.enter_context(_replaced(interpolate, "__code__", code))
 
     # Under deterministic algorithms, the linear modes go to a Python function.
-    router, stock = router_for("interpolate", always, resize.diverted), RESIZES.diverted
+    router, stock = router_for(Hook("interpolate", "", resize.diverted), always), RESIZES.diverted
     diverted = _private.never_compiled(_routed(router, stock, partial(_save_as_indexing, stock)))
     undo.enter_context(_replaced(RESIZES.diverted_module, _private.DIVERTED_NAME, diverted))
 
@@ -92,12 +96,12 @@ class _Saving(torch.autograd.Function):
 
 
 def _save_as_pool(name: str, x: Tensor, size: Sequence[int]) -> None:
-    """It saves its input, a signal as an image of one row, unless it takes a plain mean."""
+    """It saves its input, unless it takes a plain mean."""
     is_cast = is_autocast(x) and _private.has_autocast_rule(name, x.device.type)
     if is_cast or _private.is_transformed():  # then the input is no longer x
         _pool(name, x, size)
     elif any(n != 1 for n in size):
-        _Saving.apply(x.unsqueeze(2) if x.dim() == 3 else x)  # type: ignore[no-untyped-call]
+        _Saving.apply(as_pooled(x))  # type: ignore[no-untyped-call]
 
 
 def _save_as_indexing(stock: Function, x: Tensor, *others: Any) -> None:
@@ -111,32 +115,20 @@ def _integer(size: Any) -> Any:
     return size if is_traced else operator.index(size)
 
 
-def _past_the_hook(kind: resize.Resize, stock: Function) -> Function:
+def _past_the_hook(leaves_as_small: Callable[..., bool], stock: Function) -> Function:
     """Gives a resize that is plainly too small to the overload that has no hook.
 
     That saves a round trip through the dispatcher and a verdict. Programs resize many small crops,
     each of another size.
     """
-    least_values, least_planes = kind.rate.least()
 
     def function(x: Tensor, size: Any, *options: Any) -> Tensor:
+        if type(x) is not Tensor or is_transformed() or not leaves_as_small((x, size, *options)):
+            return stock(x, size, *options)
         scales = options[-1]
-        if type(x) is not Tensor or is_watched() or are_algorithms_deterministic():
-            return stock(x, size, *options)
-        if not NUMBERS.issuperset(map(type, scales or size)):
-            return stock(x, size, *options)
-        shape, inputs = x.shape, x.numel()
-        planes = shape[0] * shape[1]
-        results = inputs * prod(scales) if scales else planes * prod(size)
-        is_valid = results >= 1 and (scales or type(results) is int)
-        is_small = inputs < least_values and results < least_values and planes < least_planes
-        is_crowded = results > resize.CROWDED_IN_HALF_PRECISION * inputs and x.requires_grad
-        if is_crowded or not (is_valid and is_small):
-            return stock(x, size, *options)
-        counts["interpolate", gains.TOO_SMALL if x.is_cuda else NOT_ON_GPU] += 1
         if not scales:
             return stock(x, size, *options[:-1])
-        size = [int(n * scale) for n, scale in zip(shape[2:], scales, strict=True)]
+        size = [int(n * scale) for n, scale in zip(x.shape[2:], scales, strict=True)]
         return stock(x, size, *options[:-1], *map(float, scales))
 
     return function

@@ -16,6 +16,7 @@ from torch import Tensor
 from .. import _shuffle
 from .._autograd import Options, Tensors
 from .._op import Op
+from .._private import Names
 from .._symbolic import is_known, typical_sizes
 from .gains import Work
 
@@ -40,8 +41,9 @@ class Hook(NamedTuple):
     function: str
     operator: str  # in aten, with its overload
     offer: Callable[..., Offer | str]  # takes the operator's arguments
-    tensors: int = 1  # how many of those are tensors
-    is_small: Callable[..., bool] | None = None
+    tensors: int = 1  # how many of those are tensors or None
+    is_small: Callable[..., bool] | None = None  # a quick test, which errs on the side of False
+    needs: Names | None = None  # besides the private names that every hook needs
     shortened: Callable[[Stock], Stock] = lambda stock: stock  # the way back to PyTorch
 
 

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import partial
+from math import prod
 from typing import Any, NamedTuple
 
 import torch
@@ -16,24 +17,12 @@ from .._op import Op, is_autocast
 from .._resize import scaled
 from .._resize_rules import kernel_for
 from .._symbolic import is_known, typical_sizes
+from . import offers
 from .gains import FAILING, Compiled, Rate, Work
-from .offers import (
-    BAD_ARGUMENTS,
-    COMMON,
-    EMPTY,
-    FLOATS,
-    HALVES,
-    OTHER_TYPE,
-    PLANAR,
-    Hook,
-    Offer,
-    elements,
-    has_zero,
-    run_op,
-    with_gradients_in,
-)
+from .offers import BAD_ARGUMENTS, COMMON, FLOATS, OTHER_TYPE, Hook, Offer, elements
 
 NO_OPERATOR = ""
+NUMBERS = frozenset((int, float))
 # The resizes whose gradient is channels-last if dy is.
 FOLLOWING_DY = (
     "upsample_nearest2d",
@@ -79,7 +68,7 @@ def nearest(kind: Resize, x: Tensor, size: Any, scales: Any) -> Offer | str:
         return geometry
     if x.dtype not in (*FLOATS, torch.uint8):
         return OTHER_TYPE
-    options = *geometry, kind.mode == "nearest-exact", kernel_for(x), PLANAR, *COMMON
+    options = *geometry, kind.mode == "nearest-exact", kernel_for(x), offers.PLANAR, *COMMON
     return _resize(kind, _resize_ops.nearest, options, x)
 
 
@@ -91,7 +80,7 @@ def filtered(kind: Resize, x: Tensor, size: Any, align_corners: Any, scales: Any
         return OTHER_TYPE
     if kind.mode == "lanczos" and align_corners:
         return BAD_ARGUMENTS
-    options = *geometry, kind.mode, align_corners, kind.antialias, PLANAR, *COMMON
+    options = *geometry, kind.mode, align_corners, kind.antialias, offers.PLANAR, *COMMON
     return _resize(kind, _resize_ops.filtered, options, x)
 
 
@@ -146,37 +135,53 @@ def _resized(kind: Resize, x: Tensor, size: Any, scales: Any) -> tuple[Shape, An
         size, scales = scaled(x.shape, scales, False)
     if elements(size) >= 2**63:
         return BAD_ARGUMENTS
-    return EMPTY if has_zero((*x.shape[1:], *size)) else (tuple(size), scales)
+    return offers.EMPTY if offers.has_zero((*x.shape[1:], *size)) else (tuple(size), scales)
 
 
 def _resize(kind: Resize, op: Op, options: Options, x: Tensor) -> Offer:
-    run = partial(run_op, op, options)
+    run = partial(offers.run_op, op, options)
     if kind.operator != NO_OPERATOR and _private.has_autocast_rule(kind.operator, x.device.type):
         run = partial(_in_float32_under_autocast, op, options)
     if kind.operator not in FOLLOWING_DY:
-        run = partial(with_gradients_in, _pools_channels_last(kind, x, options[0]), run)
+        run = partial(offers.with_gradients_in, _pools_channels_last(kind, x, options[0]), run)
     planes = elements(x.shape[:2])
     values = max(elements(x.shape), planes * elements(options[0]))
     has_own_kernel = kind.mode == "bilinear" and looks_channels_last(x)  # which has no loop
-    crowded = CROWDED_IN_HALF_PRECISION if x.dtype in HALVES else CROWDED
+    crowded = CROWDED_IN_HALF_PRECISION if x.dtype in offers.HALVES else CROWDED
     crowding = 1 if "nearest" in kind.mode else max(values / max(elements(x.shape), 1) / crowded, 1)
     return Offer(run, Work(kind.rate, values, 0 if has_own_kernel else planes, crowding))
 
 
 def _pools_channels_last(kind: Resize, x: Tensor, size: Shape) -> bool:
-    """PyTorch pools a signal as an image of one row, and takes a plain mean for a single pixel."""
-    if kind.mode != "area" or kind.rank == 3 or elements(size) == 1:
-        return False
-    return looks_channels_last(x.detach().unsqueeze(2) if kind.rank == 1 else x)
+    """For a single pixel, PyTorch takes a plain mean."""
+    is_pooled = kind.mode == "area" and elements(size) != 1
+    return is_pooled and _resize_ops.pools_channels_last(x.detach())
 
 
 def _in_float32_under_autocast(op: Op, options: Options, x: Tensor) -> Tensor:
-    return run_op(op, options, x.float() if x.dtype in HALVES and is_autocast(x) else x)
+    return offers.run_op(
+        op, options, x.float() if x.dtype in offers.HALVES and is_autocast(x) else x
+    )
+
+
+def _is_small(least_values: float, least_planes: float, x: Tensor, size: Any, *others: Any) -> bool:
+    scales, shape, inputs = others[-1], x.shape, x.numel()
+    if not NUMBERS.issuperset(map(type, scales or size)):
+        return False
+    planes = shape[0] * shape[1]
+    results = inputs * prod(scales) if scales else planes * prod(size)
+    is_valid = results >= 1 and (scales or type(results) is int)
+    is_small = inputs < least_values and results < least_values and planes < least_planes
+    is_crowded = results > CROWDED_IN_HALF_PRECISION * inputs and x.requires_grad
+    return is_valid and is_small and not is_crowded
 
 
 def _hook(kind: Resize) -> Hook:
     offer = nearest if "nearest" in kind.mode else filtered
-    return Hook("interpolate", f"{kind.operator}.vec", partial(offer, kind))
+    is_small = partial(_is_small, *kind.rate.least())
+    return Hook(
+        "interpolate", f"{kind.operator}.vec", partial(offer, kind), 1, is_small, _private.RESIZES
+    )
 
 
 _KNOWN_RESIZES = (

@@ -24,7 +24,7 @@ from .._private import (
 )
 from . import compiling
 from .gains import TOO_SMALL
-from .offers import BAD_ARGUMENTS, Offer, Stock
+from .offers import BAD_ARGUMENTS, Hook, Stock
 
 Verdict = Callable[..., Tensor] | str  # what runs the call on its tensors, or why it is left
 
@@ -41,34 +41,28 @@ counts: Counter[tuple[str, str]] = Counter()
 
 
 class Router:
-    """For one of PyTorch's operators, whose first `tensors` arguments are tensors or None."""
-
-    def __init__(
-        self,
-        function: str,
-        always: bool,
-        offer: Callable[..., Offer | str],
-        tensors: int = 1,
-        is_small: Callable[..., bool] | None = None,
-    ) -> None:
-        self._function, self._always, self._offer, self._tensors = function, always, offer, tensors
-        self._is_small = None if always else is_small
+    def __init__(self, hook: Hook, always: bool) -> None:
+        self._function, self._offer, self._tensors = hook.function, hook.offer, hook.tensors
+        self._always, self._is_small = always, None if always else hook.is_small
         self._verdicts: dict[tuple[Any, ...], Verdict] = {}
 
     def call(self, stock: Stock, keys: Any, arguments: Sequence[Any]) -> Tensor:
         """Runs the call here, or else by `stock`."""
+        result = None if self.leaves_as_small(arguments) else self.take(stock, keys, arguments)
+        return stock(keys, arguments) if result is None else result
+
+    def leaves_as_small(self, arguments: Sequence[Any]) -> bool:
+        """Most calls are far too small, and this finds that sooner than a verdict is looked up."""
         is_usual = not (
             count_dispatch_modes() or is_jit_tracing() or are_algorithms_deterministic()
         )
         try:
             is_small = is_usual and self._is_small and self._is_small(*arguments)
-        except (ArithmeticError, IndexError, RuntimeError, ValueError):
+        except (ArithmeticError, IndexError, RuntimeError, TypeError, ValueError):
             is_small = False  # the verdict will say what is wrong with the arguments
         if is_small:
             counts[self._function, TOO_SMALL if arguments[0].is_cuda else NOT_ON_GPU] += 1
-            return stock(keys, arguments)
-        result = self.take(stock, keys, arguments)
-        return stock(keys, arguments) if result is None else result
+        return bool(is_small)
 
     def take(self, stock: Stock, keys: Any, arguments: Sequence[Any]) -> Tensor | None:
         """The result, unless the call is to be left. Under torch.compile it also calls `stock`."""

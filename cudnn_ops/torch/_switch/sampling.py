@@ -6,21 +6,9 @@ from torch import Tensor
 
 from .. import _sampling_ops
 from .._symbolic import is_known
+from . import offers
 from .gains import Compiled, Rate, Work
-from .offers import (
-    BAD_ARGUMENTS,
-    COMMON,
-    FLOATS,
-    HALVES,
-    OTHER_TYPE,
-    PLANAR,
-    Hook,
-    Offer,
-    elements,
-    has_zero,
-    run_op,
-    with_gradients_in,
-)
+from .offers import BAD_ARGUMENTS, COMMON, FLOATS, OTHER_TYPE, Hook, Offer, elements
 
 SPARSE_READS = 4  # pixels for each point
 SAMPLERS = {  # in the order of PyTorch's numbers
@@ -40,7 +28,7 @@ def sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: boo
     modes, paddings = _sampling_ops.PYTORCH_MODES, _sampling_ops.PYTORCH_PADDINGS
     if mode not in range(len(modes)) or padding not in range(len(paddings)):
         return BAD_ARGUMENTS
-    if x.dim() not in (4, 5) or grid.dim() != x.dim() or has_zero(x.shape[2:]):
+    if x.dim() not in (4, 5) or grid.dim() != x.dim() or offers.has_zero(x.shape[2:]):
         return BAD_ARGUMENTS
     if x.dim() == 5 and modes[mode] == "bicubic":
         return "only recent releases of PyTorch sample a volume by the cubic filter"
@@ -49,14 +37,16 @@ def sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: boo
     if x.dtype not in FLOATS or grid.dtype != x.dtype:
         return OTHER_TYPE
     own = modes[mode], paddings[padding], align_corners, _sampling_ops.AS_IN_PYTORCH
-    options = None, *own, "xy", "0", PLANAR, *COMMON
+    options = None, *own, "xy", "0", offers.PLANAR, *COMMON
     values = elements(x.shape[1:2]) * elements(grid.shape[:-1])
     # We sum a half-precision gradient in float32, which takes two more passes over the whole image.
-    is_sparse = x.dtype in HALVES and x.requires_grad and elements(x.shape) > SPARSE_READS * values
+    is_sparse = (
+        x.dtype in offers.HALVES and x.requires_grad and elements(x.shape) > SPARSE_READS * values
+    )
     rate = None if is_sparse else SAMPLERS[modes[mode]]
-    run = partial(run_op, _sampling_ops.BY_GRID.forward, options)
+    run = partial(offers.run_op, _sampling_ops.BY_GRID, options)
     if not (x.is_contiguous() and grid.is_contiguous()):
-        run = partial(with_gradients_in, PLANAR, run)
+        run = partial(offers.with_gradients_in, offers.PLANAR, run)
     return Offer(run, Work(rate, values, elements(x.shape[1:2])))
 
 

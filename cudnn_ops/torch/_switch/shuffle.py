@@ -5,18 +5,9 @@ from functools import partial
 from torch import Tensor
 
 from .. import _shuffle
+from . import offers
 from .gains import Compiled, Rate, Work
-from .offers import (
-    BAD_ARGUMENTS,
-    COMMON,
-    EMPTY,
-    FLOATS,
-    OTHER_TYPE,
-    Hook,
-    Offer,
-    elements,
-    has_zero,
-)
+from .offers import BAD_ARGUMENTS, COMMON, FLOATS, OTHER_TYPE, Hook, Offer, elements
 
 SHUFFLE = Rate(3.5, 3.5, Compiled.NEVER)
 _LEAST_SHUFFLED = SHUFFLE.least()[0]
@@ -29,8 +20,8 @@ def is_small_shuffle(x: Tensor, factor: int) -> bool:
 def shuffle(to_depth: bool, x: Tensor, factor: int) -> Offer | str:
     if x.dim() < 3 or factor < 1:
         return BAD_ARGUMENTS
-    if has_zero(x.shape):
-        return EMPTY
+    if offers.has_zero(x.shape):
+        return offers.EMPTY
     if x.is_cpu and x.is_floating_point() and x.dtype not in FLOATS:
         return OTHER_TYPE
     run = partial(_shuffle.pixels, to_depth, factor, COMMON)

@@ -1,20 +1,8 @@
-"""The one table of cases that every backend runs, forward and backward."""
+"""The one table of cases that every backend runs, forward and backward. A module is a family."""
 
-from .attention import CASES as ATTENTION
-from .convolution import CASES as CONVOLUTION
-from .rearranging import CASES as REARRANGING
-from .resize import CASES as RESIZE
-from .sampling import CASES as SAMPLING
-from .sampling_second import CASES as SAMPLING_SECOND
-from .spline import CASES as SPLINE
+import importlib
+import pkgutil
 
-FAMILIES = {
-    "sampling": SAMPLING,
-    "second": SAMPLING_SECOND,
-    "convolution": CONVOLUTION,
-    "rearranging": REARRANGING,
-    "resize": RESIZE,
-    "attention": ATTENTION,
-    "spline": SPLINE,
-}
+_NAMES = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "case"]
+FAMILIES = {name: importlib.import_module(f"{__name__}.{name}").CASES for name in _NAMES}
 ALL = [case for cases in FAMILIES.values() for case in cases]

@@ -1,10 +1,9 @@
 import itertools
-from functools import partial
 
 import numpy as np
 from arrays import FLOATS, VIEWS, bfloat16, broadcast, innermost, shifted, values
 
-from cudnn_ops._ops.sampling.problem import Options
+from cudnn_ops._ops.sampling.problem import keyed
 
 from .case import BOTH, BUSY, WIDE, Table, same
 
@@ -254,7 +253,7 @@ def with_non_finite_points(grid):
 
 
 def by_pytorchs_rules(name, rank=2, *, limits=None, **fields):
-    rules = {"cudnn_ops._ops.sampling.problem.Options": partial(Options, like_pytorch=True)}
+    rules = {"cudnn_ops._ops.sampling.api.keyed": lambda *given: (*keyed(*given), True)}
     fields |= {"grid_view": with_non_finite_points, "limits": rules | (limits or {})}
     sample(f"by PyTorch's rules, {name}", rank, **fields)
 

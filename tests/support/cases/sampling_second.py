@@ -13,12 +13,12 @@ from cudnn_ops._ops.sampling.problem import Options
 from .case import WIDE, Case, limited, same
 from .sampling import IMAGE, PADDINGS, grid_for
 
-DEFAULTS = Options(None, 0, "linear", "zeros", False, "normalized", "xy", False, False)
+DEFAULTS = Options(None, "linear", "zeros", False, "normalized", "xy", 0, False)
 CASES = []
 
 
-def grid_sample_second(*arrays, options, backend="auto"):
-    return call(SECOND, backend, arrays, None, options)
+def grid_sample_second(*arrays, options, deterministic, wrt, backend="auto"):
+    return call(SECOND, arrays, options, backend, deterministic, wrt=wrt)
 
 
 class SecondCase(Case):
@@ -46,6 +46,8 @@ def second(
     grid_view=same,
     limits=None,
     tolerance=None,
+    deterministic=False,
+    wrt=None,
     **options,
 ):
     x, points = x or IMAGE[rank], points or (3, 5, 9)[-rank:]
@@ -64,7 +66,7 @@ def second(
             f"second {name}",
             grid_sample_second,
             arguments,
-            {"options": DEFAULTS._replace(**options)},
+            {"options": DEFAULTS._replace(**options), "deterministic": deterministic, "wrt": wrt},
             limits=limits or {},
             tolerance=tolerance,
         )

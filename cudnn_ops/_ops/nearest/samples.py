@@ -1,0 +1,5 @@
+"""Small calls, which between them take each backend and route."""
+
+from ..._core.function import Sample
+
+SAMPLES = [Sample(lambda n, w: {"dy": (n, 3, 3, 3 * w), "x": (n, 3, 2, 2 * w)}, {"scale": 1.5})]
