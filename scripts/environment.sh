@@ -19,10 +19,10 @@ import importlib.util, os, sys, tempfile
 if sys.version_info < (3, 11) or not all(map(importlib.util.find_spec, sys.argv[1:])):
     sys.exit(1)
 if "cupy" in sys.argv:
-    from cudnn_ops._runtime import stack
+    from cudnn_ops._runtime import libraries
     with tempfile.TemporaryDirectory() as cache:  # no install would fix an unwritable one
         os.environ["CUPY_CACHE_DIR"] = cache
-        stack.nvrtc(), stack.headers()  # these raise if the stack is old, partial or mixed
+        libraries.nvrtc(), libraries.headers()  # these raise if the stack is old, partial or mixed
 PY
 }
 
