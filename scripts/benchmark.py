@@ -27,6 +27,7 @@ from benchmarking import (
     attention,
     convolution,
     dask_front,
+    filters,
     host_time,
     jax_front,
     ndimage,
@@ -175,7 +176,16 @@ def main() -> None:
     options = parser.parse_args()
     rows = [
         row
-        for family in (sampler, convolution, rearranging, resize, attention, ndimage, training)
+        for family in (
+            sampler,
+            convolution,
+            rearranging,
+            resize,
+            attention,
+            ndimage,
+            filters,
+            training,
+        )
         for row in family.rows()
         if options.only.search(row.name)
     ]

@@ -3,6 +3,7 @@
 from .affine_grid.api import AFFINE_GRID
 from .attention.api import ATTENTION
 from .convolution.api import CONV, TRANSPOSE
+from .filtering.api import CORRELATE
 from .nearest.api import NEAREST
 from .resize.api import RESIZE
 from .sampling.api import SAMPLE, TRANSFORM
@@ -11,5 +12,5 @@ from .spline.api import AT_COORDINATES, BY_AXIS, BY_MATRIX, PREFILTER
 
 FUNCTIONS = (
     *(SAMPLE, AFFINE_GRID, TRANSFORM, TRANSPOSE, CONV, ATTENTION, TO_DEPTH, TO_SPACE),
-    *(NEAREST, RESIZE, PREFILTER, AT_COORDINATES, BY_MATRIX, BY_AXIS),
+    *(NEAREST, RESIZE, PREFILTER, AT_COORDINATES, BY_MATRIX, BY_AXIS, CORRELATE),
 )

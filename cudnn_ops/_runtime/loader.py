@@ -53,8 +53,10 @@ def _bind_launch(step: Launch, device: int) -> Run:
     function = compiled(step.kernel, device).ptr
     driver = stack.cupy().cuda.driver
     if step.shared:
+        # The limit is the kernel's, and so must serve its other plans too.
+        static = driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function)
         limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        driver.funcSetAttribute(function, limit, step.shared)
+        driver.funcSetAttribute(function, limit, stack.device(device).shared_per_block - static)
     launch = functools.partial(driver.launchKernel, function, *step.grid, *step.block, step.shared)
     # The first 8 bytes are the driver's list of parameters. Its one entry points at the rest.
     template = array("Q", bytes(8 * (1 + len(step.slots))) + step.params)

@@ -10,7 +10,10 @@ from .._ops.spline import prefilter
 from .._ops.spline.boundaries import Mode
 from .._ops.spline.results import sum_type
 from ..ndimage._calls import Interpolation
+from ..ndimage._filtering import Filtering
 from ..ndimage._geometry import Kind
+
+Job = Interpolation | Filtering
 
 ROUNDING = 2.0**-48  # more than float64 can lose of a position, as a share of its largest term
 
@@ -22,7 +25,29 @@ class Span(NamedTuple):
     length: int
 
 
-class Boxes:
+class FilterBoxes:
+    """A box ends where its axis does, so the filter's own mode extends it rightly."""
+
+    def __init__(self, job: Filtering) -> None:
+        self._shape, self._passes = job.shape, {own.axis: own for own in job.passes}
+
+    def widths(self, chunk: Shape) -> list[int]:
+        halos = {axis: 2 * own.reach for axis, own in self._passes.items()}
+        return [min(n + halos.get(axis, 0), self._shape[axis]) for axis, n in enumerate(chunk)]
+
+    def read_by(self, origin: Shape, shape: Shape) -> list[Span]:
+        return [self._span(axis, *own) for axis, own in enumerate(zip(origin, shape, strict=True))]
+
+    def _span(self, axis: int, first: int, count: int) -> Span:
+        size, own = self._shape[axis], self._passes.get(axis)
+        reach = own.reach if own else 0
+        start, end = first - reach, first + count + reach
+        if own and own.mode is Mode.GRID_WRAP:
+            return Span(start % size, end - start) if end - start < size else Span(0, size)
+        return Span(max(start, 0), min(end, size) - max(start, 0))
+
+
+class SplineBoxes:
     def __init__(self, job: Interpolation, shape: Shape, dtype: DType) -> None:
         self._shape, self._mode = shape, job.settings.mode
         self._interpolated = {*job.axes, *job.smoothed}
@@ -42,9 +67,6 @@ class Boxes:
         widths = abs(self._matrix) @ np.subtract(chunk, 1) + 1
         halos = [2 * self._reach * (axis in self._interpolated) for axis in range(len(widths))]
         return list(map(int, np.minimum(widths + halos, self._shape)))
-
-    def largest(self, chunk: Shape) -> int:
-        return math.prod(self.widths(chunk))
 
     def read_by(self, origin: Shape, shape: Shape) -> list[Span] | None:
         """None if the result is `cval` throughout."""
@@ -78,6 +100,15 @@ class Boxes:
             low, high = _mirrored(low, high, period, -0.5 * (mode is Mode.REFLECT))
         start = max(math.floor(min(max(0, low), last)) - self._reach, 0)
         return Span(start, min(math.ceil(max(min(last, high), 0)) + self._reach, last) + 1 - start)
+
+
+Boxes = FilterBoxes | SplineBoxes
+
+
+def boxes_of(job: Job, image: Array) -> Boxes:
+    if isinstance(job, Filtering):
+        return FilterBoxes(job)
+    return SplineBoxes(job, image.shape, image.dtype)
 
 
 def _as_affine(job: Interpolation) -> tuple[Array, Array]:

@@ -10,8 +10,7 @@ from dask.array.core import normalize_chunks
 from dask.utils import parse_bytes
 
 from .._core.layout import Shape
-from ..ndimage._calls import Interpolation
-from ._boxes import Boxes
+from ._boxes import Boxes, Job
 from ._sources import Source
 
 Chunks = tuple[Shape, ...]  # their sizes along each axis
@@ -22,8 +21,8 @@ MAX_LINKS = 3 * 10**7  # from tasks to their inputs. Such a graph takes about 10
 MAX_FLATNESS = 8  # of a default chunk: its longest side over its shortest that is interpolated
 
 
-def of_result(source: Source, job: Interpolation, chunks: Any) -> Chunks:
-    shape = job.geometry.shape
+def of_result(source: Source, job: Job, chunks: Any) -> Chunks:
+    shape = job.shape
     chunks = _default(source, job) if chunks is None else chunks
     # Before Dask lists them, which for an absurd shape would take all memory.
     _require_plannable(_least_count(_per_axis(chunks, len(shape)), job), 1)
@@ -37,9 +36,9 @@ def _per_axis(chunks: Any, rank: int) -> list[Any]:
     return list(chunks) if np.iterable(chunks) and not isinstance(chunks, str) else [chunks] * rank
 
 
-def _least_count(sides: list[Any], job: Interpolation) -> int:
+def _least_count(sides: list[Any], job: Job) -> int:
     """Of the chunks. A side is a size, a number of bytes or "auto", or anything else Dask takes."""
-    shape = job.geometry.shape
+    shape = job.shape
     pairs = zip(shape, sides, strict=False)
     sized: list[tuple[int, Any]] = [
         (n, math.ceil(side)) for n, side in pairs if isinstance(side, Real)
@@ -54,9 +53,9 @@ def _least_count(sides: list[Any], job: Interpolation) -> int:
     return max(counts)
 
 
-def _default(source: Source, job: Interpolation) -> Any:
+def _default(source: Source, job: Job) -> Any:
     """The input's chunk shape. A flat one would read mostly halo, so it is made thicker."""
-    sides, shape = list(source.chunk_shape), job.geometry.shape
+    sides, shape = list(source.chunk_shape), job.shape
     if len(sides) != len(shape) or not all(sides):
         return "auto"
     for axis in job.axes:
@@ -82,11 +81,15 @@ def of_tasks(source: Source, wanted: Chunks, boxes: Boxes) -> Chunks:
 
 def _task_shape(chunks: Chunks, boxes: Boxes, input_chunk: int) -> Shape:
     """A chunk is halved, on the axis where that saves most, until its box is small enough."""
+
+    def largest(shape: Shape) -> int:
+        return math.prod(boxes.widths(shape))
+
     shape = tuple(max(*sizes, 1) for sizes in chunks)
-    most = MAX_BOX_CHUNKS * max(math.prod(shape), input_chunk, boxes.largest((1,) * len(shape)))
-    while boxes.largest(shape) > most:
+    most = MAX_BOX_CHUNKS * max(math.prod(shape), input_chunk, largest((1,) * len(shape)))
+    while largest(shape) > most:
         halved = [(*shape[:a], -(-n // 2), *shape[a + 1 :]) for a, n in enumerate(shape) if n > 1]
-        shape = min(halved, key=lambda own: (boxes.largest(own), max(own)))
+        shape = min(halved, key=lambda own: (largest(own), max(own)))
     return shape
 
 

@@ -4,17 +4,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core.layout import Array
-from ..ndimage import _arguments, _geometry
+from ..ndimage import _arguments, _geometry, _passes
 from ..ndimage._calls import Interpolation, Settings
+from ..ndimage._filtering import Filtering
 from . import _graph
 from ._sources import Source
 
 
-def _checked(input: Array, output: Any, *given: Any) -> tuple[Source, Array, Settings]:
-    """The second has the input's shape, and the type of its values."""
+def _source(input: Array, output: Any) -> Source:
     source = Source.of(input)
     if _arguments.is_array(output):
         raise TypeError("output must be a type. To write the result to an array, use its `store`")
+    return source
+
+
+def _checked(input: Array, output: Any, *given: Any) -> tuple[Source, Array, Settings]:
+    """The second has the input's shape, and the type of its values."""
+    source = _source(input, output)
     return source, source.blocks, Settings.of(source.blocks, *given)
 
 
@@ -123,3 +129,28 @@ def zoom(
         return _graph.lazily("zoom", source, copy, chunks, job.dtype)
     settings.check_grid_mode(grid_mode)
     return _graph.lazily("zoom", source, job, chunks)
+
+
+def gaussian_filter(
+    input: Array,
+    sigma: float | Sequence[float],
+    order: int | Sequence[int] = 0,
+    output: Any = None,
+    mode: str | Sequence[str] = "reflect",
+    cval: complex = 0.0,
+    truncate: float = 4.0,
+    *,
+    radius: int | Sequence[int | None] | None = None,
+    axes: Sequence[int] | None = None,
+    chunks: Any = None,
+) -> Array:
+    """`ndimage.gaussian_filter`, lazily. ``input`` is ``(*shape)``; see `affine_transform`.
+
+    >>> import dask.array as da
+    >>> gaussian_filter(da.arange(4.0, chunks=1), 1, mode="nearest").compute().round(2).tolist()
+    [0.36, 1.06, 1.94, 2.64]
+    """
+    source = _source(input, output)
+    passes = _passes.gaussian(source.blocks.ndim, sigma, order, mode, truncate, radius, axes)
+    job = Filtering.of(source.blocks, output, passes, cval)
+    return _graph.lazily("gaussian_filter", source, job, chunks)

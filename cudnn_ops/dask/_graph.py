@@ -13,17 +13,14 @@ from dask.highlevelgraph import HighLevelGraph
 
 from .._core.layout import Array, DType
 from .._ops.spline.problem import Region
-from ..ndimage._calls import Interpolation
 from . import _chunking
-from ._boxes import Boxes, Span
+from ._boxes import Job, Span, boxes_of
 from ._chunking import Chunks
 from ._sources import Source
 from ._tasks import Chunk, Piece, finished
 
 
-def lazily(
-    label: str, source: Source, job: Interpolation, chunks: Any, dtype: DType | None = None
-) -> Array:
+def lazily(label: str, source: Source, job: Job, chunks: Any, dtype: DType | None = None) -> Array:
     """With `dtype`, the job's results are converted to that as NumPy converts them."""
     wanted = _chunking.of_result(source, job, chunks)
     computed = _computed(label, source, job, wanted)
@@ -33,10 +30,10 @@ def lazily(
     return result.map_blocks(finished, meta=result._meta)
 
 
-def _computed(label: str, source: Source, job: Interpolation, wanted: Chunks) -> da.Array:
+def _computed(label: str, source: Source, job: Job, wanted: Chunks) -> da.Array:
     """In the tasks' own chunks."""
     image, gpu = source.blocks, source.gpu
-    boxes = Boxes(job, image.shape, image.dtype)
+    boxes = boxes_of(job, image)
     working = _chunking.of_tasks(source, wanted, boxes)
     name = f"{label}-{tokenize(image.name, job, working)}"
     block_edges, edges = _edges(image.chunks), _edges(working)
@@ -45,12 +42,12 @@ def _computed(label: str, source: Source, job: Interpolation, wanted: Chunks) ->
         origin = tuple(own[i] for own, i in zip(edges, index, strict=True))
         shape = tuple(own[i] for own, i in zip(working, index, strict=True))
         spans = (all(shape) and boxes.read_by(origin, shape)) or [Span(0, 0)] * image.ndim
-        starts, box = zip(*spans, strict=True)
+        starts, box = tuple(span.start for span in spans), tuple(span.length for span in spans)
         crossed = list(itertools.product(*map(_crossings, spans, block_edges)))
         keys = [(image.name, *(block for block, _ in own)) for own in crossed]
         pieces = [tuple(piece for _, piece in own) for own in crossed]
-        own_job = job._replace(geometry=job.geometry._replace(shape=shape))
-        chunk = Chunk(own_job, Region(image.shape, starts, origin), box, image.dtype, pieces)
+        region = Region(image.shape, starts, origin)
+        chunk = Chunk(job.with_shape(shape), region, box, image.dtype, pieces)
         layer[name, *index] = partial(chunk.compute, gpu), keys
     graph = HighLevelGraph.from_collections(name, layer, dependencies=[image])
     return da.Array(graph, name, working, job.dtype, np.empty(0) if gpu is None else image._meta)

@@ -20,6 +20,8 @@ from .._ops.spline.results import sum_type
 from .._runtime import stack
 from ..errors import SetupError
 from ..ndimage._calls import Interpolation
+from ..ndimage._filtering import Filtering
+from ._boxes import Job
 from ._sources import read_into
 
 # The tasks of a process that may be on a GPU at once. One copies while the other computes, and the
@@ -37,7 +39,7 @@ class Piece(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    job: Interpolation  # with this chunk's shape
+    job: Job  # with this chunk's shape
     region: Region
     box: Shape
     dtype: DType  # the input's
@@ -49,11 +51,11 @@ class Chunk(NamedTuple):
             with stack.on_device(blocks[0].device.id if blocks else gpu):
                 # The chunks may have been written on any stream, of any thread.
                 stack.cupy().cuda.runtime.deviceSynchronize()
-                return finished(self._interpolate(self._gathered(stack.cupy().empty, blocks)))
+                return finished(self._resampled(self._gathered(stack.cupy().empty, blocks)))
         if not blocks or not _has_gpu():
-            return self._interpolate(self._gathered(np.empty, blocks))
+            return self._resampled(self._gathered(np.empty, blocks))
         box = self._gathered(_pinned, blocks)
-        result = _pinned(self.job.geometry.shape, self.job.dtype.newbyteorder("="))
+        result = _pinned(self.job.shape, self.job.dtype.newbyteorder("="))
         with _borrowed_stream():
             self._through_gpu(box, result)
         return result.astype(self.job.dtype)  # a copy, since pinned memory is scarce
@@ -62,7 +64,7 @@ class Chunk(NamedTuple):
         box = empty(self.box, self.dtype.newbyteorder("="))
         for block, pieces in zip(blocks, self.pieces, strict=True):
             source = tuple(slice(own.in_block, own.in_block + own.length) for own in pieces)
-            held = box[tuple(slice(own.in_box, own.in_box + own.length) for own in pieces)]
+            held = box[*(slice(own.in_box, own.in_box + own.length) for own in pieces), ...]
             read_into(held, block, source)
         return box
 
@@ -70,26 +72,43 @@ class Chunk(NamedTuple):
         on_gpu = stack.cupy().empty(box.shape, box.dtype)
         on_gpu.set(box, stack.cupy().cuda.get_current_stream())
         native = self._replace(job=self.job._replace(dtype=result.dtype))
-        native._interpolate(on_gpu).get(out=result)
+        native._resampled(on_gpu).get(out=result)
 
-    def _interpolate(self, box: Array) -> Array:
-        job, settings = self.job, self.job.settings
+    def _resampled(self, box: Array) -> Array:
+        job = self.job
+        return (
+            self._filtered(job, box) if isinstance(job, Filtering) else self._interpolated(job, box)
+        )
+
+    def _filtered(self, job: Filtering, box: Array) -> Array:
+        """The halo is filtered too, and then cut off."""
+        axes = zip(self.region.origin, self.region.start, self.region.whole, strict=True)
+        firsts = [(origin - start) % max(size, 1) for origin, start, size in axes]
+        own = tuple(slice(first, first + n) for first, n in zip(firsts, job.shape, strict=True))
+        return (
+            job.run(box)[(*own, ...)].copy()
+            if box.size
+            else box.astype(job.dtype).reshape(job.shape)
+        )
+
+    def _interpolated(self, job: Interpolation, box: Array) -> Array:
+        settings = job.settings
         if settings.mode is Mode.WRAP and settings.prefilters and box.size:
             room = headroom(settings.order, tuple(self.region.whole[a] for a in job.axes))
-            box = self._coefficients(box, room)
+            box = self._coefficients(job, box, room)
             job = job._replace(settings=settings._replace(prefilter=False), headroom=room)
         return job.run(box, region=self.region)
 
-    def _coefficients(self, box: Array, room: int) -> Array:
+    def _coefficients(self, job: Interpolation, box: Array, room: int) -> Array:
         """Divided by `room`. Under "wrap", the prefilter stops at an axis's end."""
-        sums = sum_type(box.dtype, self.job.dtype)
+        sums = sum_type(box.dtype, job.dtype)
         box = box.astype(np.result_type(sums, np.complex64) if box.dtype.kind == "c" else sums)
         box.view(sums)[...] /= room
-        for axis in self.job.axes:
+        for axis in job.axes:
             end = self.region.whole[axis] - self.region.start[axis]
             for side in (slice(end), slice(end, None)):
                 lines = box[(slice(None),) * axis + (side,)]
-                ndimage.spline_filter1d(lines, self.job.settings.order, axis, lines, "wrap")
+                ndimage.spline_filter1d(lines, job.settings.order, axis, lines, "wrap")
         return box
 
 

@@ -50,6 +50,11 @@ def is_array(output: Any) -> bool:
     return output is not None and not isinstance(output, TYPE_SPELLINGS)
 
 
+def returned(output: Any, computed: Array) -> Array:
+    """Another library's array is returned itself, and not our view of it."""
+    return output if is_array(output) else computed
+
+
 def _adopted(name: str, value: Any) -> Array:
     """A NumPy, CuPy or borrowed array. A list is a host array, unless it holds GPU arrays."""
     if isinstance(value, list | tuple) and value and all(map(foreign.is_on_gpu, value)):
@@ -81,12 +86,13 @@ def require_numbers(name: str, dtype: DType) -> None:
         )
 
 
-def result_type(output: Any, image: Array, shape: Shape) -> DType:
-    """It may warn, on behalf of the public function's caller."""
+def result_type(output: Any, image: Array, shape: Shape, is_complex: bool = False) -> DType:
+    """`is_complex` holds for a complex image anyway. It may warn, on behalf of our caller."""
     require_numbers("input", image.dtype)
-    is_complex = image.dtype.kind == "c"
+    is_complex = is_complex or image.dtype.kind == "c"
     if output is None:
         dtype: DType = np.dtype(image.dtype.newbyteorder("="))
+        dtype = np.promote_types(dtype, np.complex64) if is_complex else dtype
     elif isinstance(output, TYPE_SPELLINGS):
         dtype = converted("output", np.dtype, output)
         if is_complex and dtype.kind != "c" and not isinstance(output, str):
@@ -116,7 +122,7 @@ def on_host(name: str, value: Any) -> Any:
         return view.get()
 
 
-def _reals(name: str, value: Any) -> Array:
+def reals(name: str, value: Any) -> Array:
     """As a float64 array on the host."""
     array = converted(name, np.asarray, on_host(name, value))
     is_real = array.dtype.kind in "biuf" or checks.is_float(array.dtype)
@@ -126,7 +132,7 @@ def _reals(name: str, value: Any) -> Array:
 
 
 def finite_reals(name: str, value: Any) -> Array:
-    array = _reals(name, value)
+    array = reals(name, value)
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite, got {value!r}")
     return array
@@ -143,7 +149,7 @@ def per_axis(name: str, values: Array, rank: int) -> Array:
 def zoom_of(zoom: Any, grid_mode: Any, rank: int) -> tuple[list[Any], bool]:
     """A narrow float keeps its type, in which SciPy rounds the result's size."""
     given = on_host("zoom", zoom)
-    factors = per_axis("zoom", _reals("zoom", given), rank)
+    factors = per_axis("zoom", reals("zoom", given), rank)
     if not (np.isfinite(factors) & (factors >= 0)).all():
         error = OverflowError if np.isinf(factors).any() else ValueError
         raise error(f"zoom must be finite and not negative, got {zoom!r}")

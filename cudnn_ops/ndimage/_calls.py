@@ -1,28 +1,22 @@
 """Runs the operators for the public functions, on NumPy or CuPy arrays."""
 
 import warnings
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import call
-from .._arrays.arguments import in_memory, in_native_order
 from .._core.layout import Array, DType, Shape
-from .._core.overlap import overlaps
 from .._ops.spline.api import AT_COORDINATES, BY_AXIS, BY_MATRIX, PREFILTER
 from .._ops.spline.boundaries import Mode
 from .._ops.spline.problem import MAX_POINT_RANK, USUAL_POINT_RANK, Options, Region
 from .._ops.spline.results import rounded, sum_type
 from ..errors import UnsupportedError
-from . import _arguments, _geometry
+from . import _arguments, _geometry, _results
 from ._geometry import Geometry, Kind
 
 FUNCTIONS = {Kind.LISTED: AT_COORDINATES, Kind.BY_MATRIX: BY_MATRIX, Kind.BY_AXIS: BY_AXIS}
-
-# From a real image, an array for the result or None, the result's type, and cval, to the result.
-Compute = Callable[[Array, Array | None, DType, float], Array]
 
 
 class Settings(NamedTuple):
@@ -63,7 +57,7 @@ class Settings(NamedTuple):
 
 def copy(image: Array, output: Any) -> Array:
     dtype = _arguments.result_type(output, image, image.shape)
-    result = _given(output, image.shape, dtype, image)
+    result = _results.given(output, image.shape, dtype, image)
     result[...] = image
     return result
 
@@ -73,7 +67,7 @@ def spline_filter(image: Array, output: Any, order: int, mode: Mode, axes: Shape
         return call(PREFILTER.forward, (x,), Options(x.shape, dtype, axes, order, mode), out=out)
 
     dtype = _arguments.result_type(output, image, image.shape)
-    return _into(output, image.shape, dtype, compute, 0, image)
+    return _results.into(output, image.shape, dtype, compute, 0, image)
 
 
 class Interpolation(NamedTuple):
@@ -110,11 +104,18 @@ class Interpolation(NamedTuple):
             moved, smoothed = unmoved[:1], smoothed[1:]
         return cls(geometry, settings, dtype, moved, smoothed)
 
+    @property
+    def shape(self) -> Shape:
+        return self.geometry.shape
+
+    def with_shape(self, shape: Shape) -> "Interpolation":
+        return self._replace(geometry=self.geometry._replace(shape=shape))
+
     def run(self, image: Array, output: Any = None, region: Region | None = None) -> Array:
         """With a `region`, the geometry's shape is that of the result's box."""
         shape, compute = self.geometry.shape, partial(self._run_on_reals, region)
         inputs = image, self.geometry.positions
-        return _into(output, shape, self.dtype, compute, self.settings.cval, *inputs)
+        return _results.into(output, shape, self.dtype, compute, self.settings.cval, *inputs)
 
     def _run_on_reals(
         self, region: Region | None, x: Array, out: Array | None, dtype: DType, cval: float
@@ -127,7 +128,7 @@ class Interpolation(NamedTuple):
 
         shape = self.geometry.shape
         if not x.size:
-            result = _given(out, shape, dtype, x)
+            result = _results.given(out, shape, dtype, x)
             result[...] = rounded(np.float64(cval), dtype)[()]
             return result
         if self.smoothed:
@@ -135,36 +136,3 @@ class Interpolation(NamedTuple):
             in_place = _geometry.by_axis(between, between)
             x = run(x, in_place, self.smoothed, sum_type(x.dtype, dtype), None)
         return run(x, self.geometry, self.axes, dtype, out)
-
-
-def _given(output: Any, shape: Shape, dtype: DType, like: Array) -> Array:
-    """The caller's array, or a fresh one."""
-    xp = _arguments.library_of(like)
-    return output if isinstance(output, xp.ndarray) else xp.empty(shape, dtype)
-
-
-def _into(
-    output: Any, shape: Shape, dtype: DType, compute: Compute, cval: complex, *inputs: Array
-) -> Array:
-    """Computes a complex image part by part, and any result that cannot be written directly."""
-    image, xp = in_native_order(inputs[0]), _arguments.library_of(inputs[0])
-    out = output if isinstance(output, xp.ndarray) else None
-    is_shared = out is not None and any(
-        isinstance(a, xp.ndarray) and _overlap(out, a) for a in inputs
-    )
-    if is_shared or not dtype.isnative:
-        result = _given(out, shape, dtype, image)
-        result[...] = _into(None, shape, dtype.newbyteorder("="), compute, cval, image)
-        return result
-    if dtype.kind != "c":
-        return compute(image, out, dtype, cval.real)
-    result = _given(out, shape, dtype, image)
-    for part in ("real", "imag"):
-        target = getattr(result, part)
-        compute(getattr(image, part), target, target.dtype, getattr(cval, part))
-    return result
-
-
-def _overlap(a: Array, b: Array) -> bool:
-    """By addresses, since CuPy takes two views of another library's memory to be apart."""
-    return bool(a.size and b.size) and overlaps(*in_memory(a), *in_memory(b))

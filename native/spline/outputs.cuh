@@ -12,9 +12,9 @@ template <int AXES, class Index> struct Outputs {
 };
 
 // A thread's outputs: `count` neighbours along the axis WALKED, the first of them `at`.
-template <int AXES_, class Index, int POINTS> struct Run {
+template <int AXES_, class Index, int POINTS_> struct Run {
   using Layout = Outputs<AXES_, Index>;
-  static constexpr int AXES = AXES_, WALKED = Layout::WALKED;
+  static constexpr int AXES = AXES_, POINTS = POINTS_, WALKED = Layout::WALKED;
   Index at[AXES];  // within the array, even if there are none
   int count;
 

@@ -1,7 +1,7 @@
 // What the kernels share that interpolate point by point. No array is empty, and y overlaps
 // nothing.
 #pragma once
-#include "spline/positions.cuh"
+#include "spline/affine_map.cuh"
 
 // The limit for a point near an edge, where each tap's offset takes a register. An interior point
 // may have twice as many.

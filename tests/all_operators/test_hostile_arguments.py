@@ -29,7 +29,7 @@ VALUES = [
 ]
 TYPES = (np.float16, bfloat16, np.float64, np.int8, np.uint64, np.bool_, np.complex64)
 REFUSALS = ValueError | TypeError | ops.UnsupportedError
-AS_IN_SCIPY = RuntimeError | OverflowError
+AS_IN_SCIPY = RuntimeError | ArithmeticError
 
 
 def spoiled(random, array):

@@ -4,6 +4,7 @@ from contextlib import nullcontext
 
 import dask
 import dask.array as da
+import filters
 import numpy as np
 import pytest
 from splines import FUNCTIONS, MODES, Call, draw, pick
@@ -95,3 +96,33 @@ def test_the_kernels_keep_to_their_boxes(emulator, mode):
             check(Call("shift", (volume, (3.5, -9.5, 22.5)), own | {"order": order}), 9, (7, 20, 9))
             arguments = volume, turn, (-3, 9, -8)
             check(Call("affine_transform", arguments, own | {"order": order}), 9, (9, 19, 12))
+
+
+@pytest.mark.parametrize("mode", ["reflect", "mirror", "nearest", "wrap", "constant"])
+@pytest.mark.parametrize("sigma", [(1, 2.5), (0, 20), (70, 0)])
+@pytest.mark.parametrize("dtype", ["f4", "u1"])
+def test_a_gaussian_has_the_bits_of_the_call_in_memory(xp, mode, sigma, dtype):
+    """The filter is shorter than a chunk, longer than one, or longer than the axis."""
+    image, own = xp.asarray((IMAGE * 255).astype(dtype)), {"mode": mode, "cval": 9}
+    result = lazy.gaussian_filter(da.from_array(image, (64, 50)), sigma, chunks=(41, 67), **own)
+    got, want = result.compute(), ndimage.gaussian_filter(image, sigma, **own)
+    assert (type(got), got.dtype) == (type(want), want.dtype)
+    # On a worker with a GPU, NumPy chunks get float32 sums, and the call in memory does not.
+    tolerance = 2e-4 if xp is np and dtype == "f4" else 0
+    assert abs(got.astype("f8") - want).max() <= tolerance
+
+
+def test_random_gaussians():
+    random = np.random.default_rng(1)
+    for _ in range(25):
+        call = filters.draw(random, "gaussian_filter")
+        chunks = [max(n // pick(random, 1, 2, 3), 1) for n in call.arguments[0].shape]
+        chunked = call._replace(arguments=(da.from_array(call.arguments[0], chunks),))
+        filters.assert_like_scipy(call, chunked.on(lazy).compute())
+
+
+@pytest.mark.parametrize("shape", [(0, 5), (), (4, 5)])
+def test_a_gaussian_that_has_nothing_to_do(shape):
+    image = np.full(shape, 2.5)
+    got = lazy.gaussian_filter(da.from_array(image, 3), int(0 in shape), output="i2").compute()
+    assert got.dtype == "i2" and np.array_equal(got, image.astype("i2"))

@@ -21,9 +21,9 @@ from cudnn_ops._runtime import plan_cache
 pytestmark = pytest.mark.gpu
 every_call = pytest.mark.parametrize("call", CALLS, ids=lambda call: call.name)
 MIB = 2**20
-# The other functions of ndimage upload a matrix on each call.
-UPLOADING = ("affine_transform", "rotate", "zoom", "shift")
-CAPTURABLE = [call for call in CALLS if not call.path.endswith(UPLOADING)]
+# The other functions of ndimage upload a matrix or weights on each call.
+NOT_UPLOADING = ("ndimage.spline_filter", "ndimage.map_coordinates", "ndimage.uniform_filter")
+CAPTURABLE = [c for c in CALLS if "." not in c.path or c.path.startswith(NOT_UPLOADING)]
 
 
 def on_gpu(cupy, call, **sizes):

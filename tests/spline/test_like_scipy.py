@@ -1,13 +1,12 @@
 """ndimage against SciPy: its own tests, and seeded random calls."""
 
 import inspect
-import re
 
 import numpy as np
 import pytest
 import scipy.ndimage
 import scipy.special
-from processes import ROOT, python
+from scipy_plugin import passed_of_scipys
 from splines import FUNCTIONS, MODES, assert_like_scipy, draw, on_gpu
 
 from cudnn_ops import ndimage
@@ -17,10 +16,11 @@ SCIPYS_TESTS = [
     f"scipy.ndimage.tests.test_{name}" for name in ("interpolation", "splines", "datatypes")
 ]
 DRAWS = 3
+NAMES = sorted([*FUNCTIONS, "spline_filter", "spline_filter1d"])
 
 every_function_and_order = pytest.mark.parametrize(
     ("name", "order"),
-    [(name, order) for name in ndimage.__all__ for order in range(2 * (name not in FUNCTIONS), 6)],
+    [(name, order) for name in NAMES for order in range(2 * (name not in FUNCTIONS), 6)],
 )
 
 
@@ -34,18 +34,11 @@ def test_scipys_own_tests_pass(place, tmp_path):
     1.5e-6, and the kernels' float32 sums are up to 2.9e-6 off at orders 4 and 5.
     """
     chosen = "not geometric and not test_boundaries" + " and not coordinates_dts" * len(place)
-    workers = "auto" if place else "0"  # which compile the kernels side by side
-    options = "-q", "-n", workers, "-p", "scipy_plugin", "-k", chosen, *place
-    paths = f"{ROOT}:{ROOT / 'tests/support'}"
-    done = python(
-        "-m", "pytest", *options, "--pyargs", *SCIPYS_TESTS, cwd=tmp_path, PYTHONPATH=paths
-    )
-    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
-    assert int(re.search(r"(\d+) passed", done.stdout)[1]) > 800
+    assert passed_of_scipys(SCIPYS_TESTS, chosen, place, tmp_path) > 800
 
 
 def calls(name, order, draws):
-    random = np.random.default_rng([ndimage.__all__.index(name), order])
+    random = np.random.default_rng([NAMES.index(name), order])
     return [draw(random, name, order, mode) for mode in MODES for _ in range(draws)]
 
 

@@ -88,6 +88,23 @@ def test_a_label_map_equals_scipys(run):
         assert np.array_equal(run(ndimage.affine_transform, *arguments, order=0, cval=9), want)
 
 
+@pytest.mark.parametrize("order", [0, 1])
+@pytest.mark.parametrize("mode", ["constant", "nearest", "grid-wrap"])
+def test_positions_beside_ties_and_edges_fall_as_scipys(run, mode, order):
+    """They are nearer than the kernel's fixed point can tell, or too large for it."""
+    x = RANDOM.random((40, 9, 11)).astype("f4")
+    thirds = np.array([[1 / 3, 0, 2 / 3], [0.1, 2 / 3, 0], [0, 1e-11, 1]])
+    huge = np.array([[1, 0, 0], [0, 1, 0], [0, 2.0**40, 1]])
+    for matrix, offset in (
+        *((thirds, (1 / 6 + nudge, nudge, -nudge)) for nudge in (0, 1e-15, -1e-12, 3e-10, -1e-6)),
+        (huge, (0.5, 0, -(2.0**41))),
+    ):
+        arguments, keywords = (x, matrix, offset, (70, 25, 13)), {"order": order, "mode": mode}
+        want = scipy.ndimage.affine_transform(*arguments, cval=5, **keywords)
+        got = run(ndimage.affine_transform, *arguments, cval=5, **keywords)
+        np.testing.assert_allclose(got, want, rtol=0, atol=order * 1e-6)
+
+
 def test_a_mask_stays_true_where_it_was_true_all_round(run):
     assert run(ndimage.zoom, np.ones((5, 20), bool), 1.7).all()
 

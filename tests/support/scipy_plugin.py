@@ -1,12 +1,27 @@
 """A pytest plugin that runs SciPy's own tests on our ndimage functions."""
 
 import functools
+import inspect
+import re
 
 import numpy as np
 import pytest
 import scipy.ndimage
+from processes import ROOT, python
 
 from cudnn_ops import ndimage
+
+FILTERS = "correlate1d", "uniform_filter1d"
+
+
+def passed_of_scipys(modules, chosen, place, folder):
+    """How many of the chosen tests ran. It fails unless they all passed."""
+    workers = "auto" if place else "0"  # which compile the kernels side by side
+    options = "-q", "-n", workers, "-p", "scipy_plugin", "-k", chosen, *place
+    paths = f"{ROOT}:{ROOT / 'tests/support'}"
+    done = python("-m", "pytest", *options, "--pyargs", *modules, cwd=folder, PYTHONPATH=paths)
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
+    return int(re.search(r"(\d+) passed", done.stdout)[1])
 
 
 def pytest_addoption(parser):
@@ -22,15 +37,16 @@ def through_gpu(function):
         return cupy.asarray(array.astype(array.dtype.newbyteorder("=")))
 
     @functools.wraps(function)
-    def run(image, *arguments, **keywords):
-        if function is ndimage.map_coordinates:
-            arguments = (upload(arguments[0]), *arguments[1:])
+    def run(*arguments, **keywords):
+        keywords = inspect.signature(function).bind(*arguments, **keywords).arguments
+        for name in keywords.keys() & {"input", "coordinates"}:
+            keywords[name] = upload(keywords[name])
         output = keywords.get("output")
         if isinstance(output, np.ndarray):
             keywords["output"] = upload(output)
         elif isinstance(output, np.dtype):
             keywords["output"] = output.newbyteorder("=")
-        result = function(upload(image), *arguments, **keywords).get()
+        result = function(**keywords).get()
         if not isinstance(output, np.ndarray):
             return result
         output[...] = result
@@ -43,8 +59,10 @@ def through_gpu(function):
 def our_functions(monkeypatch, pytestconfig):
     for name in ndimage.__all__:
         ours = getattr(ndimage, name)
-        on_gpu = pytestconfig.getoption("--on-gpu")
-        monkeypatch.setattr(scipy.ndimage, name, through_gpu(ours) if on_gpu else ours)
+        ours = through_gpu(ours) if pytestconfig.getoption("--on-gpu") else ours
+        monkeypatch.setattr(scipy.ndimage, name, ours)
+        if hasattr(scipy.ndimage._filters, name):  # where sobel, laplace and the like find it
+            monkeypatch.setattr(scipy.ndimage._filters, name, ours)
     # So that no test can pass on SciPy's own code.
-    for name in ("geometric_transform", "zoom_shift", "spline_filter1d"):
+    for name in ("geometric_transform", "zoom_shift", "spline_filter1d", *FILTERS):
         monkeypatch.delattr(scipy.ndimage._nd_image, name)

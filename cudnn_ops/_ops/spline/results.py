@@ -16,7 +16,7 @@ def sum_type(image: DType, result: DType) -> DType:
     return np.dtype(np.float32 if is_narrow and result.kind != "b" else np.float64)
 
 
-def _saturated(values: Array, dtype: DType) -> Array:
+def saturated(values: Array, dtype: DType) -> Array:
     """Towards zero, and into the range of the integer type. NaN gives 0."""
     limits = np.iinfo(dtype)
     is_high = values >= limits.max
@@ -27,7 +27,7 @@ def _saturated(values: Array, dtype: DType) -> Array:
 def truncated(sums: Array, dtype: DType) -> Array:
     """For coefficients. An integer type loses the fraction, and wraps around."""
     if not is_float(dtype):
-        sums = _saturated(sums + np.copysign(TRUNCATION_GUARD, sums), np.dtype(np.int64))
+        sums = saturated(sums + np.copysign(TRUNCATION_GUARD, sums), np.dtype(np.int64))
     return sums.astype(dtype)
 
 
@@ -35,4 +35,4 @@ def rounded(sums: Array, dtype: DType) -> Array:
     """For interpolated values. An integer is rounded, with halves away from zero."""
     if dtype.kind not in "iu":
         return truncated(sums, dtype)
-    return _saturated(sums + np.copysign(0.5, sums), dtype)
+    return saturated(sums + np.copysign(0.5, sums), dtype)

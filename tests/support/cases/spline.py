@@ -1,5 +1,7 @@
 """SciPy's interpolation, and its prefilter."""
 
+from functools import partial
+
 import numpy as np
 from arrays import VIEWS, bfloat16, broadcast, fortran, reversed_, spaced, values
 
@@ -16,7 +18,7 @@ HALVES = [[1, 0.5, 0], [0.5, 1, 0], [-0.5, 0, 1.5]]
 TURN = [[0.9, 0.2, -0.1], [-0.15, 0.95, 0.25], [0.1, -0.3, 0.9]]
 
 
-def spline(name, function, shape, *arguments, dtype=np.float32, x_view=same, **fields):
+def add_ndimage(table, name, function, shape, *arguments, dtype=np.float32, x_view=same, **fields):
     def run(*given, backend="native", out=None, **keywords):
         if backend == "cudnn":
             raise UnsupportedError("backend 'cudnn': ndimage has no such keyword")
@@ -28,7 +30,10 @@ def spline(name, function, shape, *arguments, dtype=np.float32, x_view=same, **f
         image = values(random, shape, dtype)
         return x_view(image >> 40 if image.dtype == np.int64 else image), *others
 
-    CASES.add(f"{function} {name}", run, drawn, backward=None, **fields)
+    table.add(f"{function} {name}", run, drawn, backward=None, **fields)
+
+
+spline = partial(add_ndimage, CASES)
 
 
 def near(shape, points, dtype=np.float32, spread=0.4):

@@ -55,7 +55,6 @@ WITHOUT_BARRIERS = (
     "gather_points<",
     "realign<",
     "deinterleave<",
-    "interpolate_points<",
     "prefilter_short<",
     "find_inflows<",
 )

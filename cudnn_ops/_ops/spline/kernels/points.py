@@ -18,7 +18,6 @@ from .spline import (
     MAX_TILED_AXES,
     OutputAxis,
     image_params,
-    origin_params,
     output_axes,
     outputs_params,
     spline_index,
@@ -74,8 +73,10 @@ def add_by_matrix(program: Program, problem: Spline) -> None:
     assert problem.positions
     (row, column), axes = problem.positions.layout.steps, _axes(problem)
     *columns, offset = (a * column for a in range(problem.y.layout.ndim + 1))
-    rows, origin = [a * row for a in problem.axes], origin_params(problem, axes)
-    params = rows, _of_each(axes, columns), offset, origin
+    rows, origin = [a * row for a in problem.axes], _of_each(axes, list(problem.region.origin))
+    ends = [first + axis.size for first, axis in zip(origin, axes, strict=True)]
+    reach = np.array([end if end < 2**32 else np.finfo(float).max for end in (*ends, 1)], float)
+    params = rows, _of_each(axes, columns), offset, origin, reach
     _add_launch(program, problem, axes, template("AffineMap", len(axes)), params, is_stored=False)
 
 

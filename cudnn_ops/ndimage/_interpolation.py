@@ -1,4 +1,4 @@
-"""The public functions."""
+"""The public functions that interpolate."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,13 +8,8 @@ import numpy as np
 from .._core.layout import Array
 from .._ops.spline.problem import USUAL_POINT_RANK
 from . import _arguments, _calls, _geometry
-from ._arguments import adopted
+from ._arguments import adopted, returned
 from ._calls import Interpolation, Settings
-
-
-def _result(output: Any, computed: Array) -> Array:
-    """Another library's array is returned itself, and not our view of it."""
-    return output if _arguments.is_array(output) else computed
 
 
 def spline_filter1d(
@@ -31,9 +26,9 @@ def spline_filter1d(
     order = _arguments.order_of(order)
     with adopted(output, input=input) as (image, target):
         if order < 2:
-            return _result(output, _calls.copy(image, target))
+            return returned(output, _calls.copy(image, target))
         own_mode, axes = _arguments.mode_of(mode), (_arguments.axis_of(axis, image.ndim),)
-        return _result(output, _calls.spline_filter(image, target, order, own_mode, axes))
+        return returned(output, _calls.spline_filter(image, target, order, own_mode, axes))
 
 
 def spline_filter(
@@ -52,9 +47,9 @@ def spline_filter(
     order = _arguments.order_of(order, least=2)
     with adopted(output, input=input) as (image, target):
         if not image.ndim:
-            return _result(output, _calls.copy(image, target))
+            return returned(output, _calls.copy(image, target))
         own_mode, axes = _arguments.mode_of(mode), tuple(range(image.ndim))
-        return _result(output, _calls.spline_filter(image, target, order, own_mode, axes))
+        return returned(output, _calls.spline_filter(image, target, order, own_mode, axes))
 
 
 def map_coordinates(
@@ -90,7 +85,7 @@ def map_coordinates(
         settings = Settings.of(image, order, mode, cval, prefilter)
         geometry = _geometry.listed(image.shape, points, USUAL_POINT_RANK)
         job = Interpolation.of(image, target, geometry, settings)
-        return _result(output, job.run(image, target))
+        return returned(output, job.run(image, target))
 
 
 def affine_transform(
@@ -123,7 +118,7 @@ def affine_transform(
             output_shape = (target if isinstance(target, type(image)) else image).shape
         geometry = _geometry.affine(image.shape, matrix, offset, output_shape)
         job = Interpolation.of(image, target, geometry, settings)
-        return _result(output, job.run(image, target))
+        return returned(output, job.run(image, target))
 
 
 def shift(
@@ -146,7 +141,7 @@ def shift(
         settings = Settings.of(image, order, mode, cval, prefilter)
         geometry = _geometry.shifted(image.shape, shift)
         job = Interpolation.of(image, target, geometry, settings)
-        return _result(output, job.run(image, target))
+        return returned(output, job.run(image, target))
 
 
 def zoom(
@@ -176,11 +171,11 @@ def zoom(
         settings = Settings.of(image, order, mode, cval, prefilter)
         factors, grid_mode = _arguments.zoom_of(zoom, grid_mode, image.ndim)
         if settings.only_copies(factors):
-            return _result(output, _calls.copy(image, target))
+            return returned(output, _calls.copy(image, target))
         settings.check_grid_mode(grid_mode)
         geometry = _geometry.zoomed(image.shape, factors, grid_mode)
         job = Interpolation.of(image, target, geometry, settings)
-        return _result(output, job.run(image, target))
+        return returned(output, job.run(image, target))
 
 
 def rotate(
@@ -210,4 +205,4 @@ def rotate(
         geometry = _geometry.rotated(image.shape, angle, axes, reshape)
         settings = Settings.of(image, order, mode, cval, prefilter)
         job = Interpolation.of(image, target, geometry, settings)
-        return _result(output, job.run(image, target))
+        return returned(output, job.run(image, target))

@@ -1,0 +1,1 @@
+"""A correlation along one axis, with SciPy's modes: the filters of `ndimage`."""

@@ -1,0 +1,173 @@
+// y[i] = the sum over k of weights[k] * x[i + k - before], along one axis. segments.cuh has the
+// thread layout. A filter that is too long for the tile goes through it a chunk of taps at a time.
+//
+// float64 sums round each product and add them in SciPy's order, so they have its bits. That
+// matters for an integer result, whose fraction is cut off.
+//
+// No array is empty, all are aligned, and y overlaps nothing.
+#include "common/headroom.cuh"
+#include "common/long_sums.cuh"
+#include "filtering/sums.cuh"
+#include "spline/results.cuh"
+
+// For a box, the weights are all 1 / taps. Only float64 sums make use of a symmetry.
+enum class Kind { general, symmetric, antisymmetric, box };
+
+constexpr int MAX_WARPS = 16;
+
+template <class Value_, class Result_, class Real_, class Index_, int AXES_, Kind KIND_,
+          bool READS_ALONG_, bool WRITES_ALONG_, bool IS_FAR_, bool IS_LONG_, int RUN_, int BATCH_>
+struct Filter {
+  using Value = Value_;
+  using Result = Result_;
+  using Real = Real_;
+  using Index = Index_;
+  static constexpr int AXES = AXES_, RUN = RUN_, BATCH = BATCH_;
+  static constexpr Kind KIND = KIND_;
+  static constexpr bool READS_ALONG = READS_ALONG_, WRITES_ALONG = WRITES_ALONG_;
+  static constexpr bool IS_FAR = IS_FAR_, IS_LONG = IS_LONG_, IS_NARROW = IS_SAME<Real, float>;
+  static constexpr bool IS_LIGHT = IS_NARROW && sizeof(Index) == 4 && !IS_FAR && !IS_LONG;
+};
+
+template <class F> struct FilterParams {
+  using Real = typename F::Real;
+  const typename F::Value* x;
+  const double* weights;
+  typename F::Result* y;
+  Lines<typename F::Index, F::AXES> lines;
+  Edges<typename F::Index> edges;
+  Param<int> taps, before, chunk;
+  // A place in shared memory has this many values for the weights or a box's totals, then a tile.
+  Param<int> tile_start, place_size;
+  Param<Real> fill, scale, count, inverse;  // the scale of the samples is 1 / the headroom
+  Headroom<Real> headroom;
+};
+
+// The samples that some of the taps read, and their weights.
+template <class Real> struct Taps {
+  const Real* samples;
+  Real* weights;
+};
+
+template <class F> struct Stage {
+  using Real = typename F::Real;
+  using Index = typename F::Index;
+  const FilterParams<F>& p;
+  const Segment<Index> own;
+  bool is_used = false;
+
+  __device__ Real* place(int number) const {
+    return &dynamic_shared<Real>() + number * p.place_size;
+  }
+
+  // Stages `count` taps from `tap` on in that place, or else the whole filter in the first.
+  __device__ Taps<Real> fetch(int tap, int count, int number = 0) {
+    const bool is_whole = p.taps <= p.chunk;
+    Real* start = place(is_whole ? 0 : number);
+    if (!is_whole || !is_used) {
+      if (is_used) __syncthreads();
+      stage(start, is_whole ? 0 : tap, is_whole ? p.taps.value : count);
+      __syncthreads();
+    }
+    is_used = true;
+    const int skipped = is_whole ? tap : 0, row = threadIdx.y * F::RUN + skipped;
+    return {start + p.tile_start + row * PITCH + threadIdx.x, start + skipped};
+  }
+
+  __device__ void stage(Real* start, int tap, int count) const {
+    const auto sample = [&](Segment<Index> segment, int row, bool is_wanted) {
+      const Index position = segment.first + (tap - p.before + row);
+      const Index pixel = p.edges.template pixel<F::IS_FAR>(position, p.lines.size);
+      Real value = p.fill;
+      if (is_wanted && is_index(pixel, p.lines.size.value))
+        value = convert<Real>(load(p.x + (segment.x + pixel * p.lines.x_step)));
+      return value;
+    };
+    const auto scaled = [&](Real value) { return F::IS_NARROW ? multiply(value, p.scale) : value; };
+    const int rows = blockDim.y * F::RUN + count - 1, threads = blockDim.y * WARP;
+    fill_tile<F::READS_ALONG, F::BATCH>(start + p.tile_start, rows, own, sample, scaled);
+    if constexpr (F::KIND != Kind::box) {
+      for (int k = threadIdx.y * WARP + threadIdx.x; k < count; k += threads)
+        start[k] = load(p.weights + tap + k);
+    }
+  }
+};
+
+template <class F, class Real>
+__device__ inline void sum_in_any_order(Stage<F>& stage, Real (&sums)[F::RUN]) {
+  const FilterParams<F>& p = stage.p;
+  Totals<Real, F::RUN, F::IS_LONG> totals;
+#pragma unroll 1
+  for (int tap = 0; tap < p.taps; tap += p.chunk) {
+    const int count = lesser<int>(p.chunk, p.taps - tap);
+    const Taps<Real> own = stage.fetch(tap, count);
+    if constexpr (F::KIND == Kind::box) {
+      add_box(sums, own.samples, count, own.weights);
+    } else {
+      for_each_term<F::RUN, F::RUN>(count, [&](int k, int r) {
+        sums[r] = multiply_add(own.weights[k], sample_at(own.samples, k + r), sums[r]);
+      });
+    }
+    totals.carry(sums);
+  }
+  totals.finish(sums);
+}
+
+// SciPy starts with the last tap, or with the centre of a symmetric filter. It then adds the other
+// taps in order, or their pairs from the outside in.
+template <class F>
+__device__ inline void sum_in_scipys_order(Stage<F>& stage, double (&sums)[F::RUN]) {
+  constexpr bool IS_PAIRED = F::KIND != Kind::general;
+  const FilterParams<F>& p = stage.p;
+  const int lead = IS_PAIRED ? p.taps / 2 : p.taps - 1;
+  const Taps<double> first = stage.fetch(lead, 1);
+#pragma unroll
+  for (int r = 0; r < F::RUN; ++r) sums[r] = multiply(sample_at(first.samples, r), *first.weights);
+#pragma unroll 1
+  for (int tap = 0; tap < lead; tap += p.chunk) {
+    const int count = lesser<int>(p.chunk, lead - tap);
+    const Taps<double> left = stage.fetch(tap, count);
+    const Taps<double> right = IS_PAIRED ? stage.fetch(p.taps - tap - count, count, 1) : left;
+    for_each_term<F::RUN / 2, F::RUN>(count, [&](int k, int r) {
+      double value = sample_at(left.samples, k + r);
+      if constexpr (IS_PAIRED) {
+        const double other = sample_at(right.samples, count - 1 - k + r);
+        value = F::KIND == Kind::symmetric ? value + other : value - other;
+      }
+      sums[r] += multiply(value, left.weights[k]);
+    });
+  }
+}
+
+// As C converts a float64: an integer type loses the fraction, and wraps around.
+template <class Result, class Real> __device__ inline Result cast(Real sum) {
+  if constexpr (IS_FLOAT<Result>)
+    return convert<Result>(sum);
+  else if constexpr (IS_SAME<Result, uint64>)
+    return sum < 0 ? uint64(saturated<int64>(sum)) : saturated<uint64>(sum);
+  else
+    return Result(saturated<int64>(sum));
+}
+
+template <class F>
+__global__ void __launch_bounds__(MAX_WARPS* WARP, F::IS_LIGHT ? 2 : 1)
+    filter_lines(const FilterParams<F> p) {
+  using Real = typename F::Real;
+  using Index = typename F::Index;
+  using Result = typename F::Result;
+  if (is_spare_block<Index>(p.lines.blocks)) return;
+  Stage<F> stage = {p, p.lines.own_segment(blockDim.y * F::RUN)};
+  Real sums[F::RUN] = {};
+  if constexpr (F::IS_NARROW || F::KIND == Kind::box)
+    sum_in_any_order(stage, sums);
+  else
+    sum_in_scipys_order(stage, sums);
+
+  const auto write = [&](Segment<Index> segment, int row, Real sum) {
+    if constexpr (F::KIND == Kind::box) sum = mean_of(sum, p.count, p.inverse);
+    if constexpr (F::IS_NARROW) sum = p.headroom.template restored<Result>(sum);
+    const Index at = segment.first + row;
+    if (at < p.lines.size) p.y[segment.y + at * p.lines.y_step] = cast<Result>(sum);
+  };
+  write_sums<F::WRITES_ALONG>(sums, stage.place(0) + p.tile_start, stage.own, write);
+}

@@ -1,0 +1,70 @@
+// The sums of a thread's run of outputs over some of a filter's taps, from a tile of samples.
+// `samples` points at the one that the first output reads with the first of those taps.
+#pragma once
+#include "filtering/segments.cuh"
+
+// Calls term(tap, r) for each tap in order, and each output. Within a group of taps, the compiler
+// reads each sample once. No tap is padded, since a zero weight would spread a NaN.
+template <int GROUP, int RUN, class Term>
+__device__ inline void for_each_term(int taps, Term term, int tap = 0) {
+#pragma unroll 1
+  for (; tap + GROUP <= taps; tap += GROUP) {
+#pragma unroll
+    for (int n = 0; n < GROUP * RUN; ++n) term(tap + n / RUN, n % RUN);
+  }
+  if constexpr (GROUP > 1) for_each_term<GROUP / 2, RUN>(taps, term, tap);
+}
+
+template <class Real> __device__ inline Real sample_at(const Real* samples, int row) {
+  return samples[row * PITCH];
+}
+
+// This keeps subnormal values, which a plain float32 addition would flush to zero.
+template <class Real> __device__ inline Real plus(Real a, Real b) {
+  return multiply_add(Real(1), a, b);
+}
+
+template <class Real> __device__ inline Real sum_of(const Real* values, int count, int step) {
+  Real sum = 0;
+#pragma unroll 4
+  for (int i = 0; i < count; ++i) sum = plus(values[i * step], sum);
+  return sum;
+}
+
+// For equal weights, at a cost that hardly grows with the taps. Each window is the end of the
+// thread's own run of samples, a middle that all its outputs share, and the start of a later run.
+// Nothing is subtracted, so neither a NaN nor a huge pixel acts outside its windows.
+// All threads must call it. `totals` has a row of WARP values for each run of the tile.
+template <int RUN, class Real>
+__device__ inline void add_box(Real (&sums)[RUN], const Real* samples, int taps, Real* totals) {
+  if (taps < RUN) {
+    return for_each_term<RUN / 2, RUN>(
+        taps, [&](int tap, int r) { sums[r] = plus(sample_at(samples, tap + r), sums[r]); });
+  }
+  const int warp = threadIdx.y, warps = blockDim.y, runs = taps / RUN;
+  totals += warp * WARP + threadIdx.x;
+  for (int later = 1; warp + later < warps + runs - 1; later += warps)
+    totals[later * WARP] = sum_of(samples + later * RUN * PITCH, RUN, PITCH);
+  __syncthreads();
+  Real before = plus(sum_of(totals + WARP, runs - 1, WARP),
+                     sum_of(samples + runs * RUN * PITCH, taps % RUN, PITCH));
+  Real after = 0;
+#pragma unroll
+  for (int r = 1; r < RUN; ++r) {
+    after = plus(sample_at(samples, taps + r - 1), after);
+    sums[r] = plus(after, sums[r]);
+  }
+#pragma unroll
+  for (int back = 1; back <= RUN; ++back) {
+    before = plus(sample_at(samples, RUN - back), before);
+    sums[RUN - back] = plus(before, sums[RUN - back]);
+  }
+}
+
+// Rounded as a division is, so that the mean of equal whole numbers is that number.
+__device__ inline float mean_of(float sum, float count, float inverse) {
+  const float rough = multiply(sum, inverse);
+  return isfinite(rough) ? multiply_add(multiply_add(-rough, count, sum), inverse, rough) : rough;
+}
+
+__device__ inline double mean_of(double sum, double count, double) { return sum / count; }
