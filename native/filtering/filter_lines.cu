@@ -75,17 +75,21 @@ template <class F> struct Stage {
   }
 
   __device__ void stage(Real* start, int tap, int count) const {
-    const auto sample = [&](Segment<Index> segment, int row, bool is_wanted) {
-      const Index position = segment.first + (tap - p.before + row);
-      const Index pixel = p.edges.template pixel<F::IS_FAR>(position, p.lines.size);
-      Real value = p.fill;
-      if (is_wanted && is_index(pixel, p.lines.size.value))
-        value = convert<Real>(load(p.x + (segment.x + pixel * p.lines.x_step)));
-      return value;
+    using Value = typename F::Value;
+    const Index size = p.lines.size, x_step = p.lines.x_step;
+    const int length = blockDim.y * F::RUN, threads = blockDim.y * WARP;
+    const auto column = [&](Segment<Index> segment) {
+      const int outputs = lesser<Index>(size - segment.first, length);
+      const int rows = outputs ? outputs + count - 1 : 0;
+      return Column<Value, Index>(p.x + segment.x, segment.first + (tap - p.before), rows, size);
     };
     const auto scaled = [&](Real value) { return F::IS_NARROW ? multiply(value, p.scale) : value; };
-    const int rows = blockDim.y * F::RUN + count - 1, threads = blockDim.y * WARP;
-    fill_tile<F::READS_ALONG, F::BATCH>(start + p.tile_start, rows, own, sample, scaled);
+    const auto staged = [&](Value value) { return scaled(convert<Real>(value)); };
+    const auto outside = [&](const Value* line, Index position) {
+      const Index pixel = p.edges.template pixel<F::IS_FAR>(position, size);
+      return is_index(pixel, size) ? staged(load(line + pixel * x_step)) : scaled(p.fill);
+    };
+    fill_tile<F::READS_ALONG, F::BATCH>(start + p.tile_start, own, x_step, column, staged, outside);
     if constexpr (F::KIND != Kind::box) {
       for (int k = threadIdx.y * WARP + threadIdx.x; k < count; k += threads)
         start[k] = load(p.weights + tap + k);
@@ -163,11 +167,11 @@ __global__ void __launch_bounds__(MAX_WARPS* WARP, F::IS_LIGHT ? 2 : 1)
   else
     sum_in_scipys_order(stage, sums);
 
-  const auto write = [&](Segment<Index> segment, int row, Real sum) {
+  const auto finished = [&](Real sum) {
     if constexpr (F::KIND == Kind::box) sum = mean_of(sum, p.count, p.inverse);
     if constexpr (F::IS_NARROW) sum = p.headroom.template restored<Result>(sum);
-    const Index at = segment.first + row;
-    if (at < p.lines.size) p.y[segment.y + at * p.lines.y_step] = cast<Result>(sum);
+    return cast<Result>(sum);
   };
-  write_sums<F::WRITES_ALONG>(sums, stage.place(0) + p.tile_start, stage.own, write);
+  write_sums<F::WRITES_ALONG>(sums, stage.place(0) + p.tile_start, stage.own, p.y,
+                              p.lines.size.value, p.lines.y_step.value, finished);
 }

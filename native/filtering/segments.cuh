@@ -56,53 +56,110 @@ template <class Index> struct Edges {
   }
 };
 
-// Fills `rows` rows of the tile with sample(segment, row). Each thread has up to BATCH loads in
-// flight. `sample` gives them as they are stored, and `staged` converts them.
-template <bool ALONG, int BATCH, class Real, class Index, class Sample, class Staged>
-__device__ inline void fill_tile(Real* tile, int rows, Segment<Index> own, Sample sample,
-                                 Staged staged) {
-  constexpr int SEGMENTS = ALONG ? SEGMENTS_AT_ONCE : 1, STEPS = BATCH / SEGMENTS;
-  const int warp = threadIdx.y, warps = blockDim.y, step = ALONG ? WARP : warps;
-  const int first_lane = ALONG ? warp * SEGMENTS : threadIdx.x;
-  for (int lane = first_lane; lane < WARP; lane += ALONG ? warps * SEGMENTS : WARP) {
-    Segment<Index> segments[SEGMENTS];
+// The part of a line that one column of the tile holds. Its rows from `begin` to `end` are pixels
+// of the line, and the others lie past its ends.
+template <class Value, class Index> struct Column {
+  const Value* line;
+  Index position;  // of its first row
+  int rows, begin, end;
+
+  __device__ Column() {}
+  __device__ Column(const Value* line, Index position, int rows, Index size)
+      : line(line), position(position), rows(rows) {
+    begin = lesser<Index>(greater<Index>(-position, 0), rows);
+    end = lesser<Index>(greater<Index>(size - position, begin), rows);
+  }
+};
+
+// Copies the rows that lie within their lines, to COLUMNS neighbouring columns of the tile. In each
+// column a thread takes LOADS rows at once, STEP apart. It starts at `first`, and goes on by
+// `leap`.
+template <int LOADS, int STEP, int COLUMNS, class Real, class Value, class Index, class Staged>
+__device__ inline void copy_inner_rows(Real* tile, const Column<Value, Index> (&columns)[COLUMNS],
+                                       Index x_step, int first, int leap, Staged staged) {
+  int longest = 0;
 #pragma unroll
-    for (int s = 0; s < SEGMENTS; ++s) segments[s] = ALONG ? own.of_lane(lane + s) : own;
+  for (const auto& own : columns) longest = greater(longest, own.end - own.begin);
 #pragma unroll 1
-    for (int first = ALONG ? threadIdx.x : warp; first < rows; first += STEPS * step) {
-      decltype(sample(own, 0, false)) samples[BATCH];
+  for (; first < longest; first += leap) {
+    Value samples[COLUMNS][LOADS];
 #pragma unroll
-      for (int n = 0; n < BATCH; ++n) {
-        const int row = first + n / SEGMENTS * step;
-        samples[n] = sample(segments[n % SEGMENTS], row, row < rows);
-      }
+    for (int c = 0; c < COLUMNS; ++c) {
+      const int row = columns[c].begin + first, left = columns[c].end - row;
+      const Value* from = columns[c].line + (columns[c].position + row) * int64(x_step);
 #pragma unroll
-      for (int n = 0; n < BATCH; ++n) {
-        const int row = first + n / SEGMENTS * step;
-        if (row < rows) tile[row * PITCH + lane + n % SEGMENTS] = staged(samples[n]);
+      for (int n = 0; n < LOADS; ++n, from += STEP * int64(x_step))
+        samples[c][n] = n * STEP < left ? load(from) : Value();
+    }
+#pragma unroll
+    for (int c = 0; c < COLUMNS; ++c) {
+      const int row = columns[c].begin + first, left = columns[c].end - row;
+      Real* to = tile + row * PITCH + c;
+#pragma unroll
+      for (int n = 0; n < LOADS; ++n) {
+        const Real sample = staged(samples[c][n]);
+        if (n * STEP < left) to[n * STEP * PITCH] = sample;
       }
     }
   }
 }
 
-// Calls write(segment, row, sum) for each of the block's sums. With ALONG it overwrites the tile.
-template <bool ALONG, int RUN, class Real, class Index, class Write>
-__device__ inline void write_sums(const Real (&sums)[RUN], Real* tile, Segment<Index> own,
-                                  Write write) {
+// Fills the tile. column(segment) says what a column holds. staged(value) converts a pixel, and
+// outside(line, position) gives a sample past an end. A thread has up to BATCH loads in flight.
+template <bool ALONG, int BATCH, class Real, class Index, class Describe, class Staged,
+          class Outside>
+__device__ inline void fill_tile(Real* tile, Segment<Index> own, Index x_step, Describe column,
+                                 Staged staged, Outside outside) {
+  constexpr int COLUMNS = ALONG ? SEGMENTS_AT_ONCE : 1, LOADS = BATCH / COLUMNS;
   const int warp = threadIdx.y, warps = blockDim.y;
-  if constexpr (!ALONG) {
+  const int thread = ALONG ? threadIdx.x : warp, threads = ALONG ? WARP : warps;  // of a column
+#pragma unroll 1
+  for (int lane = ALONG ? warp * COLUMNS : threadIdx.x; lane < WARP;
+       lane += ALONG ? warps * COLUMNS : WARP) {
+    decltype(column(own)) columns[COLUMNS];
 #pragma unroll
-    for (int r = 0; r < RUN; ++r) write(own, warp * RUN + r, sums[r]);
-    return;
+    for (int c = 0; c < COLUMNS; ++c) columns[c] = column(ALONG ? own.of_lane(lane + c) : own);
+    copy_inner_rows<LOADS, ALONG ? WARP : 1>(
+        tile + lane, columns, x_step, ALONG ? thread : thread * LOADS, threads * LOADS, staged);
+#pragma unroll
+    for (int c = 0; c < COLUMNS; ++c) {
+      const auto [line, position, rows, begin, end] = columns[c];
+#pragma unroll 1
+      for (int n = thread; n < rows - (end - begin); n += threads) {
+        const int row = n < begin ? n : n + (end - begin);
+        tile[row * PITCH + lane + c] = outside(line, position + row);
+      }
+    }
   }
+}
+
+// Writes finished(sum) for each of the block's sums. With ALONG it overwrites the tile.
+template <bool ALONG, int RUN, class Real, class Result, class Index, class Finished>
+__device__ inline void write_sums(const Real (&sums)[RUN], Real* tile, Segment<Index> own,
+                                  Result* y, Index size, Index y_step, Finished finished) {
+  constexpr int STEP = ALONG ? WARP : 1, STORES = ALONG ? 4 : RUN;
+  const int warp = threadIdx.y, warps = blockDim.y;
+  const auto write = [&](Segment<Index> segment, int row, auto sum_at) {
+    const int left = lesser<Index>(size - segment.first, warps * RUN) - row;
+    Result* to = y + segment.y + (segment.first + row) * int64(y_step);
+#pragma unroll
+    for (int n = 0; n < STORES; ++n, to += STEP * int64(y_step)) {
+      const Result result = finished(sum_at(n, n * STEP < left));
+      if (n * STEP < left) *to = result;
+    }
+  };
+  if constexpr (!ALONG) return write(own, warp * RUN, [&](int n, bool) { return sums[n]; });
   __syncthreads();
 #pragma unroll
   for (int r = 0; r < RUN; ++r) tile[(warp * RUN + r) * PITCH + threadIdx.x] = sums[r];
   __syncthreads();
+#pragma unroll 1
   for (int lane = warp; lane < WARP; lane += warps) {
     const Segment<Index> segment = own.of_lane(lane);
-#pragma unroll 4
-    for (int row = threadIdx.x; row < warps * RUN; row += WARP)
-      write(segment, row, tile[row * PITCH + lane]);
+#pragma unroll 1
+    for (int row = threadIdx.x; row < warps * RUN; row += STORES * STEP) {
+      const Real* from = tile + row * PITCH + lane;
+      write(segment, row, [&](int n, bool exists) { return exists ? from[n * STEP * PITCH] : 0; });
+    }
   }
 }

@@ -64,7 +64,8 @@ __device__ inline void add_box(Real (&sums)[RUN], const Real* samples, int taps,
 // Rounded as a division is, so that the mean of equal whole numbers is that number.
 __device__ inline float mean_of(float sum, float count, float inverse) {
   const float rough = multiply(sum, inverse);
-  return isfinite(rough) ? multiply_add(multiply_add(-rough, count, sum), inverse, rough) : rough;
+  const float mean = multiply_add(multiply_add(rough, -count, sum), inverse, rough);
+  return mean == mean ? mean : rough;  // which is infinite then, or NaN too
 }
 
 __device__ inline double mean_of(double sum, double count, double) { return sum / count; }

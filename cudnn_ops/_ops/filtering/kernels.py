@@ -22,7 +22,7 @@ from .problem import Correlation, Kind
 
 PITCH = WARP + 1  # as in segments.cuh
 RUN_BYTES = 64  # of a thread's sums
-BATCH_BYTES = 80  # of the samples that it loads at once
+BATCH_BYTES = 96  # of the samples that it loads at once
 WARPS, MAX_WARPS = 8, 16  # of a block, for a short filter and for a long one
 MAX_SHORT_HALO = 64  # taps [uniform_filter, size 101]
 MAX_BUNDLE = 1024  # lines
