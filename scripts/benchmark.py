@@ -30,6 +30,7 @@ from benchmarking import (
     filters,
     host_time,
     jax_front,
+    launched,
     ndimage,
     overheads,
     rearranging,
@@ -128,6 +129,12 @@ def model_cells(r: Record) -> dict[str, str]:
     return {"model; switch on / off": r["name"]} | pairs | others
 
 
+def program_cells(r: Record) -> dict[str, str]:
+    columns = {"first run, s": "first", "warm, s": "wall"}
+    pairs = {title: "{:.2f} / {:.2f}".format(*r[key]) for title, key in columns.items()}
+    return {"program; launcher / stock": r["name"]} | pairs | {"target": f"{r['target']}x"}
+
+
 def dask_cells(r: Record) -> dict[str, str]:
     times = {"ours, s": f"{r['ours']:.2f}", "dask-image": f"{r['peer']:.2f}"}
     return {"Dask": r["name"]} | times | {"target": f"{r['target']}x"}
@@ -146,6 +153,7 @@ CELLS = {
     "new shapes": new_shape_cells,
     "sweep": sweep_cells,
     "whole models": model_cells,
+    "scipy programs": program_cells,
     "dask": dask_cells,
     "jax": jax_cells,
 }
@@ -196,6 +204,7 @@ def main() -> None:
         "new shapes": host_time.new_shapes,
         "sweep": partial(sweep.run, options.seed),
         "whole models": whole_models.run,
+        "scipy programs": launched.run,
         "dask": dask_front.run,
         "jax": jax_front.run,
     }

@@ -24,7 +24,6 @@ cudnn_ops.space_to_depth(OnGpu(), 2)
 # Python's arguments, and a pattern for the last line that it prints where no extra is installed.
 OPTIONAL_PARTS = (
     (["-c", "import cudnn_ops.torch"], "extra 'torch'"),
-    (["-m", "cudnn_ops.torch", "model.py"], "extra 'torch'"),
     (["-c", "import cudnn_ops.jax"], "extra 'jax'"),
     (["-c", "import cudnn_ops.dask"], "extra 'dask'"),
     ([str(ROOT / "scripts/demo.py")], "extra 'demo'"),
@@ -68,7 +67,8 @@ def main() -> int:
     kernels = [sources.text(str(path)) for path in files(sources.folder(), "*/*.cu")]
     print(f"{package} has py.typed, and {len(kernels)} CUDA sources with headers.", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        demo = [sys.executable, str(ROOT / "scripts/demo.py"), "--output", f"{folder}/demo.png"]
+        launcher = [str(Path(sys.executable).with_name("cudnn-ops")), "run"]
+        demo = [*launcher, str(ROOT / "scripts/demo.py"), "--output", f"{folder}/demo.png"]
         return subprocess.run(demo).returncode
 
 

@@ -76,7 +76,7 @@ prepare() {
   case $purpose in
     demo) modules+=(PIL ${DRIVER:+cupy}) ;;
     test)
-      modules+=(PIL cv2 pytest xdist hypothesis scipy dask distributed zarr xarray nibabel)
+      modules+=(PIL cv2 pytest xdist hypothesis scipy dask distributed zarr xarray nibabel skimage)
       modules+=(jax cupy nvidia.cudnn torch transformers expecttest monai kornia)
       ;;
     newest) modules+=(uv) extras=test-newest ;;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: [UNPINNED=1] scripts/test_newest.sh [PYTEST OPTIONS]
-# Runs the tests of PyTorch, the switch and JAX on the releases in .ci/requirements-newest.txt, or
+# Runs the tests of PyTorch, the switches and JAX on the releases in .ci/requirements-newest.txt, or
 # with UNPINNED on whichever are the latest. It sets up .venv-newest, and needs no GPU.
 set -euo pipefail
 source "$(dirname "$0")/environment.sh"
@@ -16,5 +16,5 @@ for folder in "${PYENV_ROOT:-$HOME/.pyenv}"/versions/*/bin; do PATH+=:$folder; d
 "$PYTHON" -m uv pip freeze --quiet --python .venv-newest | grep -E '^(jax|numpy|scipy|torch|torchvision)='
 
 exec .venv-newest/bin/python -m pytest -n auto --dist loadgroup "$@" \
-  cudnn_ops/{jax,torch} tests/{pytorch,switch,jax_front} tests/project/test_released.py \
+  cudnn_ops/{jax,torch} tests/{pytorch,switch,jax_front,scipy_switch,launcher} tests/project/test_released.py \
   tests/all_operators/test_{fronts,record}.py

@@ -1,4 +1,4 @@
-"""The CUDA driver's calls about stream capture, for which CuPy has no bindings."""
+"""The CUDA driver's calls for which CuPy has no bindings, or which must come before its import."""
 
 import ctypes
 import functools
@@ -8,6 +8,7 @@ from ctypes import byref, c_int, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
 # From cuda.h.
+ERROR_NOT_INITIALIZED = 3
 CAPTURE_MODE_RELAXED = 2
 USER_OBJECT_NO_DESTRUCTOR_SYNC = 1
 GRAPH_USER_OBJECT_MOVE = 1
@@ -26,6 +27,25 @@ def _library() -> ctypes.CDLL:
 def _call(name: str, *arguments: Any) -> None:
     if status := getattr(_library(), name)(*arguments):
         raise RuntimeError(f"{name} failed with status {status}")
+
+
+def is_installed() -> bool:
+    try:
+        _library()
+    except OSError:
+        return False
+    return True
+
+
+def is_forked() -> bool:
+    """Whether this process was forked after CUDA had started. Otherwise, asking starts CUDA."""
+    return bool(_library().cuInit(0) == ERROR_NOT_INITIALIZED)
+
+
+def has_context(device: int) -> bool:
+    flags, is_active = c_int(), c_int()
+    _call("cuDevicePrimaryCtxGetState", device, byref(flags), byref(is_active))
+    return bool(is_active.value)
 
 
 @contextmanager

@@ -52,7 +52,7 @@ class Switch(Generic[Setting]):
         self,
         install: Callable[[Setting, ExitStack], None],
         restart: Callable[[], None],
-        tidy: Callable[[], None],
+        tidy: Callable[[], None] = lambda: None,
     ) -> None:
         self.setting: Setting | None = None
         self._install, self._restart, self._tidy = install, restart, tidy

@@ -1,33 +1,22 @@
 """What a worker does for one chunk of the result."""
 
 import functools
-import math
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import ndimage
 from .._core.layout import Array, DType, Shape
 from .._core.operator import log
 from .._ops.spline.boundaries import Mode
 from .._ops.spline.prefilter import headroom
 from .._ops.spline.problem import Region
 from .._ops.spline.results import sum_type
-from .._runtime import stack
+from .._runtime import copies, guest, stack
 from ..errors import SetupError
-from ..ndimage._calls import Interpolation
+from ..ndimage._calls import Interpolation, Prefilter
 from ..ndimage._filtering import Filtering
 from ._boxes import Job
 from ._sources import read_into
-
-# The tasks of a process that may be on a GPU at once. One copies while the other computes, and the
-# rest gather their boxes, so the GPU's memory does not grow with the number of threads.
-STREAMS = 2
-_making_streams = threading.Lock()
 
 
 class Piece(NamedTuple):
@@ -52,13 +41,8 @@ class Chunk(NamedTuple):
                 # The chunks may have been written on any stream, of any thread.
                 stack.cupy().cuda.runtime.deviceSynchronize()
                 return finished(self._resampled(self._gathered(stack.cupy().empty, blocks)))
-        if not blocks or not _has_gpu():
-            return self._resampled(self._gathered(np.empty, blocks))
-        box = self._gathered(_pinned, blocks)
-        result = _pinned(self.job.shape, self.job.dtype.newbyteorder("="))
-        with _borrowed_stream():
-            self._through_gpu(box, result)
-        return result.astype(self.job.dtype)  # a copy, since pinned memory is scarce
+        box = self._gathered(np.empty, blocks)
+        return self._through_gpu(box) if blocks and _has_gpu() else self._resampled(box)
 
     def _gathered(self, empty: Any, blocks: list[Array]) -> Array:
         box = empty(self.box, self.dtype.newbyteorder("="))
@@ -68,11 +52,12 @@ class Chunk(NamedTuple):
             read_into(held, block, source)
         return box
 
-    def _through_gpu(self, box: Array, result: Array) -> None:
-        on_gpu = stack.cupy().empty(box.shape, box.dtype)
-        on_gpu.set(box, stack.cupy().cuda.get_current_stream())
-        native = self._replace(job=self.job._replace(dtype=result.dtype))
-        native._resampled(on_gpu).get(out=result)
+    def _through_gpu(self, box: Array) -> Array:
+        result = np.empty(self.job.shape, self.job.dtype)
+        native = self._replace(job=self.job._replace(dtype=result.dtype.newbyteorder("=")))
+        with guest.borrowed_stream():
+            copies.download(native._resampled(copies.upload(box)), result)
+        return result
 
     def _resampled(self, box: Array) -> Array:
         job = self.job
@@ -108,7 +93,7 @@ class Chunk(NamedTuple):
             end = self.region.whole[axis] - self.region.start[axis]
             for side in (slice(end), slice(end, None)):
                 lines = box[(slice(None),) * axis + (side,)]
-                ndimage.spline_filter1d(lines, job.settings.order, axis, lines, "wrap")
+                Prefilter.of(lines, lines, (axis,), job.settings.order, "wrap").run(lines, lines)
         return box
 
 
@@ -127,31 +112,3 @@ def _has_gpu() -> bool:
         log.warning("cudnn_ops.dask computes on the CPU, which is slow: %s", error)
         return False
     return True
-
-
-def _pinned(shape: Shape, dtype: DType) -> Array:
-    """The GPU copies such an array by itself, and several times as fast as any other."""
-    size = math.prod(shape)
-    memory = stack.cupy().cuda.alloc_pinned_memory(size * dtype.itemsize)
-    return np.frombuffer(memory, dtype, size).reshape(shape)
-
-
-@functools.cache
-def _idle_streams(device: int) -> SimpleQueue[Any]:
-    streams: SimpleQueue[Any] = SimpleQueue()
-    for _ in range(STREAMS):
-        streams.put(stack.cupy().cuda.Stream(non_blocking=True))
-    return streams
-
-
-@contextmanager
-def _borrowed_stream() -> Iterator[None]:
-    """Waits for one, and makes it current."""
-    with _making_streams:
-        idle = _idle_streams(stack.cupy().cuda.runtime.getDevice())
-    stream = idle.get()
-    try:
-        with stream:
-            yield
-    finally:
-        idle.put(stream)

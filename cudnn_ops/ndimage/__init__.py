@@ -1,38 +1,14 @@
 """The interpolation and the separable filters of ``scipy.ndimage``, with its signatures and values.
 
-They run where the image is: on its GPU, or for a NumPy array or a list on the CPU.
+They run on the image's GPU. A large NumPy array is copied to a GPU and back, and a small one is
+computed on the CPU. `enable` makes SciPy's and CuPy's own functions run here.
 """
 
-from ._filters import (
-    convolve1d,
-    correlate1d,
-    gaussian_filter,
-    gaussian_filter1d,
-    uniform_filter,
-    uniform_filter1d,
-)
-from ._interpolation import (
-    affine_transform,
-    map_coordinates,
-    rotate,
-    shift,
-    spline_filter,
-    spline_filter1d,
-    zoom,
-)
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "affine_transform",
-    "convolve1d",
-    "correlate1d",
-    "gaussian_filter",
-    "gaussian_filter1d",
-    "map_coordinates",
-    "rotate",
-    "shift",
-    "spline_filter",
-    "spline_filter1d",
-    "uniform_filter",
-    "uniform_filter1d",
-    "zoom",
-]
+from .._lazy import exports
+
+if TYPE_CHECKING:
+    from ._public import *  # noqa: F403
+else:
+    __getattr__, __dir__ = exports(__name__)

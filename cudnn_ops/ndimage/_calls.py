@@ -12,6 +12,7 @@ from .._ops.spline.api import AT_COORDINATES, BY_AXIS, BY_MATRIX, PREFILTER
 from .._ops.spline.boundaries import Mode
 from .._ops.spline.problem import MAX_POINT_RANK, USUAL_POINT_RANK, Options, Region
 from .._ops.spline.results import rounded, sum_type
+from .._runtime import copies
 from ..errors import UnsupportedError
 from . import _arguments, _geometry, _results
 from ._geometry import Geometry, Kind
@@ -43,10 +44,13 @@ class Settings(NamedTuple):
         return self.prefilter and all(factor == 1 for factor in zoom)
 
     def check_grid_mode(self, grid_mode: bool) -> None:
-        """It may warn, on behalf of the public function's caller."""
+        """It may warn the public function's caller, in SciPy's words, which programs filter by."""
         if grid_mode and self.mode in (Mode.CONSTANT, Mode.WRAP):
             name = self.mode.name.lower()
-            advice = f"It is recommended to use mode = grid-{name} with grid_mode, and not {name}."
+            advice = (
+                f"It is recommended to use mode = grid-{name} instead of {name} "
+                "when grid_mode is True."
+            )
             warnings.warn(advice, stacklevel=3)
 
     def may_spread_nan(self, image: Array) -> bool:
@@ -62,12 +66,31 @@ def copy(image: Array, output: Any) -> Array:
     return result
 
 
-def spline_filter(image: Array, output: Any, order: int, mode: Mode, axes: Shape) -> Array:
-    def compute(x: Array, out: Array | None, dtype: DType, _: float) -> Array:
-        return call(PREFILTER.forward, (x,), Options(x.shape, dtype, axes, order, mode), out=out)
+class Prefilter(NamedTuple):
+    """A call of a spline filter, without its arrays."""
 
-    dtype = _arguments.result_type(output, image, image.shape)
-    return _results.into(output, image.shape, dtype, compute, 0, image)
+    shape: Shape
+    dtype: DType
+    axes: Shape
+    order: int
+    mode: Mode
+    is_wide: bool = False  # whether sums are float64, whatever the types
+
+    @classmethod
+    def of(cls, image: Array, output: Any, axes: Shape, order: int, mode: Any) -> "Prefilter":
+        own_mode = _arguments.mode_of(mode)
+        dtype = _arguments.result_type(output, image, image.shape)
+        return cls(image.shape, dtype, axes, order, own_mode)
+
+    def uploaded(self) -> "Prefilter":
+        return self._replace(dtype=self.dtype.newbyteorder("="), is_wide=True)
+
+    def run(self, image: Array, output: Any = None) -> Array:
+        def compute(x: Array, out: Array | None, dtype: DType, _: float) -> Array:
+            own = Options(x.shape, dtype, self.axes, self.order, self.mode, is_wide=self.is_wide)
+            return call(PREFILTER.forward, (x,), own, out=out)
+
+        return _results.into(output, self.shape, self.dtype, compute, 0, image)
 
 
 class Interpolation(NamedTuple):
@@ -79,6 +102,7 @@ class Interpolation(NamedTuple):
     axes: Shape  # that are interpolated together
     smoothed: Shape = ()  # further ones, which map to themselves and go first
     headroom: int = 1  # by which the image has been divided, if it holds coefficients
+    is_wide: bool = False  # whether sums are float64, whatever the types
 
     @classmethod
     def of(
@@ -111,6 +135,12 @@ class Interpolation(NamedTuple):
     def with_shape(self, shape: Shape) -> "Interpolation":
         return self._replace(geometry=self.geometry._replace(shape=shape))
 
+    def uploaded(self) -> "Interpolation":
+        own = self.geometry
+        if own.kind is Kind.LISTED:
+            own = own._replace(positions=copies.upload(own.positions))
+        return self._replace(geometry=own, dtype=self.dtype.newbyteorder("="), is_wide=True)
+
     def run(self, image: Array, output: Any = None, region: Region | None = None) -> Array:
         """With a `region`, the geometry's shape is that of the result's box."""
         shape, compute = self.geometry.shape, partial(self._run_on_reals, region)
@@ -122,8 +152,8 @@ class Interpolation(NamedTuple):
     ) -> Array:
         def run(x: Array, own: Geometry, axes: Shape, dtype: DType, out: Array | None) -> Array:
             order, mode, _, prefilter = self.settings
-            own_settings = order, mode, cval.hex(), prefilter
-            options = Options(own.shape, dtype, axes, *own_settings, region, self.headroom)
+            own_settings = order, mode, cval.hex(), prefilter, region, self.headroom, self.is_wide
+            options = Options(own.shape, dtype, axes, *own_settings)
             return call(FUNCTIONS[own.kind].forward, (x, own.positions), options, out=out)
 
         shape = self.geometry.shape
@@ -134,5 +164,5 @@ class Interpolation(NamedTuple):
         if self.smoothed:
             between = tuple(shape[a] if a in self.smoothed else n for a, n in enumerate(x.shape))
             in_place = _geometry.by_axis(between, between)
-            x = run(x, in_place, self.smoothed, sum_type(x.dtype, dtype), None)
+            x = run(x, in_place, self.smoothed, sum_type(x.dtype, dtype, self.is_wide), None)
         return run(x, self.geometry, self.axes, dtype, out)

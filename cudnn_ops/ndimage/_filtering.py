@@ -20,6 +20,7 @@ class Filtering(NamedTuple):
     dtype: DType
     passes: list[Pass]
     cval: complex
+    is_wide: bool = False  # whether sums are float64, whatever the types
 
     @classmethod
     def of(cls, image: Array, output: Any, passes: list[Pass], cval: Any) -> "Filtering":
@@ -35,6 +36,9 @@ class Filtering(NamedTuple):
 
     def with_shape(self, shape: Shape) -> "Filtering":
         return self._replace(shape=shape)
+
+    def uploaded(self) -> "Filtering":
+        return self._replace(dtype=self.dtype.newbyteorder("="), is_wide=True)
 
     def run(self, image: Array, output: Any = None) -> Array:
         if not self.passes:
@@ -56,7 +60,7 @@ class Filtering(NamedTuple):
         # They all go first, so that no copy stands between two kernels.
         rows = {key: None if row is None else xp.asarray(row) for key, row in rows.items()}
         for turn, (axis, weights, before, mode, _) in enumerate(self.passes):
-            options = Options(dtype, axis, weights.profile, before, mode, cval.hex())
+            options = Options(dtype, axis, weights.profile, before, mode, cval.hex(), self.is_wide)
             arrays = x, rows[id(weights)]
             x = targets[turn % 2] = call(CORRELATE.forward, arrays, options, out=targets[turn % 2])
         if out is not None and is_copied:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core.layout import Array
-from . import _passes
+from . import _passes, _placing
 from ._arguments import adopted, returned
 from ._filtering import Filtering
 
@@ -37,7 +37,8 @@ def correlate1d(
     with adopted(output, input=input) as (image, target):
         weights = _passes.as_weights(weights, image, cval)
         passes = _passes.weighted(image.ndim, weights, axis, mode, origin, is_flipped=False)
-        return returned(output, Filtering.of(image, target, passes, cval).run(image, target))
+        job = Filtering.of(image, target, passes, cval)
+        return returned(output, _placing.run(job, image, target))
 
 
 def convolve1d(
@@ -57,7 +58,8 @@ def convolve1d(
     with adopted(output, input=input) as (image, target):
         weights = _passes.as_weights(weights, image, cval)
         passes = _passes.weighted(image.ndim, weights, axis, mode, origin, is_flipped=True)
-        return returned(output, Filtering.of(image, target, passes, cval).run(image, target))
+        job = Filtering.of(image, target, passes, cval)
+        return returned(output, _placing.run(job, image, target))
 
 
 def gaussian_filter1d(
@@ -79,7 +81,8 @@ def gaussian_filter1d(
     """
     with adopted(output, input=input) as (image, target):
         passes = _passes.gaussian_along(image.ndim, sigma, axis, order, mode, truncate, radius)
-        return returned(output, Filtering.of(image, target, passes, cval).run(image, target))
+        job = Filtering.of(image, target, passes, cval)
+        return returned(output, _placing.run(job, image, target))
 
 
 def gaussian_filter(
@@ -111,7 +114,8 @@ def gaussian_filter(
     """
     with adopted(output, input=input) as (image, target):
         passes = _passes.gaussian(image.ndim, sigma, order, mode, truncate, radius, axes)
-        return returned(output, Filtering.of(image, target, passes, cval).run(image, target))
+        job = Filtering.of(image, target, passes, cval)
+        return returned(output, _placing.run(job, image, target))
 
 
 def uniform_filter1d(
@@ -130,7 +134,8 @@ def uniform_filter1d(
     """
     with adopted(output, input=input) as (image, target):
         passes = _passes.box_along(image.ndim, size, axis, mode, origin)
-        return returned(output, Filtering.of(image, target, passes, cval).run(image, target))
+        job = Filtering.of(image, target, passes, cval)
+        return returned(output, _placing.run(job, image, target))
 
 
 def uniform_filter(
@@ -153,4 +158,5 @@ def uniform_filter(
     """
     with adopted(output, input=input) as (image, target):
         passes = _passes.box(image.ndim, size, mode, origin, axes)
-        return returned(output, Filtering.of(image, target, passes, cval).run(image, target))
+        job = Filtering.of(image, target, passes, cval)
+        return returned(output, _placing.run(job, image, target))

@@ -7,9 +7,9 @@ import numpy as np
 
 from .._core.layout import Array
 from .._ops.spline.problem import USUAL_POINT_RANK
-from . import _arguments, _calls, _geometry
+from . import _arguments, _calls, _geometry, _placing
 from ._arguments import adopted, returned
-from ._calls import Interpolation, Settings
+from ._calls import Interpolation, Prefilter, Settings
 
 
 def spline_filter1d(
@@ -27,8 +27,8 @@ def spline_filter1d(
     with adopted(output, input=input) as (image, target):
         if order < 2:
             return returned(output, _calls.copy(image, target))
-        own_mode, axes = _arguments.mode_of(mode), (_arguments.axis_of(axis, image.ndim),)
-        return returned(output, _calls.spline_filter(image, target, order, own_mode, axes))
+        job = Prefilter.of(image, target, (_arguments.axis_of(axis, image.ndim),), order, mode)
+        return returned(output, _placing.run(job, image, target))
 
 
 def spline_filter(
@@ -48,8 +48,8 @@ def spline_filter(
     with adopted(output, input=input) as (image, target):
         if not image.ndim:
             return returned(output, _calls.copy(image, target))
-        own_mode, axes = _arguments.mode_of(mode), tuple(range(image.ndim))
-        return returned(output, _calls.spline_filter(image, target, order, own_mode, axes))
+        job = Prefilter.of(image, target, tuple(range(image.ndim)), order, mode)
+        return returned(output, _placing.run(job, image, target))
 
 
 def map_coordinates(
@@ -85,7 +85,7 @@ def map_coordinates(
         settings = Settings.of(image, order, mode, cval, prefilter)
         geometry = _geometry.listed(image.shape, points, USUAL_POINT_RANK)
         job = Interpolation.of(image, target, geometry, settings)
-        return returned(output, job.run(image, target))
+        return returned(output, _placing.run(job, image, target))
 
 
 def affine_transform(
@@ -118,7 +118,7 @@ def affine_transform(
             output_shape = (target if isinstance(target, type(image)) else image).shape
         geometry = _geometry.affine(image.shape, matrix, offset, output_shape)
         job = Interpolation.of(image, target, geometry, settings)
-        return returned(output, job.run(image, target))
+        return returned(output, _placing.run(job, image, target))
 
 
 def shift(
@@ -141,7 +141,7 @@ def shift(
         settings = Settings.of(image, order, mode, cval, prefilter)
         geometry = _geometry.shifted(image.shape, shift)
         job = Interpolation.of(image, target, geometry, settings)
-        return returned(output, job.run(image, target))
+        return returned(output, _placing.run(job, image, target))
 
 
 def zoom(
@@ -175,7 +175,7 @@ def zoom(
         settings.check_grid_mode(grid_mode)
         geometry = _geometry.zoomed(image.shape, factors, grid_mode)
         job = Interpolation.of(image, target, geometry, settings)
-        return returned(output, job.run(image, target))
+        return returned(output, _placing.run(job, image, target))
 
 
 def rotate(
@@ -205,4 +205,4 @@ def rotate(
         geometry = _geometry.rotated(image.shape, angle, axes, reshape)
         settings = Settings.of(image, order, mode, cval, prefilter)
         job = Interpolation.of(image, target, geometry, settings)
-        return returned(output, job.run(image, target))
+        return returned(output, _placing.run(job, image, target))

@@ -1,6 +1,6 @@
 """A drop-in for the spatial operators of `torch.nn.functional`. Nothing else imports PyTorch."""
 
-from . import _version  # noqa: F401 (first, since it checks that PyTorch is there)
+from . import __main__, _version  # noqa: F401 (first: the launcher, and a check for PyTorch)
 from ._affine_grid import affine_grid
 from ._attention import deformable_attention
 from ._convolution import (

@@ -47,12 +47,12 @@ def deformable_attention(
     if isinstance(points, Tensor):  # with one element, it would pass for a number
         points = points.tolist()
     counts = None if points is None else integers("points", points)
-    options = None if stays else _flat_sizes(shapes), counts, deterministic, backend
+    options = None if stays else flat_sizes(shapes), counts, deterministic, backend
     y: Tensor = _forward((value, shapes if stays else None, locations, weights), options)  # type: ignore[arg-type]
     return y
 
 
-def _flat_sizes(shapes: Any) -> Shape:
+def flat_sizes(shapes: Any) -> Shape:
     levels = shapes.tolist() if isinstance(shapes, (Tensor, np.ndarray)) else shapes
     if not is_sequence(levels):
         raise TypeError(f"shapes must be a sequence or a tensor, got {shapes!r}")

@@ -271,3 +271,9 @@ def never_compiled(function: Function) -> Function:
     skip = SWITCH.frame_actions.SKIP
     SWITCH.set_frame_strategy(function.__code__, SWITCH.frame_strategy(skip, skip))
     return function
+
+
+def constant_when_compiled(function: Function) -> Function:
+    """As torch.compiler.assume_constant_result, which takes a second to import Dynamo."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,8 +14,6 @@ from .._core.layout import DType, Layout, Shape, channels_last_order
 from .._core.operator import Argument, Call
 from ._private import require
 from ._symbolic import DependsOnData, example, is_known, typical
-
-BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 
 Results = tuple[Layout | None, ...]
 
@@ -32,7 +29,10 @@ class Request(NamedTuple):
 def numpy_type(dtype: torch.dtype) -> DType:
     """Types that NumPy lacks are raw bytes, which only the shuffles and resize accept."""
     if dtype == torch.bfloat16:
-        return BFLOAT16
+        import ml_dtypes  # which can take most of a second
+
+        own: DType = np.dtype(ml_dtypes.bfloat16)
+        return own
     name = str(dtype).removeprefix("torch.")
     return np.dtype(name if hasattr(np, name) else f"V{dtype.itemsize}")
 

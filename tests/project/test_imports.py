@@ -9,13 +9,14 @@ from processes import ROOT
 
 # Each part may import those on earlier lines.
 LAYERS = [
-    ("errors",),
+    ("errors", "_lazy"),
     ("_core",),
     ("_runtime", "_planning", "_switching"),
-    ("_cudnn", "_arrays"),
+    ("_cudnn", "_arrays", "_launcher"),
     ("_ops",),
     ("compat", "ndimage", "torch", "jax"),
     ("dask",),
+    ("_public",),
     ("__init__",),
     ("_diagnose",),
     ("__main__",),

@@ -12,6 +12,7 @@ import cudnn_ops as ops
 from cudnn_ops import _ops
 from cudnn_ops._core.function import Function
 from cudnn_ops._diagnose.small_calls import CALLS
+from cudnn_ops._switching.names import OF_NDIMAGE
 
 
 def with_gradients(*names):
@@ -51,7 +52,8 @@ def test_the_package_exports_its_operators_and_errors():
     }
     assert set(ops.compat.__all__) == COMPAT.keys()
     in_ndimage = {call.path for call in CALLS} - OPERATORS
-    assert {f"ndimage.{name}" for name in ops.ndimage.__all__} == in_ndimage
+    assert {f"ndimage.{name}" for name in OF_NDIMAGE} == in_ndimage
+    assert set(ops.ndimage.__all__) == {*OF_NDIMAGE, "enable", "disable", "report"}
 
 
 def test_every_operators_folder_is_in_the_registry():

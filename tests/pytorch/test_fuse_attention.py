@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 from torch_calls import device, ours, torch  # noqa: F401
 
-from cudnn_ops.torch import _fuse
+from cudnn_ops.torch import _cores, _fuse
 
 DETECTORS = pytest.importorskip("detectors").DETECTORS
 KINDS_OF_CORE = ["Deformable DETR", "Mask2Former", "D-FINE"]
@@ -20,7 +20,7 @@ def calls(device, monkeypatch):
     """Counts the calls that reach our operator. Those on the CPU are made to reach it too."""
     if device == "cpu":
         monkeypatch.setattr(_fuse, "_runs_here", lambda value: True)
-    with mock.patch.object(_fuse, "_attend", wraps=_fuse._attend) as attend:
+    with mock.patch.object(_cores, "attend", wraps=_cores.attend) as attend:
         yield attend
 
 
@@ -91,7 +91,7 @@ def test_a_fused_layer_can_be_subclassed_as_sharding_does():
 @pytest.mark.parametrize("name", KINDS_OF_CORE)
 def test_cpu_tensors_keep_the_models_own_code(name):
     stock, fused, inputs = pair(name, "cpu", torch.float32)
-    with mock.patch.object(_fuse, "_attend", side_effect=AssertionError):
+    with mock.patch.object(_cores, "attend", side_effect=AssertionError):
         torch.testing.assert_close(outputs(fused, inputs), outputs(stock, inputs), rtol=0, atol=0)
 
 

@@ -10,6 +10,7 @@ from scipy_plugin import passed_of_scipys
 from splines import FUNCTIONS, MODES, assert_like_scipy, draw, on_gpu
 
 from cudnn_ops import ndimage
+from cudnn_ops._switching.names import OF_NDIMAGE
 from cudnn_ops.ndimage._geometry import _cosine_and_sine
 
 SCIPYS_TESTS = [
@@ -55,7 +56,7 @@ def test_random_calls_on_a_gpu(name, order):
         assert_like_scipy(call, on_gpu(call))
 
 
-@pytest.mark.parametrize("name", ndimage.__all__)
+@pytest.mark.parametrize("name", OF_NDIMAGE)
 def test_the_signatures_are_scipys(name):
     def parameters(module):
         own = inspect.signature(getattr(module, name)).parameters.values()

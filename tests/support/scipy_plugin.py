@@ -10,6 +10,7 @@ import scipy.ndimage
 from processes import ROOT, python
 
 from cudnn_ops import ndimage
+from cudnn_ops._switching.names import OF_NDIMAGE
 
 FILTERS = "correlate1d", "uniform_filter1d"
 
@@ -57,7 +58,7 @@ def through_gpu(function):
 
 @pytest.fixture(autouse=True)
 def our_functions(monkeypatch, pytestconfig):
-    for name in ndimage.__all__:
+    for name in OF_NDIMAGE:
         ours = getattr(ndimage, name)
         ours = through_gpu(ours) if pytestconfig.getoption("--on-gpu") else ours
         monkeypatch.setattr(scipy.ndimage, name, ours)

@@ -3,7 +3,6 @@
 import enum
 import math
 import os
-import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -28,7 +27,7 @@ from torch_calls import F, device, ours, randn, torch  # noqa: F401
 
 from cudnn_ops import SetupError, UnsupportedError
 from cudnn_ops._runtime import libraries, stack
-from cudnn_ops.torch import _front
+from cudnn_ops.torch import _front, _private
 from cudnn_ops.torch._switch import convolution, gains, hooks, router, sampling, shuffle
 from cudnn_ops.torch._switch import resize as resizes
 
@@ -269,7 +268,7 @@ def test_a_call_that_fails_here_runs_in_pytorch(error):
 def test_a_broken_stack_gives_one_warning_with_the_remedy():
     broken = mock.patch.object(stack, "gpu_count", side_effect=SetupError("No CuPy", "install it"))
     with broken, mock.patch.dict(router._working, clear=True), pytest.warns() as seen:
-        assert not any(router._is_stack_working(gpu) for gpu in (0, 0, 1))
+        assert not any(router.is_stack_working(gpu) for gpu in (0, 0, 1))
     assert [str(own.message).endswith("To fix it: install it") for own in seen] == [True]
 
 
@@ -416,6 +415,7 @@ def test_a_grid_may_be_changed_in_place(rank, device):
 
 
 def test_an_area_resize_that_pytorch_fails_at_is_never_too_small():
+    _private.RESIZES.look_up()  # as `enable` does
     assert why_left(resizes.AREAS[1](unallocated(1, 19, 883012), [220753])) is None
     assert why_left(resizes.AREAS[2](unallocated(1, 1, 2, 70000), [1, 35000]), False) is None
     assert why_left(resizes.AREAS[1](unallocated(1, 19, 88301), [22075])) == gains.TOO_SMALL
@@ -497,16 +497,3 @@ def test_the_command_runs_a_script_as_python_does(tmp_path):
     assert done.stdout == f"{seen}\nTrue builtins\n"
     assert done.returncode == 7
     assert "pixel_shuffle: 0 taken, 1 left" in done.stderr and "unshuffle" not in done.stderr
-
-
-def test_the_command_runs_a_module_and_names_a_missing_script(capsys, monkeypatch):
-    from cudnn_ops.torch.__main__ import main
-
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # to be put back
-    with mock.patch.object(sys, "argv", ["", "-m", "calendar", "2024", "2"]), ours.enable():
-        main()
-    assert "February 2024" in capsys.readouterr().out
-    for arguments, message in (([], "name a script"), (["no.py"], "there is no script no.py")):
-        with mock.patch.object(sys, "argv", ["", *arguments]), pytest.raises(SystemExit):
-            main()
-        assert message in capsys.readouterr().err

@@ -56,6 +56,7 @@ class Options(NamedTuple):
     before: int  # of the taps, that read pixels before the output's own
     mode: Mode  # "constant" and "wrap" are the modes on the grid here
     cval: str  # in hexadecimal, which is safe as a cache key
+    is_wide: bool = False  # whether sums are float64, whatever the types
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Correlation:
     before: int
     mode: Mode
     cval: float
+    is_wide: bool
 
     @property
     def results(self) -> tuple[Layout]:
@@ -83,11 +85,11 @@ class Correlation:
         result = self.y.layout.dtype
         is_huge = self.mode.fills and LARGEST_FLOAT32 < abs(self.cval) < np.inf
         may_be_narrow = checks.is_float(result) and self.profile.headroom and not is_huge
-        return sum_type(self.x.layout.dtype, result) if may_be_narrow else np.dtype(np.float64)
+        return sum_type(self.x.layout.dtype, result, self.is_wide or not may_be_narrow)
 
 
 def describe(call: Call, x: Layout, weights: Layout | None, out: Layout | None) -> Correlation:
-    slots, (dtype, axis, profile, before, mode, cval) = call.slots, call.options
+    slots, (dtype, axis, profile, before, mode, cval, is_wide) = call.slots, call.options
     if out is not None:
         checks.require_like("out", out, x.shape, dtype)
     return Correlation(
@@ -99,4 +101,5 @@ def describe(call: Call, x: Layout, weights: Layout | None, out: Layout | None) 
         before=before,
         mode=mode,
         cval=float.fromhex(cval),
+        is_wide=is_wide,
     )

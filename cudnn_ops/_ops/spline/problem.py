@@ -37,6 +37,7 @@ class Options(NamedTuple):
     prefilter: bool = True
     region: Region | None = None
     headroom: int = 1  # by which x has been divided, if it holds coefficients
+    is_wide: bool = False  # whether sums are float64, whatever the types
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Spline:
     region: Region
     is_region: bool
     given_headroom: int
+    is_wide: bool
 
     @property
     def results(self) -> tuple[Layout]:
@@ -59,7 +61,7 @@ class Spline:
 
     @property
     def sum_type(self) -> DType:
-        return sum_type(self.x.layout.dtype, self.y.layout.dtype)
+        return sum_type(self.x.layout.dtype, self.y.layout.dtype, self.is_wide and self.order > 0)
 
     @property
     def keeps_bits(self) -> bool:
@@ -140,6 +142,7 @@ def interpolation(call: Call, x: Layout, positions: Layout | None, out: Layout |
         region=options.region or Region(x.shape, (0,) * x.ndim, (0,) * y.ndim),
         is_region=options.region is not None,
         given_headroom=options.headroom,
+        is_wide=options.is_wide,
     )
 
 

@@ -10,10 +10,10 @@ TRUNCATION_GUARD = 1e-9
 _NARROW_BYTES = {"f": 4, "c": 8}  # that float32 sums can serve; 2 for the other kinds
 
 
-def sum_type(image: DType, result: DType) -> DType:
+def sum_type(image: DType, result: DType, is_wide: bool = False) -> DType:
     """float32 where it holds both types exactly. A bool, which is truncated, needs the guard."""
     is_narrow = all(t.itemsize <= _NARROW_BYTES.get(t.kind, 2) for t in (image, result))
-    return np.dtype(np.float32 if is_narrow and result.kind != "b" else np.float64)
+    return np.dtype(np.float32 if is_narrow and result.kind != "b" and not is_wide else np.float64)
 
 
 def saturated(values: Array, dtype: DType) -> Array:

@@ -4,15 +4,15 @@
 PyTorch's result, and `gains` whether that is worth it.
 """
 
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
+from functools import partial
 
-from ..._core import checks
+from ..._switching import names, reports
 from ..._switching.nesting import Block, Switch
+from ..._switching.settings import Setting
 from . import compiling, dispatcher, hooks
-from .hooks import Setting
-from .router import TAKEN, counts, warn_of_release
+from .router import LIBRARY, warn_of_release
 
 
 def _install(setting: Setting, undo: ExitStack) -> None:
@@ -27,7 +27,7 @@ def _install(setting: Setting, undo: ExitStack) -> None:
         warn_of_release("every call", f"{type(error).__name__}: {error}")
 
 
-_switch = Switch(_install, restart=counts.clear, tidy=dispatcher.remove_if_safe)
+switch = Switch(_install, restart=partial(reports.restart, LIBRARY), tidy=dispatcher.remove_if_safe)
 
 
 def enable(only: str | Iterable[str] | None = None, *, always: bool = False) -> Block:
@@ -38,7 +38,8 @@ def enable(only: str | Iterable[str] | None = None, *, always: bool = False) -> 
     Args:
         only: Some of ``"grid_sample"``, ``"affine_grid"``, ``"interpolate"``,
             ``"conv_transpose1d"``, ``"conv_transpose2d"``, ``"conv_transpose3d"``,
-            ``"pixel_shuffle"`` and ``"pixel_unshuffle"``. The default is all of them.
+            ``"pixel_shuffle"``, ``"pixel_unshuffle"`` and ``"deformable_attention"``. The default
+            is all of them.
         always: Takes small calls and CPU tensors too, which is slow. It is for tests.
 
     Returns:
@@ -49,7 +50,7 @@ def enable(only: str | Iterable[str] | None = None, *, always: bool = False) -> 
     ...     torch.pixel_shuffle(torch.arange(4).view(1, 4, 1, 1), 2).tolist()
     [[[[0, 1], [2, 3]]]]
     """
-    return _switch.request(Setting(_functions(only), checks.flag("always", always)))
+    return switch.request(Setting.of(only, always, names.OF_PYTORCH))
 
 
 def disable() -> None:
@@ -59,7 +60,7 @@ def disable() -> None:
     >>> report().splitlines()[0]
     'The cudnn_ops switch is off.'
     """
-    _switch.request(None)
+    switch.request(None)
 
 
 def report() -> str:
@@ -75,20 +76,4 @@ def report() -> str:
     pixel_shuffle: 0 taken, 1 left to PyTorch
              1  the tensors are not on a CUDA GPU
     """
-    lines, seen = [f"The cudnn_ops switch is {'on' if _switch.setting else 'off'}."], counts.copy()
-    for name in hooks.FUNCTIONS:
-        reasons = Counter({reason: n for (own, reason), n in seen.items() if own == name})
-        if reasons:
-            taken = reasons.pop(TAKEN, 0)
-            lines.append(f"{name}: {taken} taken, {reasons.total()} left to PyTorch")
-            lines += [f"{count:10}  {reason}" for reason, count in reasons.most_common()]
-    return "\n".join(lines if seen else [*lines, "It has seen no calls."])
-
-
-def _functions(only: str | Iterable[str] | None) -> frozenset[str]:
-    if only is None:
-        return frozenset(hooks.FUNCTIONS)
-    if not isinstance(only, Iterable):
-        raise TypeError(f"only must be a function's name, or several; got {only!r}")
-    names = [only] if isinstance(only, str) else only
-    return frozenset(checks.choice("only", name, hooks.FUNCTIONS) for name in names)
+    return reports.of_this_process(switch.setting is not None, LIBRARY)

@@ -9,9 +9,10 @@ from enum import Enum
 from math import inf
 from typing import NamedTuple
 
+from ..._switching.reports import TOO_SMALL
+
 MIN_FORWARD_MICROSECONDS = 60
 MIN_TRAINING_MICROSECONDS = 500  # of both passes
-TOO_SMALL = "the call is too small to gain"
 
 
 class Compiled(Enum):

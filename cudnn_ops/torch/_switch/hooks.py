@@ -6,23 +6,25 @@ operator that the function calls, since torch.compile never reaches those that i
 
 from contextlib import ExitStack
 from operator import attrgetter
-from typing import NamedTuple
 
 import torch
 
+from ..._switching.settings import Setting
 from .. import _private
-from . import affine_grid, convolution, dispatcher, interpolating, resize, sampling, shuffle
+from . import (
+    affine_grid,
+    attention,
+    convolution,
+    dispatcher,
+    interpolating,
+    resize,
+    sampling,
+    shuffle,
+)
 from .router import router_for, warn_of_release
 
-
-class Setting(NamedTuple):
-    functions: frozenset[str]
-    always: bool
-
-
 HOOKS = (*sampling.HOOKS, *affine_grid.HOOKS, *resize.HOOKS, *convolution.HOOKS, *shuffle.HOOKS)
-FUNCTIONS = tuple(dict.fromkeys(hook.function for hook in HOOKS))
-NEEDS = {hook.function: hook.needs for hook in HOOKS if hook.needs}
+NEEDS = {hook.function: hook.needs for hook in (*HOOKS, attention.HOOK) if hook.needs}
 
 
 def available(functions: frozenset[str]) -> frozenset[str]:
@@ -45,3 +47,5 @@ def install(setting: Setting, undo: ExitStack) -> None:
             dispatcher.route(own, router_for(hook, setting.always), hook.shortened, undo)
     if "interpolate" in setting.functions:
         interpolating.install(setting.always, undo)
+    if attention.FUNCTION in setting.functions:
+        attention.install(setting.always, undo)

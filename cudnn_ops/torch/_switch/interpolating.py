@@ -7,8 +7,8 @@ since another thread may still be running that code, and nothing else uses them.
 
 import inspect
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import cache, partial
 from types import CodeType
 from typing import Any
@@ -17,6 +17,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..._switching.takeover import replaced
 from .. import _private
 from .._op import is_autocast
 from .._private import RESIZES, is_transformed
@@ -47,12 +48,12 @@ def install(always: bool, undo: ExitStack) -> None:
     interpolate = inspect.unwrap(F.interpolate)
     if getattr(interpolate, "__globals__", None) is vars(F):  # or the program has replaced it
         code = _renamed(interpolate.__code__, frozenset(stand_ins))
-        undo.enter_context(_replaced(interpolate, "__code__", code))
+        undo.enter_context(replaced(interpolate, "__code__", code))
 
     # Under deterministic algorithms, the linear modes go to a Python function.
     router, stock = router_for(Hook("interpolate", "", resize.diverted), always), RESIZES.diverted
     diverted = _private.never_compiled(_routed(router, stock, partial(_save_as_indexing, stock)))
-    undo.enter_context(_replaced(RESIZES.diverted_module, _private.DIVERTED_NAME, diverted))
+    undo.enter_context(replaced(RESIZES.diverted_module, _private.DIVERTED_NAME, diverted))
 
 
 @cache  # torch.compile would take each new code object for a new function
@@ -132,13 +133,3 @@ def _past_the_hook(leaves_as_small: Callable[..., bool], stock: Function) -> Fun
         return stock(x, size, *options[:-1], *map(float, scales))
 
     return function
-
-
-@contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    before = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, before)

@@ -1,7 +1,5 @@
 """Decides whether to take a call, once for each signature, and runs those that it takes."""
 
-import warnings
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
@@ -11,6 +9,8 @@ from torch import Tensor, is_grad_enabled
 
 from ..._cudnn.library import library as cudnn
 from ..._runtime import cublas, libraries, stack
+from ..._switching import reports
+from ..._switching.reports import BROKEN, TAKEN, TOO_SMALL
 from ...errors import CudnnError, SetupError, UnsupportedError
 from .. import _private
 from .._op import PLAIN_TYPES
@@ -23,21 +23,15 @@ from .._private import (
     is_watched,
 )
 from . import compiling
-from .gains import TOO_SMALL
 from .offers import BAD_ARGUMENTS, Hook, Stock
 
 Verdict = Callable[..., Tensor] | str  # what runs the call on its tensors, or why it is left
 
-TAKEN = "taken"
+LIBRARY = "PyTorch"
 NOT_ON_GPU = "the tensors are not on a CUDA GPU"
-BROKEN = "the GPU stack is broken"
 OTHER_RELEASE = "this release of PyTorch lacks something that the switch uses"
 MAX_VERDICTS = 4096
 OPTION_TYPES = frozenset((int, bool, type(None)))  # to ask `isinstance` about Tensor is slow
-
-
-# Of calls, by function, and by TAKEN or the reason for leaving them.
-counts: Counter[tuple[str, str]] = Counter()
 
 
 class Router:
@@ -61,7 +55,9 @@ class Router:
         except (ArithmeticError, IndexError, RuntimeError, TypeError, ValueError):
             is_small = False  # the verdict will say what is wrong with the arguments
         if is_small:
-            counts[self._function, TOO_SMALL if arguments[0].is_cuda else NOT_ON_GPU] += 1
+            reports.count(
+                (LIBRARY, self._function, TOO_SMALL if arguments[0].is_cuda else NOT_ON_GPU)
+            )
         return bool(is_small)
 
     def take(self, stock: Stock, keys: Any, arguments: Sequence[Any]) -> Tensor | None:
@@ -72,7 +68,7 @@ class Router:
             return self._take_plain(arguments)
         except (AttributeError, ImportError) as error:  # of a name that no look-up could check
             warn_of_release(f"some calls of {self._function}", str(error))
-            counts[self._function, OTHER_RELEASE] += 1
+            reports.count((LIBRARY, self._function, OTHER_RELEASE))
             return None
 
     def _take_plain(self, arguments: Sequence[Any]) -> Tensor | None:
@@ -98,7 +94,7 @@ class Router:
                 self._verdicts.clear()
             verdict = self._verdicts[signature] = self._judge(arguments)
         if type(verdict) is str:
-            counts[self._function, verdict] += 1
+            reports.count((LIBRARY, self._function, verdict))
             return None
         return self._run(verdict, arguments)
 
@@ -136,7 +132,7 @@ class Router:
         is_training = is_grad_enabled() and any(t.requires_grad for t in tensors)
         if not self._insists() and (reason := offer.work.why_no_gain(is_training, is_compiled)):
             return reason
-        if tensors[0].is_cuda and not _is_stack_working(tensors[0].device.index):
+        if tensors[0].is_cuda and not is_stack_working(tensors[0].device.index):
             return BROKEN
         if is_compiled or all(type(t) in PLAIN_TYPES for t in tensors):
             return offer.run
@@ -168,7 +164,7 @@ class Router:
             self._verdicts.clear()
             verdict = BROKEN
         if count:
-            counts[self._function, verdict] += count
+            reports.count((LIBRARY, self._function, verdict), count)
         return result
 
 
@@ -177,11 +173,9 @@ router_for = cache(Router)  # so that a block in a loop keeps its verdicts
 
 @cache  # so that it warns once
 def warn_of_release(calls: str, cause: str) -> None:
-    warnings.warn(
+    reports.warn(
         f"cudnn_ops leaves {calls} to PyTorch, because it does not fit PyTorch "
-        f"{torch.__version__}: {cause}. To fix it, upgrade cudnn_ops",
-        RuntimeWarning,
-        stacklevel=1,
+        f"{torch.__version__}: {cause}. To fix it, upgrade cudnn_ops"
     )
 
 
@@ -193,7 +187,7 @@ def _on_plain_tensors(run: Callable[..., Tensor], *tensors: Tensor | None) -> Te
 _working: dict[int, bool] = {}  # by GPU
 
 
-def _is_stack_working(gpu: int) -> bool:
+def is_stack_working(gpu: int) -> bool:
     """Every part is loaded now, since a backward pass has no way back to PyTorch."""
     if gpu not in _working:
         try:
@@ -209,4 +203,4 @@ def _give_up(gpu: int, error: SetupError) -> None:
     is_first = all(_working.values())
     _working[gpu] = False
     if is_first:
-        warnings.warn(f"cudnn_ops leaves its work to PyTorch. {error}", RuntimeWarning, 1)
+        reports.warn(f"cudnn_ops leaves its work to PyTorch. {error}")

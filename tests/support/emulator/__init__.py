@@ -66,6 +66,7 @@ def _computing_with(compute):
     """NumPy stands in for cuBLAS."""
     with (
         mock.patch.object(host, "compute", compute),
+        mock.patch("cudnn_ops.ndimage._placing.MIN_LARGE_SIZE", np.inf),
         mock.patch.object(cublas, "library", lambda: None),
     ):
         yield

@@ -1,0 +1,1 @@
+"""Runs a program with the switches on, in every Python process under it."""

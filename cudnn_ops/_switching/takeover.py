@@ -1,0 +1,80 @@
+"""Takes over another library's Python functions, however and whenever they were imported.
+
+A function keeps its identity, signature and source, and only its code is replaced. So it also
+pickles as before.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from types import CodeType, FunctionType
+from typing import Any
+
+# By the function's full name. An entry is never removed, since another thread may be about to ask.
+stand_ins: dict[str, Callable[..., Any]] = {}
+
+_FORWARDING = """
+def forward({parameters}):
+    import sys as _cudnn_ops
+    return _cudnn_ops.modules[{module!r}].stand_ins[{key!r}]({keywords})
+"""
+
+
+@contextmanager
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+def own_function(member: Any, package: str) -> FunctionType | None:
+    """The plain function under any decorators, unless the program has put another in its place."""
+    function = inspect.unwrap(member)
+    if not isinstance(function, FunctionType) or function.__closure__:
+        return None
+    code, home = function.__code__, function.__globals__.get("__name__", "")
+    has_names = not code.co_posonlyargcount and not code.co_flags & (
+        inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+    )
+    is_free = "_cudnn_ops" not in code.co_varnames
+    return function if has_names and is_free and f"{home}.".startswith(f"{package}.") else None
+
+
+def copied(function: Any, scope: dict[str, Any] | None = None) -> FunctionType:
+    """The function as it is now, with those globals or else its own."""
+    code = function.__code__.replace()  # torch.compile keeps graphs by code object
+    own = function.__globals__ if scope is None else scope
+    copy = FunctionType(code, own, function.__name__, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
+
+
+def taken_over(
+    function: FunctionType, stand_in: Callable[..., Any]
+) -> AbstractContextManager[None]:
+    """Meanwhile, `stand_in` gets the function's calls, with every argument as a keyword."""
+    key = f"{function.__globals__['__name__']}.{function.__qualname__}"
+    stand_ins[key] = stand_in
+    return replaced(function, "__code__", _forwarding(function.__code__, key))
+
+
+@functools.cache  # torch.compile would take each new code object for a new function
+def _forwarding(code: CodeType, key: str) -> CodeType:
+    """It claims the place of `code` in the source, which `inspect` and TorchScript read."""
+    names, first = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], code.co_argcount
+    parameters = (*names[:first], "*", *names[first:]) if code.co_kwonlyargcount else names
+    source = _FORWARDING.format(
+        parameters=", ".join(parameters),
+        module=__name__,
+        key=key,
+        keywords=", ".join(f"{name}={name}" for name in names),
+    )
+    scope: dict[str, FunctionType] = {}
+    exec(compile(source, code.co_filename, "exec"), scope)
+    return scope["forward"].__code__.replace(
+        co_name=code.co_name, co_qualname=code.co_qualname, co_firstlineno=code.co_firstlineno
+    )

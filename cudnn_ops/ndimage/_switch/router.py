@@ -1,0 +1,85 @@
+"""Decides on each call, runs it here or by the original, and counts it."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+from time import perf_counter
+from typing import Any
+
+from ..._runtime import driver
+from ..._switching import reports
+from ..._switching.reports import TAKEN, TOO_SMALL
+from . import gains, work
+from .gains import Account
+from .work import Arguments, Work
+
+UNUSUAL = "an argument is of an unusual kind"
+NOT_YET = "the calls so far would not repay the start-up"
+BUSY = "the GPU has been slower than the CPU lately"
+
+
+@dataclass
+class Library:
+    name: str
+    gain: Callable[[Work, Arguments, int], float]
+    account: Account
+    lasting_reason: str | None = None  # for leaving every large call
+
+
+SCIPY = Library("SciPy", gains.over_scipy, Account(gains.START_SECONDS))
+CUPY = Library("CuPy", gains.over_cupy, Account(gains.START_SECONDS_BESIDE_CUPY))
+
+
+@dataclass(eq=False)
+class Router:
+    library: Library
+    function: str
+    original: Callable[..., Any]
+    always: bool
+
+    def call(self, **arguments: Any) -> Any:
+        start, library = perf_counter(), self.library
+        try:
+            shape = arguments["input"].shape
+            size = prod(shape)
+            own = work.OF_FUNCTION[self.function](arguments, size, len(shape))
+            gain, reason = library.gain(own, arguments, size), TOO_SMALL
+        except Exception:  # the original will say if anything is wrong
+            own, gain, reason = (0, 0), 0, UNUSUAL
+        try:
+            if gain > 0 or self.always:
+                reason, result = self._consider(arguments, own[0] * 1e-9, gain)
+                if reason is TAKEN:
+                    return result
+            return self.original(**arguments)
+        finally:
+            seconds = perf_counter() - start
+            reports.count((library.name, self.function, reason), 1, seconds)
+            if reason is NOT_YET:
+                if library is SCIPY:  # CuPy's calls return before their work is done
+                    library.account.note_speed(own[0] * 1e-9, seconds)
+                library.account.note_missed(gain)
+
+    def _consider(self, arguments: Arguments, expected: float, gain: float) -> tuple[str, Any]:
+        """Gives TAKEN and the result, or else the reason for leaving the call."""
+        account = self.library.account
+        if not self.always:
+            if self.library.lasting_reason:
+                return self.library.lasting_reason, None
+            # Without a driver, starting costs nothing, and gives the warning.
+            if not account.can_afford(gain) and driver.is_installed():
+                return BUSY if account.has_started else NOT_YET, None
+        return _uncompiled(self._take)(arguments, expected)
+
+    def _take(self, arguments: Arguments, expected: float) -> tuple[str, Any]:
+        taking = importlib.import_module(".taking", __package__)
+        outcome: tuple[str, Any] = taking.take(self, arguments, expected)
+        return outcome
+
+
+def _uncompiled(function: Callable[..., tuple[str, Any]]) -> Callable[..., tuple[str, Any]]:
+    """Within a compiled function, torch.compile would turn our NumPy code into PyTorch's."""
+    disable = getattr(sys.modules.get("torch._dynamo"), "disable", None)
+    return disable(function) if disable else function
