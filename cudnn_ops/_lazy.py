@@ -21,7 +21,8 @@ def exports(package: str) -> tuple[Callable[[str], object], Callable[[], list[st
     def loaded() -> dict[str, object]:
         public = vars(importlib.import_module(f"{package}._public"))
         if "__all__" in public:  # which it has not while it is importing the package's modules
-            members.update({name: public[name] for name in ("__all__", *public["__all__"])})
+            for name in ("__all__", *public["__all__"]):
+                members.setdefault(name, public[name])
         return members
 
     def get(name: str) -> object:

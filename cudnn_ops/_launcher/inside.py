@@ -30,9 +30,8 @@ def _turn_on_after(modules: tuple[str, ...], package: str, functions: frozenset[
         from .._switching import reports, settings
 
         try:
-            importlib.import_module(f"{package}._switch").switch.request(
-                settings.Setting(functions)
-            )
+            switch = importlib.import_module(f"{package}._switch").switch
+            switch.set_default(settings.Setting(functions))
         except Exception as error:  # the program only asked to import its library
             reports.warn(f"cudnn_ops leaves its work to {module.__name__}. {error}")
 

@@ -10,7 +10,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent import futures
 from contextlib import suppress
 from queue import LifoQueue
 
@@ -23,6 +23,8 @@ THREADS = min(12, len(os.sched_getaffinity(0)))
 PIECE_BYTES = 4 * 2**20
 MIN_BYTES_PER_THREAD = 4 * 2**20
 PORTABLE = 1  # cudaHostAllocPortable, so that the buffers serve every GPU
+
+_making_buffers = threading.Lock()
 
 Move = Callable[[Array, Array, int, int], None]  # takes a piece, a buffer, an address and a stream
 
@@ -97,17 +99,18 @@ def _move(move: Move, array: Array, room: Array) -> None:
     try:
         with suppress(RuntimeError):  # no thread can start once the interpreter is exiting
             for _ in range(min(THREADS, array.nbytes // MIN_BYTES_PER_THREAD) - 1):
-                helping.append(_helpers.submit(work))
+                helping.append(_helpers().submit(work))
         work()
     finally:
         deque(waiting, maxlen=0)  # so that after an error the helpers stop
-        wait(helping)
+        futures.wait(helping)
     for helper in helping:
         helper.result()
 
 
-_helpers = ThreadPoolExecutor(THREADS, "cudnn_ops-copy")
-_making_buffers = threading.Lock()
+@functools.cache
+def _helpers() -> futures.Executor:
+    return futures.ThreadPoolExecutor(THREADS, "cudnn_ops-copy")
 
 
 @functools.cache

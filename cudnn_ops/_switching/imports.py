@@ -58,7 +58,7 @@ class _Loader:
         self._own, self._then = own, then
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._own, name)
+        return getattr(vars(self).get("_own"), name)  # which a copy lacks at first
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._own

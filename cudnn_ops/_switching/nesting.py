@@ -55,6 +55,7 @@ class Switch(Generic[Setting]):
         tidy: Callable[[], None] = lambda: None,
     ) -> None:
         self.setting: Setting | None = None
+        self._default: Setting | None = None
         self._install, self._restart, self._tidy = install, restart, tidy
         self._requests: list[_Request] = []
         self._installed, self._lock = ExitStack(), threading.Lock()
@@ -66,6 +67,13 @@ class Switch(Generic[Setting]):
             self._forget_overridden()
             self._requests.append(_Request(setting, threading.get_ident(), weakref.ref(block)))
         return block
+
+    def set_default(self, setting: Setting) -> None:
+        """For the launcher. Every request counts as later, even one that has been made already."""
+        with self._lock:
+            if not self._requests:
+                self._apply(setting)
+            self._default = setting
 
     def _forget_overridden(self) -> None:
         """Of two lasting requests in a row from one thread, the first can never count again."""
@@ -82,7 +90,7 @@ class Switch(Generic[Setting]):
             start = blocks.index(block)
             own, *later = self._requests[start:]
             self._requests[start:] = [r for r in later if r.is_open or r.thread != own.thread]
-            self._apply(self._requests[-1].setting if self._requests else None)
+            self._apply(self._requests[-1].setting if self._requests else self._default)
 
     def _apply(self, setting: Setting | None) -> None:
         if setting is not None and setting == self.setting:

@@ -6,18 +6,20 @@ pickles as before.
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import CodeType, FunctionType
 from typing import Any
 
 # By the function's full name. An entry is never removed, since another thread may be about to ask.
-stand_ins: dict[str, Callable[..., Any]] = {}
+# The table hangs on `sys`, which is there even after a test has put `sys.modules` back.
+stand_ins: dict[str, Callable[..., Any]] = vars(sys).setdefault("_cudnn_ops_stand_ins", {})
 
 _FORWARDING = """
 def forward({parameters}):
     import sys as _cudnn_ops
-    return _cudnn_ops.modules[{module!r}].stand_ins[{key!r}]({keywords})
+    return _cudnn_ops._cudnn_ops_stand_ins[{key!r}]({keywords})
 """
 
 
@@ -69,7 +71,6 @@ def _forwarding(code: CodeType, key: str) -> CodeType:
     parameters = (*names[:first], "*", *names[first:]) if code.co_kwonlyargcount else names
     source = _FORWARDING.format(
         parameters=", ".join(parameters),
-        module=__name__,
         key=key,
         keywords=", ".join(f"{name}={name}" for name in names),
     )

@@ -11,6 +11,7 @@
 
 constexpr int PITCH = WARP + 1;      // of the tile's rows, so that a column has no bank conflict
 constexpr int SEGMENTS_AT_ONCE = 4;  // that a warp moves, when it walks along the lines
+constexpr int STORES_AT_ONCE = 4;    // by each of its threads then
 
 template <class Index> struct Segment {
   Index x, y;   // the line's offsets
@@ -133,22 +134,27 @@ __device__ inline void fill_tile(Real* tile, Segment<Index> own, Index x_step, D
   }
 }
 
+// Stores finished(sum) for the first `left` of the outputs from `to` on, STEP apart.
+template <int STEP, int COUNT, class Real, class Result, class Finished>
+__device__ inline void store_rows(const Real (&sums)[COUNT], Result* to, int64 y_step, int left,
+                                  Finished finished) {
+#pragma unroll
+  for (int n = 0; n < COUNT; ++n, to += STEP * y_step) {
+    const Result result = finished(sums[n]);
+    if (n * STEP < left) *to = result;
+  }
+}
+
 // Writes finished(sum) for each of the block's sums. With ALONG it overwrites the tile.
 template <bool ALONG, int RUN, class Real, class Result, class Index, class Finished>
 __device__ inline void write_sums(const Real (&sums)[RUN], Real* tile, Segment<Index> own,
-                                  Result* y, Index size, Index y_step, Finished finished) {
-  constexpr int STEP = ALONG ? WARP : 1, STORES = ALONG ? 4 : RUN;
-  const int warp = threadIdx.y, warps = blockDim.y;
-  const auto write = [&](Segment<Index> segment, int row, auto sum_at) {
-    const int left = lesser<Index>(size - segment.first, warps * RUN) - row;
-    Result* to = y + segment.y + (segment.first + row) * int64(y_step);
-#pragma unroll
-    for (int n = 0; n < STORES; ++n, to += STEP * int64(y_step)) {
-      const Result result = finished(sum_at(n, n * STEP < left));
-      if (n * STEP < left) *to = result;
-    }
-  };
-  if constexpr (!ALONG) return write(own, warp * RUN, [&](int n, bool) { return sums[n]; });
+                                  Result* y, Index size, int64 y_step, Finished finished) {
+  const int warp = threadIdx.y, warps = blockDim.y, length = warps * RUN;
+  if constexpr (!ALONG) {
+    const int left = lesser<Index>(size - own.first, length) - warp * RUN;
+    return store_rows<1>(sums, y + own.y + (own.first + warp * RUN) * y_step, y_step, left,
+                         finished);
+  }
   __syncthreads();
 #pragma unroll
   for (int r = 0; r < RUN; ++r) tile[(warp * RUN + r) * PITCH + threadIdx.x] = sums[r];
@@ -156,10 +162,15 @@ __device__ inline void write_sums(const Real (&sums)[RUN], Real* tile, Segment<I
 #pragma unroll 1
   for (int lane = warp; lane < WARP; lane += warps) {
     const Segment<Index> segment = own.of_lane(lane);
+    const int outputs = lesser<Index>(size - segment.first, length);
 #pragma unroll 1
-    for (int row = threadIdx.x; row < warps * RUN; row += STORES * STEP) {
-      const Real* from = tile + row * PITCH + lane;
-      write(segment, row, [&](int n, bool exists) { return exists ? from[n * STEP * PITCH] : 0; });
+    for (int row = threadIdx.x; row < outputs; row += STORES_AT_ONCE * WARP) {
+      Real turned[STORES_AT_ONCE];
+#pragma unroll
+      for (int n = 0; n < STORES_AT_ONCE; ++n)
+        turned[n] = n * WARP < outputs - row ? tile[(row + n * WARP) * PITCH + lane] : 0;
+      Result* to = y + segment.y + (segment.first + row) * y_step;
+      store_rows<WARP>(turned, to, y_step, outputs - row, finished);
     }
   }
 }

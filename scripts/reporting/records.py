@@ -15,6 +15,7 @@ FAMILIES = {
     "resize": r"resize ",
     "attention": r"attention ",
     "filtered": r"filtered ",
+    "filters": r"ndimage (?=gaussian|uniform)",
     "ndimage": r"ndimage ",
     "training": r"training step: ",
     "layer": r"torch layer: ",

@@ -24,6 +24,7 @@ def tables(results: Record) -> dict[str, str]:
         "summary": _summary(results),
         "whole models": map(_model, results["whole models"]),
         "repeatability": map(_repeatability, results["whole models"]),
+        "scipy programs": map(_program, results["scipy programs"]),
         "dask": (_beside(r, "s", "dask-image") for r in results["dask"]),
         "jax": (_beside(r, "µs", "JAX") for r in results["jax"]),
         "sweep": _sweep(results["sweep"]),
@@ -58,6 +59,11 @@ def _summary(results: Record) -> Iterable[Row]:
             "the switch off",
             results["whole models"],
         ),
+        "[Unchanged SciPy programs](#unchanged-scipy-programs), once warm": (
+            "no launcher",
+            results["scipy programs"],
+        ),
+        "[Filters](#filters)": ("CuPy", family["filters"]),
         "[SciPy's interpolation](#scipys-interpolation)": ("CuPy", family["ndimage"]),
         "[Volumes on Dask](#dask)": ("dask-image on the CPU", results["dask"]),
         "[Large calls under `jax.jit`](#jax)": (
@@ -121,6 +127,12 @@ def _repeatability(r: Record) -> Row:
     on, off = (re.sub(r"refused: (\w+)", r"`\1` raises", own) for own in r["repeats"])
     repeats = {"same bits, off": off, "same bits, on": on}
     return {"model": r["name"]} | _on_and_off("GiB", r["memory"]) | repeats
+
+
+def _program(r: Record) -> Row:
+    first = _on_and_off("first run s", r["first"]) | {"speed-up": _number(gain(r["first"]))}
+    warm = _on_and_off("warm s", r["wall"]) | {"warm speed-up": _number(gain(r["wall"]))}
+    return {"program": r["name"]} | first | warm
 
 
 def _beside(r: Record, unit: str, peer: str) -> Row:

@@ -161,7 +161,7 @@ def test_an_integer_result_has_no_tangent():
 
 
 @pytest.mark.parametrize(
-    ("rank", "padding"), itertools.product((1, 2, 3), (0, (1,), "same", "valid"))
+    ("rank", "padding"), list(itertools.product((1, 2, 3), (0, (1,), "same", "valid")))
 )
 def test_conv_is_pytorchs(device, rank, padding):
     torch.manual_seed(0)

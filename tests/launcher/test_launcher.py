@@ -75,6 +75,16 @@ def test_a_switch_comes_with_its_library_and_not_before(tmp_path):
     assert done.returncode == 0 and counts(done.stderr) == (0, 1), done.stderr
 
 
+def test_the_programs_own_requests_come_first(tmp_path):
+    script = written(
+        tmp_path,
+        f"from cudnn_ops import ndimage\nwith ndimage.enable(always=True): {ZOOM}\n{ZOOM}",
+    )
+    assert counts(launched("--report", script).stderr) == (1, 1)
+    script = written(tmp_path, f"from cudnn_ops import ndimage; ndimage.disable(); {ZOOM}")
+    assert counts(launched("--report", script).stderr) == (0, 0)
+
+
 CHILDREN = f"""
 import multiprocessing, subprocess, sys, time
 def work(queue):

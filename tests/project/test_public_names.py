@@ -101,3 +101,8 @@ def test_the_index_has_each_public_name_once_and_no_other(name, request):
     module = importlib.import_module(name)
     public = [own for own in module.__all__ if not inspect.ismodule(getattr(module, own))]
     assert sorted(index()[name]) == sorted(public)
+
+
+def test_looking_for_a_missing_name_undoes_no_patch(monkeypatch):
+    monkeypatch.setattr(ops, "resize", None)
+    assert not hasattr(ops, "missing") and "resize" in dir(ops) and ops.resize is None

@@ -75,6 +75,8 @@ def test_its_own_options_and_ways_are_left(cupy, C):
         C.affine_transform(x, cupy.eye(4, dtype="f4"), order=1, texture_memory=True)
     with leaving("is not SciPy's"):
         C.zoom(x, 2, order=1, mode="grid-constant", cval=3)
+        C.correlate1d(x, cupy.asarray([-1.0, 0, 1]))
+        C.gaussian_filter(x, (0.1, 1, 1), order=(1, 0, 0))
     with leaving("unusual"), pytest.raises((TypeError, ValueError)):
         C.affine_transform(x, turn.get(), order=1)
     with leaving("too small", always=False):

@@ -169,6 +169,7 @@ def test_bad_arguments_get_scipys_own_error(call):
         lambda: S.zoom(X, (n for n in (2, 3))),
         lambda: S.gaussian_filter(X, iter([1, 2]), mode="nearest"),
         lambda: S.gaussian_filter(X, -1),
+        lambda: S.uniform_filter((X > 0.9) * np.uint8(255), 5, output=bool),
         lambda: S.shift(X, np.nan, order=0),
         lambda: S.uniform_filter(X, 3, origin=iter([1, 0])),
     ],
@@ -187,6 +188,40 @@ def test_arguments_as_people_pass_them(place):
         assert_as_scipys(
             S.zoom(input=X.tolist(), zoom=(2, 1.5), output="f4", order=1, mode=mode), want
         )
+
+
+def test_a_lazy_image_is_read_once_though_the_call_is_left():
+    class Lazy:
+        shape, dtype, reads = X.shape, X.dtype, 0
+
+        def __array__(self, dtype=None, copy=None):
+            self.reads += 1
+            return X
+
+    with taking(0):
+        S.gaussian_filter(image := Lazy(), -1)
+    assert image.reads == 1
+
+
+def test_a_subclass_as_output_comes_back_as_from_scipy():
+    want = S.shift(X, 1, np.ma.zeros(X.shape))
+    with taking():
+        assert type(S.shift(X, 1, np.ma.zeros(X.shape))) is type(want)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "import atexit; from scipy.ndimage import zoom; atexit.register(work)",
+        "from scipy.ndimage import zoom; sys.modules['queue'] = None; work()",
+        "with mock.patch.dict(sys.modules): from scipy.ndimage import zoom\nwork()",
+    ],
+)
+def test_a_large_call_works_where_importing_is_hard(program):
+    start = "import sys, numpy; from unittest import mock\n"
+    work = "def work(): print(zoom(numpy.ones((600, 600)), 2).shape)\n"
+    done = python("-m", "cudnn_ops", "run", sys.executable, "-c", start + work + program)
+    assert done.stdout == "(1200, 1200)\n", done.stderr
 
 
 def test_scipys_warning_keeps_its_words():

@@ -20,7 +20,7 @@ from ..spline.boundaries import Mode
 from ..spline.kernels.spline import value_name
 from .problem import Correlation, Kind
 
-PITCH = WARP + 1  # as in segments.cuh
+PITCH, SEGMENTS_AT_ONCE = WARP + 1, 4  # as in segments.cuh
 RUN_BYTES = 64  # of a thread's sums
 BATCH_BYTES = 96  # of the samples that it loads at once
 WARPS, MAX_WARPS = 8, 16  # of a block, for a short filter and for a long one
@@ -136,7 +136,9 @@ def _launch(problem: Correlation, device: Device) -> Launch:
     is_long = tile.chunk < taps and sums == np.float32
     types = value_name(x.dtype), y.dtype, sums, index, len(others), f"Kind::{_kind(problem)}"
     flags = reads_along, writes_along, is_far, is_long
-    batch = launches.round_up(BATCH_BYTES // sums.itemsize, 4)
+    batch = launches.round_up(BATCH_BYTES // sums.itemsize, SEGMENTS_AT_ONCE)
+    if reads_along and sums == np.float32 != x.dtype:  # the conversion takes registers
+        batch -= SEGMENTS_AT_ONCE
     own = template("Filter", *types, *flags, tile.run, batch)
     lines = (
         blocks,

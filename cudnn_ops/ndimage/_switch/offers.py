@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays.arguments import in_memory
+from ..._core.layout import DType
 from ..._runtime import stack
 from ..._switching.names import OF_NDIMAGE
 from .. import _arguments, _filters, _interpolation, _results
@@ -32,8 +33,11 @@ OVERLAP = "output overlaps what is still to be read"
 
 
 def of_scipy(function: str, original: Function, given: Arguments) -> Arguments | str:
-    images = {name: np.asarray(given[name]) for name in IMAGES if name in given}
-    return _shared(function, original, given | images, np.ndarray)
+    """It converts the images in `given` as SciPy would, so a lazy one is computed only once."""
+    given |= {name: np.asarray(given[name]) for name in IMAGES if name in given}
+    output = given["output"]
+    own = given | {"output": np.asarray(output)} if isinstance(output, np.ndarray) else given
+    return _shared(function, original, own, np.ndarray)
 
 
 def of_cupy(function: str, original: Function, given: Arguments) -> Arguments | str:
@@ -59,7 +63,11 @@ def _departs_from_scipy(function: str, a: Arguments) -> bool:
         return bool(is_narrow or (a["cval"] != 0 and "constant" in a["mode"]))
     if function == "rotate":  # which also interpolates along the other axes
         return bool(a["input"].ndim > 2 and a["order"] > 1 and not a["prefilter"])
-    return False
+    if function == "gaussian_filter" and np.any(a["order"]):  # which skips an axis of radius 0
+        sigmas = np.atleast_1d(a["sigma"])
+        is_skipped = (sigmas > 0) & (sigmas * a["truncate"] < 0.5)
+        return a.get("radius") is not None or bool(is_skipped.any())
+    return "weights" in a and not a["weights"].get().all()  # a NaN does not pass a zero weight
 
 
 def _shared(function: str, original: Function, given: Arguments, array: type) -> Arguments | str:
@@ -70,11 +78,17 @@ def _shared(function: str, original: Function, given: Arguments, array: type) ->
     if not all(_is_plain(value, array) for value in arguments.values()):
         return UNUSUAL
     typed = [arguments[name] for name in (*IMAGES, "output") if arguments.get(name) is not None]
-    if any(
-        np.dtype(own.dtype if _arguments.is_array(own) else own).char not in TYPES for own in typed
-    ):
+    if any(_type_of(own).char not in TYPES for own in typed):
         return OTHER_TYPE
+    is_mask = [_type_of(own).kind == "b" for own in typed]
+    if "prefilter" not in arguments and is_mask[-1] and not is_mask[0]:
+        return OTHER_TYPE  # between a filter's axes, SciPy keeps any byte in a bool
     return OVERLAP if _reads_what_it_writes(arguments) else arguments
+
+
+def _type_of(given: Any) -> DType:
+    own: DType = np.dtype(given.dtype if _arguments.is_array(given) else given)
+    return own
 
 
 @functools.lru_cache

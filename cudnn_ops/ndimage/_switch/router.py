@@ -10,7 +10,7 @@ from typing import Any
 
 from ..._runtime import driver
 from ..._switching import reports
-from ..._switching.reports import TAKEN, TOO_SMALL
+from ..._switching.reports import BROKEN, TAKEN, TOO_SMALL
 from . import gains, work
 from .gains import Account
 from .work import Arguments, Work
@@ -25,11 +25,18 @@ class Library:
     name: str
     gain: Callable[[Work, Arguments, int], float]
     account: Account
+    is_on_host: bool
     lasting_reason: str | None = None  # for leaving every large call
 
+    def give_up(self, cause: object) -> str:
+        if self.lasting_reason is not BROKEN:
+            self.lasting_reason = BROKEN
+            reports.warn(f"cudnn_ops leaves its work to {self.name}. {cause}")
+        return BROKEN
 
-SCIPY = Library("SciPy", gains.over_scipy, Account(gains.START_SECONDS))
-CUPY = Library("CuPy", gains.over_cupy, Account(gains.START_SECONDS_BESIDE_CUPY))
+
+SCIPY = Library("SciPy", gains.over_scipy, Account(gains.START_SECONDS), is_on_host=True)
+CUPY = Library("CuPy", gains.over_cupy, Account(gains.START_SECONDS_BESIDE_CUPY), is_on_host=False)
 
 
 @dataclass(eq=False)
@@ -58,7 +65,7 @@ class Router:
             seconds = perf_counter() - start
             reports.count((library.name, self.function, reason), 1, seconds)
             if reason is NOT_YET:
-                if library is SCIPY:  # CuPy's calls return before their work is done
+                if library.is_on_host:  # CuPy's calls return before their work is done
                     library.account.note_speed(own[0] * 1e-9, seconds)
                 library.account.note_missed(gain)
 
@@ -74,7 +81,10 @@ class Router:
         return _uncompiled(self._take)(arguments, expected)
 
     def _take(self, arguments: Arguments, expected: float) -> tuple[str, Any]:
-        taking = importlib.import_module(".taking", __package__)
+        try:
+            taking = importlib.import_module(".taking", __package__)
+        except Exception as error:  # such as a script's own `queue.py`, which hides Python's
+            return self.library.give_up(f"It cannot import its operators: {error!r}"), None
         outcome: tuple[str, Any] = taking.take(self, arguments, expected)
         return outcome
 

@@ -4,13 +4,12 @@ from time import perf_counter
 from typing import Any
 
 from ..._runtime import guest, libraries, loader, stack
-from ..._switching import reports
-from ..._switching.reports import BROKEN, TAKEN
+from ..._switching.reports import TAKEN
 from ...errors import SetupError
 from .. import _placing
 from .._placing import Place
 from . import offers
-from .router import SCIPY, Library, Router
+from .router import Library, Router
 from .work import Arguments
 
 
@@ -18,11 +17,11 @@ def take(router: Router, given: Arguments, expected: float) -> tuple[str, Any]:
     """Gives TAKEN and the result, or else the reason for leaving the call."""
     library = router.library
     try:
-        offer = offers.of_scipy if library is SCIPY else offers.of_cupy
+        offer = offers.of_scipy if library.is_on_host else offers.of_cupy
         arguments = offer(router.function, router.original, given)
         if isinstance(arguments, str):
             return arguments, None
-        if library is not SCIPY:
+        if not library.is_on_host:
             return TAKEN, _on_cupy(router, arguments)
         return TAKEN, _on_numpy(router, arguments, expected)
     except _placing.OutputSpoiled:
@@ -33,10 +32,7 @@ def take(router: Router, given: Arguments, expected: float) -> tuple[str, Any]:
 
 def _reason(library: Library, error: Exception) -> str:
     if isinstance(error, SetupError):
-        if library.lasting_reason is not BROKEN:
-            library.lasting_reason = BROKEN
-            reports.warn(f"cudnn_ops leaves its work to {library.name}. {error}")
-        return BROKEN
+        return library.give_up(error)
     if isinstance(error, guest.Unavailable):
         library.lasting_reason = None if str(error) == guest.NO_ROOM else str(error)
         return str(error)
