@@ -16,16 +16,18 @@ enum class Kind { general, symmetric, antisymmetric, box };
 constexpr int MAX_WARPS = 16;
 
 template <class Value_, class Result_, class Real_, class Index_, int AXES_, Kind KIND_,
-          bool READS_ALONG_, bool WRITES_ALONG_, bool IS_FAR_, bool IS_LONG_, int RUN_, int BATCH_>
+          bool READS_ALONG_, bool WRITES_ALONG_, bool IS_FAR_, bool IS_LONG_, bool IS_ASYNC_,
+          int RUN_>
 struct Filter {
   using Value = Value_;
   using Result = Result_;
   using Real = Real_;
   using Index = Index_;
-  static constexpr int AXES = AXES_, RUN = RUN_, BATCH = BATCH_;
+  static constexpr int AXES = AXES_, RUN = RUN_;
   static constexpr Kind KIND = KIND_;
   static constexpr bool READS_ALONG = READS_ALONG_, WRITES_ALONG = WRITES_ALONG_;
   static constexpr bool IS_FAR = IS_FAR_, IS_LONG = IS_LONG_, IS_NARROW = IS_SAME<Real, float>;
+  static constexpr bool IS_ASYNC = IS_ASYNC_;  // for float32 pixels and sums, from sm_80 on
   static constexpr bool IS_LIGHT = IS_NARROW && sizeof(Index) == 4 && !IS_FAR && !IS_LONG;
 };
 
@@ -39,7 +41,7 @@ template <class F> struct FilterParams {
   Param<int> taps, before, chunk;
   // A place in shared memory has this many values for the weights or a box's totals, then a tile.
   Param<int> tile_start, place_size;
-  Param<Real> fill, scale, count, inverse;  // the scale of the samples is 1 / the headroom
+  Param<Real> fill, scale, count, inverse;  // the scale of the weights is 1 / the headroom
   Headroom<Real> headroom;
 };
 
@@ -75,24 +77,39 @@ template <class F> struct Stage {
   }
 
   __device__ void stage(Real* start, int tap, int count) const {
-    using Value = typename F::Value;
-    const Index size = p.lines.size, x_step = p.lines.x_step;
-    const int length = blockDim.y * F::RUN, threads = blockDim.y * WARP;
-    const auto column = [&](Segment<Index> segment) {
-      const int outputs = lesser<Index>(size - segment.first, length);
-      const int rows = outputs ? outputs + count - 1 : 0;
-      return Column<Value, Index>(p.x + segment.x, segment.first + (tap - p.before), rows, size);
-    };
-    const auto scaled = [&](Real value) { return F::IS_NARROW ? multiply(value, p.scale) : value; };
-    const auto staged = [&](Value value) { return scaled(convert<Real>(value)); };
-    const auto outside = [&](const Value* line, Index position) {
-      const Index pixel = p.edges.template pixel<F::IS_FAR>(position, size);
-      return is_index(pixel, size) ? staged(load(line + pixel * x_step)) : scaled(p.fill);
-    };
-    fill_tile<F::READS_ALONG, F::BATCH>(start + p.tile_start, own, x_step, column, staged, outside);
+    for_each_column<F::READS_ALONG>(start + p.tile_start, own,
+                                    [&](Segment<Index> segment, Real* column, int row, int step) {
+                                      fill_column(segment, tap, count, column, row, step);
+                                    });
     if constexpr (F::KIND != Kind::box) {
-      for (int k = threadIdx.y * WARP + threadIdx.x; k < count; k += threads)
-        start[k] = load(p.weights + tap + k);
+#pragma unroll 1
+      for (int k = threadIdx.y * WARP + threadIdx.x; k < count; k += blockDim.y * WARP) {
+        const Real weight = load(p.weights + tap + k);
+        start[k] = F::IS_NARROW ? multiply(weight, p.scale) : weight;
+      }
+    }
+    finish_copies<F::IS_ASYNC>();
+  }
+
+  // The rows from `begin` to `end` are pixels of the line, and the others lie past its ends.
+  __device__ void fill_column(Segment<Index> segment, int tap, int count, Real* column, int own_row,
+                              int step) const {
+    const Index size = p.lines.size, x_step = p.lines.x_step, top = segment.first + tap - p.before;
+    const int outputs = lesser<Index>(size - segment.first, blockDim.y * F::RUN);
+    const int rows = outputs ? outputs + count - 1 : 0;
+    const int begin = lesser<Index>(greater<Index>(-top, 0), rows);
+    const int end = lesser<Index>(greater<Index>(size - top, begin), rows), first = begin + own_row;
+    const auto* line = p.x + segment.x;
+    copy_rows<F::IS_ASYNC>(column + first * PITCH, line + (top + first) * int64(x_step),
+                           end - first, step, x_step);
+#pragma unroll 1
+    for (int n = own_row; n < rows - (end - begin); n += step) {
+      const int row = n < begin ? n : n + (end - begin);
+      const Index pixel = p.edges.template pixel<F::IS_FAR>(top + row, size);
+      if (is_index(pixel, size))
+        copy_sample<F::IS_ASYNC>(column + row * PITCH, line + pixel * x_step);
+      else
+        column[row * PITCH] = p.fill;
     }
   }
 };
@@ -106,7 +123,7 @@ __device__ inline void sum_in_any_order(Stage<F>& stage, Real (&sums)[F::RUN]) {
     const int count = lesser<int>(p.chunk, p.taps - tap);
     const Taps<Real> own = stage.fetch(tap, count);
     if constexpr (F::KIND == Kind::box) {
-      add_box(sums, own.samples, count, own.weights);
+      add_box(sums, own.samples, count, F::IS_NARROW ? p.scale.value : 1, own.weights);
     } else {
       for_each_term<F::RUN, F::RUN>(count, [&](int k, int r) {
         sums[r] = multiply_add(own.weights[k], sample_at(own.samples, k + r), sums[r]);

@@ -5,13 +5,15 @@
 // samples wait in a tile in shared memory, with a row for each position and a column for each lane.
 //
 // An array is walked *across* the lines if neighbouring lanes are neighbours in memory. Otherwise
-// it is walked *along* them: a warp then moves one segment at a time, and the tile transposes.
+// it is walked *along* them: neighbouring lanes then move one segment, and the tile transposes.
 #pragma once
 #include "common/reduce.cuh"
 
-constexpr int PITCH = WARP + 1;      // of the tile's rows, so that a column has no bank conflict
-constexpr int SEGMENTS_AT_ONCE = 4;  // that a warp moves, when it walks along the lines
-constexpr int STORES_AT_ONCE = 4;    // by each of its threads then
+constexpr int PITCH = WARP + 1;    // of the tile's rows, so that a column has no bank conflict
+constexpr int COPIES_AT_ONCE = 9;  // that a thread starts in one turn of its loop
+constexpr int LOADS_AT_ONCE = 12;  // by a thread, where copies are not asynchronous
+constexpr int LANES_ALONG = 16;    // that share a segment, when a warp walks along the lines
+constexpr int STORES_AT_ONCE = 8;  // by a thread that walks along the lines
 
 template <class Index> struct Segment {
   Index x, y;   // the line's offsets
@@ -57,80 +59,59 @@ template <class Index> struct Edges {
   }
 };
 
-// The part of a line that one column of the tile holds. Its rows from `begin` to `end` are pixels
-// of the line, and the others lie past its ends.
-template <class Value, class Index> struct Column {
-  const Value* line;
-  Index position;  // of its first row
-  int rows, begin, end;
+// With IS_ASYNC it takes no register, and `finish_copies` must follow.
+template <bool IS_ASYNC, class Real, class Value>
+__device__ inline void copy_sample(Real* to, const Value* from) {
+  if constexpr (IS_ASYNC)
+    start_small_copy(to, from);
+  else
+    *to = convert<Real>(load(from));
+}
 
-  __device__ Column() {}
-  __device__ Column(const Value* line, Index position, int rows, Index size)
-      : line(line), position(position), rows(rows) {
-    begin = lesser<Index>(greater<Index>(-position, 0), rows);
-    end = lesser<Index>(greater<Index>(size - position, begin), rows);
-  }
-};
+template <bool IS_ASYNC> __device__ inline void finish_copies() {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (IS_ASYNC) end_group_of_copies(), await_copies<0>();
+#endif
+}
 
-// Copies the rows that lie within their lines, to COLUMNS neighbouring columns of the tile. In each
-// column a thread takes LOADS rows at once, STEP apart. It starts at `first`, and goes on by
-// `leap`.
-template <int LOADS, int STEP, int COLUMNS, class Real, class Value, class Index, class Staged>
-__device__ inline void copy_inner_rows(Real* tile, const Column<Value, Index> (&columns)[COLUMNS],
-                                       Index x_step, int first, int leap, Staged staged) {
-  int longest = 0;
-#pragma unroll
-  for (const auto& own : columns) longest = greater(longest, own.end - own.begin);
+// Copies every `step`th of `rows` pixels to a column of the tile.
+template <bool IS_ASYNC, class Real, class Value>
+__device__ inline void copy_rows(Real* to, const Value* from, int rows, int step, int64 x_step) {
+  constexpr int BATCH = LOADS_AT_ONCE;
+  if constexpr (IS_ASYNC) {
 #pragma unroll 1
-  for (; first < longest; first += leap) {
-    Value samples[COLUMNS][LOADS];
+    for (; rows > 0; rows -= COPIES_AT_ONCE * step, to += COPIES_AT_ONCE * step * PITCH) {
 #pragma unroll
-    for (int c = 0; c < COLUMNS; ++c) {
-      const int row = columns[c].begin + first, left = columns[c].end - row;
-      const Value* from = columns[c].line + (columns[c].position + row) * int64(x_step);
-#pragma unroll
-      for (int n = 0; n < LOADS; ++n, from += STEP * int64(x_step))
-        samples[c][n] = n * STEP < left ? load(from) : Value();
+      for (int n = 0; n < COPIES_AT_ONCE; ++n, from += step * x_step) {
+        if (n * step < rows) start_small_copy(to + n * step * PITCH, from);
+      }
     }
+  } else {
+#pragma unroll 1
+    for (; rows > 0; rows -= BATCH * step, to += BATCH * step * PITCH) {
+      Value samples[BATCH];
 #pragma unroll
-    for (int c = 0; c < COLUMNS; ++c) {
-      const int row = columns[c].begin + first, left = columns[c].end - row;
-      Real* to = tile + row * PITCH + c;
+      for (int n = 0; n < BATCH; ++n, from += step * x_step)
+        samples[n] = n * step < rows ? load(from) : Value();
 #pragma unroll
-      for (int n = 0; n < LOADS; ++n) {
-        const Real sample = staged(samples[c][n]);
-        if (n * STEP < left) to[n * STEP * PITCH] = sample;
+      for (int n = 0; n < BATCH; ++n) {
+        const Real sample = convert<Real>(samples[n]);
+        if (n * step < rows) to[n * step * PITCH] = sample;
       }
     }
   }
 }
 
-// Fills the tile. column(segment) says what a column holds. staged(value) converts a pixel, and
-// outside(line, position) gives a sample past an end. A thread has up to BATCH loads in flight.
-template <bool ALONG, int BATCH, class Real, class Index, class Describe, class Staged,
-          class Outside>
-__device__ inline void fill_tile(Real* tile, Segment<Index> own, Index x_step, Describe column,
-                                 Staged staged, Outside outside) {
-  constexpr int COLUMNS = ALONG ? SEGMENTS_AT_ONCE : 1, LOADS = BATCH / COLUMNS;
-  const int warp = threadIdx.y, warps = blockDim.y;
-  const int thread = ALONG ? threadIdx.x : warp, threads = ALONG ? WARP : warps;  // of a column
+// Calls move(segment, column, row, step) for each column of the tile that this thread helps to
+// move. `step` threads share the column, and this one starts at that row.
+template <bool ALONG, class Real, class Index, class Move>
+__device__ inline void for_each_column(Real* tile, Segment<Index> own, Move move) {
+  if constexpr (!ALONG) return move(own, tile + threadIdx.x, threadIdx.y, blockDim.y);
+  const int row = threadIdx.x % LANES_ALONG;
 #pragma unroll 1
-  for (int lane = ALONG ? warp * COLUMNS : threadIdx.x; lane < WARP;
-       lane += ALONG ? warps * COLUMNS : WARP) {
-    decltype(column(own)) columns[COLUMNS];
-#pragma unroll
-    for (int c = 0; c < COLUMNS; ++c) columns[c] = column(ALONG ? own.of_lane(lane + c) : own);
-    copy_inner_rows<LOADS, ALONG ? WARP : 1>(
-        tile + lane, columns, x_step, ALONG ? thread : thread * LOADS, threads * LOADS, staged);
-#pragma unroll
-    for (int c = 0; c < COLUMNS; ++c) {
-      const auto [line, position, rows, begin, end] = columns[c];
-#pragma unroll 1
-      for (int n = thread; n < rows - (end - begin); n += threads) {
-        const int row = n < begin ? n : n + (end - begin);
-        tile[row * PITCH + lane + c] = outside(line, position + row);
-      }
-    }
+  for (int turn = threadIdx.y; turn < LANES_ALONG; turn += blockDim.y) {
+    const int column = threadIdx.x - row + turn;  // so that the warp has no bank conflict
+    move(own.of_lane(column), tile + column, row, LANES_ALONG);
   }
 }
 
@@ -159,18 +140,16 @@ __device__ inline void write_sums(const Real (&sums)[RUN], Real* tile, Segment<I
 #pragma unroll
   for (int r = 0; r < RUN; ++r) tile[(warp * RUN + r) * PITCH + threadIdx.x] = sums[r];
   __syncthreads();
-#pragma unroll 1
-  for (int lane = warp; lane < WARP; lane += warps) {
-    const Segment<Index> segment = own.of_lane(lane);
+  for_each_column<true>(tile, own, [&](Segment<Index> segment, const Real* column, int row, int) {
     const int outputs = lesser<Index>(size - segment.first, length);
 #pragma unroll 1
-    for (int row = threadIdx.x; row < outputs; row += STORES_AT_ONCE * WARP) {
+    for (; row < outputs; row += STORES_AT_ONCE * LANES_ALONG) {
       Real turned[STORES_AT_ONCE];
 #pragma unroll
       for (int n = 0; n < STORES_AT_ONCE; ++n)
-        turned[n] = n * WARP < outputs - row ? tile[(row + n * WARP) * PITCH + lane] : 0;
+        turned[n] = n * LANES_ALONG < outputs - row ? column[(row + n * LANES_ALONG) * PITCH] : 0;
       Result* to = y + segment.y + (segment.first + row) * y_step;
-      store_rows<WARP>(turned, to, y_step, outputs - row, finished);
+      store_rows<LANES_ALONG>(turned, to, y_step, outputs - row, finished);
     }
-  }
+  });
 }

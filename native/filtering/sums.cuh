@@ -20,43 +20,47 @@ template <class Real> __device__ inline Real sample_at(const Real* samples, int 
 }
 
 // This keeps subnormal values, which a plain float32 addition would flush to zero.
-template <class Real> __device__ inline Real plus(Real a, Real b) {
-  return multiply_add(Real(1), a, b);
+template <class Real> __device__ inline Real plus(Real a, Real b, Real scale_of_a = 1) {
+  return multiply_add(scale_of_a, a, b);
 }
 
-template <class Real> __device__ inline Real sum_of(const Real* values, int count, int step) {
-  Real sum = 0;
-#pragma unroll 4
-  for (int i = 0; i < count; ++i) sum = plus(values[i * step], sum);
-  return sum;
-}
-
-// For equal weights, at a cost that hardly grows with the taps. Each window is the end of the
-// thread's own run of samples, a middle that all its outputs share, and the start of a later run.
-// Nothing is subtracted, so neither a NaN nor a huge pixel acts outside its windows.
+// Of each sample times `scale`, at a cost that hardly grows with the taps. Each window is the end
+// of the thread's own run of samples, a middle that all its outputs share, and the start of a later
+// run. Nothing is subtracted, so neither a NaN nor a huge pixel acts outside its windows.
 // All threads must call it. `totals` has a row of WARP values for each run of the tile.
 template <int RUN, class Real>
-__device__ inline void add_box(Real (&sums)[RUN], const Real* samples, int taps, Real* totals) {
+__device__ inline void add_box(Real (&sums)[RUN], const Real* samples, int taps, Real scale,
+                               Real* totals) {
+  const auto with_sample = [&](Real sum, int row) {
+    return plus(sample_at(samples, row), sum, scale);
+  };
   if (taps < RUN) {
     return for_each_term<RUN / 2, RUN>(
-        taps, [&](int tap, int r) { sums[r] = plus(sample_at(samples, tap + r), sums[r]); });
+        taps, [&](int tap, int r) { sums[r] = with_sample(sums[r], tap + r); });
   }
   const int warp = threadIdx.y, warps = blockDim.y, runs = taps / RUN;
   totals += warp * WARP + threadIdx.x;
-  for (int later = 1; warp + later < warps + runs - 1; later += warps)
-    totals[later * WARP] = sum_of(samples + later * RUN * PITCH, RUN, PITCH);
+#pragma unroll 1
+  for (int later = 1; warp + later < warps + runs - 1; later += warps) {
+    Real total = 0;
+#pragma unroll
+    for (int r = 0; r < RUN; ++r) total = with_sample(total, later * RUN + r);
+    totals[later * WARP] = total;
+  }
   __syncthreads();
-  Real before = plus(sum_of(totals + WARP, runs - 1, WARP),
-                     sum_of(samples + runs * RUN * PITCH, taps % RUN, PITCH));
-  Real after = 0;
+  Real before = 0, after = 0;
+#pragma unroll 2
+  for (int later = 1; later < runs; ++later) before = plus(totals[later * WARP], before);
+#pragma unroll 2
+  for (int row = runs * RUN; row < taps; ++row) before = with_sample(before, row);
 #pragma unroll
   for (int r = 1; r < RUN; ++r) {
-    after = plus(sample_at(samples, taps + r - 1), after);
+    after = with_sample(after, taps + r - 1);
     sums[r] = plus(after, sums[r]);
   }
 #pragma unroll
   for (int back = 1; back <= RUN; ++back) {
-    before = plus(sample_at(samples, RUN - back), before);
+    before = with_sample(before, RUN - back);
     sums[RUN - back] = plus(before, sums[RUN - back]);
   }
 }

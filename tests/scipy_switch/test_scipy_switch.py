@@ -317,9 +317,9 @@ def simulated(call_seconds, calls, our_seconds):
     with mock.patch.object(gains, "time", clock):
         account, expected = gains.Account(gains.START_SECONDS), 0.6 * call_seconds
         for _ in range(calls):
-            if not account.can_afford(expected - gains.CALL_SECONDS):
+            if not account.can_afford(expected, gains.CALL_SECONDS):
                 account.note_speed(expected, call_seconds)
-                account.note_missed(expected - gains.CALL_SECONDS)
+                account.note_missed(expected, gains.CALL_SECONDS)
                 clock.now += call_seconds
                 continue
             clock.now += our_seconds + (0 if account.has_started else gains.START_SECONDS)

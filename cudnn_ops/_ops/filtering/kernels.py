@@ -20,11 +20,11 @@ from ..spline.boundaries import Mode
 from ..spline.kernels.spline import value_name
 from .problem import Correlation, Kind
 
-PITCH, SEGMENTS_AT_ONCE = WARP + 1, 4  # as in segments.cuh
+PITCH = WARP + 1  # as in segments.cuh
 RUN_BYTES = 64  # of a thread's sums
-BATCH_BYTES = 96  # of the samples that it loads at once
+ASYNC_CAPABILITY = 80  # from which a GPU copies to shared memory by itself
 WARPS, MAX_WARPS = 8, 16  # of a block, for a short filter and for a long one
-MAX_SHORT_HALO = 64  # taps [uniform_filter, size 101]
+MAX_SHORT_HALO = 128  # taps [uniform_filter, size 101]
 MAX_BUNDLE = 1024  # lines
 MIN_LINES_ACROSS = 8  # side by side in memory. Fewer fill no sector, so a warp walks along them.
 USUAL_AXES = 2  # beside the filtered one, so that most arrays share their kernels
@@ -136,10 +136,8 @@ def _launch(problem: Correlation, device: Device) -> Launch:
     is_long = tile.chunk < taps and sums == np.float32
     types = value_name(x.dtype), y.dtype, sums, index, len(others), f"Kind::{_kind(problem)}"
     flags = reads_along, writes_along, is_far, is_long
-    batch = launches.round_up(BATCH_BYTES // sums.itemsize, SEGMENTS_AT_ONCE)
-    if reads_along and sums == np.float32 != x.dtype:  # the conversion takes registers
-        batch -= SEGMENTS_AT_ONCE
-    own = template("Filter", *types, *flags, tile.run, batch)
+    is_async = x.dtype == sums == np.float32 and device.capability >= ASYNC_CAPABILITY
+    own = template("Filter", *types, *flags, is_async, tile.run)
     lines = (
         blocks,
         count,

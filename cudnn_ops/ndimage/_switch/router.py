@@ -23,7 +23,7 @@ BUSY = "the GPU has been slower than the CPU lately"
 @dataclass
 class Library:
     name: str
-    gain: Callable[[Work, Arguments, int], float]
+    trade: Callable[[Work, Arguments, int], gains.Trade]
     account: Account
     is_on_host: bool
     lasting_reason: str | None = None  # for leaving every large call
@@ -52,12 +52,12 @@ class Router:
             shape = arguments["input"].shape
             size = prod(shape)
             own = work.OF_FUNCTION[self.function](arguments, size, len(shape))
-            gain, reason = library.gain(own, arguments, size), TOO_SMALL
+            (spared, cost), reason = library.trade(own, arguments, size), TOO_SMALL
         except Exception:  # the original will say if anything is wrong
-            own, gain, reason = (0, 0), 0, UNUSUAL
+            spared, cost, reason = 0, 0, UNUSUAL
         try:
-            if gain > 0 or self.always:
-                reason, result = self._consider(arguments, own[0] * 1e-9, gain)
+            if spared > cost or self.always:
+                reason, result = self._consider(arguments, spared, cost)
                 if reason is TAKEN:
                     return result
             return self.original(**arguments)
@@ -66,19 +66,19 @@ class Router:
             reports.count((library.name, self.function, reason), 1, seconds)
             if reason is NOT_YET:
                 if library.is_on_host:  # CuPy's calls return before their work is done
-                    library.account.note_speed(own[0] * 1e-9, seconds)
-                library.account.note_missed(gain)
+                    library.account.note_speed(spared, seconds)
+                library.account.note_missed(spared, cost)
 
-    def _consider(self, arguments: Arguments, expected: float, gain: float) -> tuple[str, Any]:
+    def _consider(self, arguments: Arguments, spared: float, cost: float) -> tuple[str, Any]:
         """Gives TAKEN and the result, or else the reason for leaving the call."""
         account = self.library.account
         if not self.always:
             if self.library.lasting_reason:
                 return self.library.lasting_reason, None
             # Without a driver, starting costs nothing, and gives the warning.
-            if not account.can_afford(gain) and driver.is_installed():
+            if not account.can_afford(spared, cost) and driver.is_installed():
                 return BUSY if account.has_started else NOT_YET, None
-        return _uncompiled(self._take)(arguments, expected)
+        return _uncompiled(self._take)(arguments, spared)
 
     def _take(self, arguments: Arguments, expected: float) -> tuple[str, Any]:
         try:

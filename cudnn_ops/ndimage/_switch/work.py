@@ -18,6 +18,7 @@ SPLINE_TAP = 1.7
 SCALED_AXIS, MAPPED_AXIS = 1, 3  # for a position by zoom or shift, and by the others
 PREFILTERED_AXIS = 3.5  # this one is for each pixel of the image
 FILTERED_AXIS, FILTER_TAP = 1, 0.2
+STRIDED_AXIS, MAX_CACHED_SIZE = 4, 2**22  # more for a filter's further axes, in a larger image
 
 _SEVERAL = tuple, list, ndarray, range
 
@@ -70,11 +71,21 @@ def spline_filter(a: Arguments, size: int, rank: int) -> Work:
     return size * rank * PREFILTERED_AXIS * (int(a["order"]) > 1), 2 * size
 
 
+def _filter(size: int, passes: int, taps: float) -> Work:
+    strided = STRIDED_AXIS * (passes - 1) if size > MAX_CACHED_SIZE else 0
+    return size * (FILTERED_AXIS * passes + strided + FILTER_TAP * taps) if passes else 0, size
+
+
+def _count_above(least: int, value: Any, count: int) -> int:
+    if isinstance(value, _SEVERAL):
+        return sum([float(own) > least for own in value])
+    return count * (float(value) > least)
+
+
 def _gaussian(a: Arguments, size: int, axes: int) -> Work:
-    """An axis with no sigma is left alone, so only one pass is sure."""
-    sigmas, radius = _total(a["sigma"], axes), a.get("radius")
-    reach = sigmas * float(a["truncate"]) if radius is None else _total(radius, axes)
-    return size * (FILTERED_AXIS + 2 * FILTER_TAP * reach) * (sigmas > 0), size
+    sigma, radius = a["sigma"], a.get("radius")
+    reach = _total(sigma, axes) * float(a["truncate"]) if radius is None else _total(radius, axes)
+    return _filter(size, _count_above(0, sigma, axes), 2 * reach)
 
 
 def _count_axes(a: Arguments, rank: int) -> int:
@@ -83,12 +94,11 @@ def _count_axes(a: Arguments, rank: int) -> int:
 
 
 def uniform_filter(a: Arguments, size: int, rank: int) -> Work:
-    sizes = a["size"] if isinstance(a["size"], _SEVERAL) else [a["size"]] * _count_axes(a, rank)
-    return size * FILTERED_AXIS * sum([float(own) > 1 for own in sizes]), size
+    return _filter(size, _count_above(1, a["size"], _count_axes(a, rank)), 0)
 
 
 def _weighted(a: Arguments, size: int, rank: int) -> Work:
-    return size * (FILTERED_AXIS + FILTER_TAP * len(a["weights"])), size
+    return _filter(size, 1, len(a["weights"]))
 
 
 # Each takes the arguments, and the image's size and rank.
@@ -103,7 +113,7 @@ OF_FUNCTION: dict[str, Callable[[Arguments, int, int], Work]] = {
     "gaussian_filter": lambda a, size, rank: _gaussian(a, size, _count_axes(a, rank)),
     "gaussian_filter1d": lambda a, size, rank: _gaussian(a, size, 1),
     "uniform_filter": uniform_filter,
-    "uniform_filter1d": lambda a, size, rank: (size * FILTERED_AXIS, size),
+    "uniform_filter1d": lambda a, size, rank: _filter(size, 1, 0),
     "correlate1d": _weighted,
     "convolve1d": _weighted,
 }
