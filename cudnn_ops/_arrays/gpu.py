@@ -10,7 +10,7 @@ import numpy as np
 from .._core import checks, overlap
 from .._core.layout import Array, Layout
 from .._core.operator import Call
-from .._runtime import stack
+from .._runtime import driver, stack
 from .._runtime.plan_cache import ALIGNMENT_BITS, PlanCache
 from .._runtime.runner import Front, Runner
 from . import foreign
@@ -66,6 +66,12 @@ def run(call: Call, arrays: Sequence[Any], out: Array) -> Any:
         return _run(call, views, target)
 
 
+def uploaded(small: Array) -> Array:
+    """CuPy asks after its earlier copies here, which would break another thread's capture."""
+    with driver.relaxed_capture_mode():
+        return stack.cupy().asarray(np.ascontiguousarray(small))
+
+
 def _run(call: Call, arrays: Sequence[Any], out: Array) -> Any:
     global _ndarray
     _ndarray = stack.cupy().ndarray
@@ -78,7 +84,7 @@ def _run(call: Call, arrays: Sequence[Any], out: Array) -> Any:
         if isinstance(array, np.ndarray):
             checks.require_float(name, Layout.of(array))
             with stack.on_device(device):
-                named[name] = stack.cupy().asarray(np.ascontiguousarray(array))
+                named[name] = uploaded(array)
 
     *frozen, wrt = [tuple(o) if type(o) in (list, set) else o for o in (*options, wrt)]
     fields = operator, tuple(frozen), backend, deterministic, wrt

@@ -6,6 +6,7 @@ array. So several threads each move a piece at a time, through a pinned buffer.
 
 import functools
 import itertools
+import math
 import os
 import threading
 from collections import deque
@@ -16,7 +17,7 @@ from queue import LifoQueue
 
 import numpy as np
 
-from .._core.layout import Array
+from .._core.layout import Array, DType, Shape
 from . import driver, lifetimes, stack
 
 THREADS = min(12, len(os.sched_getaffinity(0)))
@@ -34,6 +35,19 @@ def room_for(array: Array) -> Array:
     order = _memory_order(array)
     room = stack.cupy().empty([array.shape[axis] for axis in order], array.dtype.newbyteorder("="))
     return room.transpose(np.argsort(order).tolist())
+
+
+def pinned(shape: Shape, dtype: DType) -> Array:
+    """For a caller that has to assemble its array anyway. CuPy's pool keeps the memory."""
+    memory = stack.cupy().cuda.alloc_pinned_memory(math.prod(shape) * dtype.itemsize)
+    return np.frombuffer(memory, dtype, math.prod(shape)).reshape(shape)
+
+
+def upload_pinned(array: Array) -> Array:
+    """It does not wait. The array must be from `pinned`, and stay until the stream has read it."""
+    room = stack.cupy().empty(array.shape, array.dtype)
+    room.set(array, stack.cupy().cuda.get_current_stream())
+    return room
 
 
 def upload(array: Array) -> Array:
@@ -62,18 +76,18 @@ def _pieces(array: Array) -> Iterator[Array]:
         yield from itertools.chain.from_iterable(map(_pieces, array))
 
 
-def _piece_up(piece: Array, pinned: Array, address: int, stream: int) -> None:
+def _piece_up(piece: Array, buffer: Array, address: int, stream: int) -> None:
     runtime = stack.cupy().cuda.runtime
-    pinned[...] = piece
-    runtime.memcpyAsync(address, pinned.ctypes.data, piece.nbytes, runtime.memcpyDefault, stream)
+    buffer[...] = piece
+    runtime.memcpyAsync(address, buffer.ctypes.data, piece.nbytes, runtime.memcpyDefault, stream)
     runtime.streamSynchronize(stream)
 
 
-def _piece_down(piece: Array, pinned: Array, address: int, stream: int) -> None:
+def _piece_down(piece: Array, buffer: Array, address: int, stream: int) -> None:
     runtime = stack.cupy().cuda.runtime
-    runtime.memcpyAsync(pinned.ctypes.data, address, piece.nbytes, runtime.memcpyDefault, stream)
+    runtime.memcpyAsync(buffer.ctypes.data, address, piece.nbytes, runtime.memcpyDefault, stream)
     runtime.streamSynchronize(stream)
-    piece[...] = pinned
+    piece[...] = buffer
 
 
 def _move(move: Move, array: Array, room: Array) -> None:

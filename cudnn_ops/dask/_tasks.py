@@ -41,8 +41,9 @@ class Chunk(NamedTuple):
                 # The chunks may have been written on any stream, of any thread.
                 stack.cupy().cuda.runtime.deviceSynchronize()
                 return finished(self._resampled(self._gathered(stack.cupy().empty, blocks)))
-        box = self._gathered(np.empty, blocks)
-        return self._through_gpu(box) if blocks and _has_gpu() else self._resampled(box)
+        if not blocks or not _has_gpu():
+            return self._resampled(self._gathered(np.empty, blocks))
+        return self._through_gpu(self._gathered(copies.pinned, blocks))
 
     def _gathered(self, empty: Any, blocks: list[Array]) -> Array:
         box = empty(self.box, self.dtype.newbyteorder("="))
@@ -56,7 +57,7 @@ class Chunk(NamedTuple):
         result = np.empty(self.job.shape, self.job.dtype)
         native = self._replace(job=self.job._replace(dtype=result.dtype.newbyteorder("=")))
         with guest.borrowed_stream():
-            copies.download(native._resampled(copies.upload(box)), result)
+            copies.download(native._resampled(copies.upload_pinned(box)), result)
         return result
 
     def _resampled(self, box: Array) -> Array:

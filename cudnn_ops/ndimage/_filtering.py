@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import call
+from .._arrays import call, gpu
 from .._arrays.arguments import in_native_order
 from .._core.layout import Array, DType, Shape
 from .._ops.filtering.api import CORRELATE
@@ -57,8 +57,8 @@ class Filtering(NamedTuple):
         is_copied = count % 2 == 1 and out is not None and _results.overlap(out, x)
         targets = [None, out] if is_copied or count % 2 == 0 else [out, None]
         rows = {id(own.weights): own.weights.values for own in self.passes}
-        # They all go first, so that no copy stands between two kernels.
-        rows = {key: None if row is None else xp.asarray(row) for key, row in rows.items()}
+        if xp is not np:  # they all go first, so that no copy stands between two kernels
+            rows = {key: row if row is None else gpu.uploaded(row) for key, row in rows.items()}
         for turn, (axis, weights, before, mode, _) in enumerate(self.passes):
             options = Options(dtype, axis, weights.profile, before, mode, cval.hex(), self.is_wide)
             arrays = x, rows[id(weights)]

@@ -78,6 +78,9 @@ def kernel(name: str, registered: Any, count: int, gradient: Gradient) -> Callab
         return (*gradients, *[None] * (len(ctx.options) + 1))
 
     def jvp(ctx: Any, *tangents: Tensor | None) -> Tensors:
+        # PyTorch's own convolutions pass on a tangent there, for a constant weight.
+        if any(t is None for t in tangents[:count]) and not name.startswith("conv"):
+            _refuse_under_inductor(name)
         return _tangents(gradient, ctx, tangents[:count])
 
     # Compiled autograd needs the first, and from PyTorch 2.14 on torch.func needs the second.
@@ -105,6 +108,15 @@ def _has_tangent(tensors: Tensors) -> bool:
         if t is not None and FRONT.unpack_dual(t, 0)[1] is not None:
             return True
     return False
+
+
+def _refuse_under_inductor(name: str) -> None:
+    """Its kernels drop tangents, so ours could be only a part of the true one."""
+    if _private.is_run_by_inductor():
+        raise UnsupportedError(
+            f"{name} cannot take dual tensors in a function that Inductor has compiled. Use "
+            "torch.func.jvp inside the compiled function"
+        )
 
 
 def _function(name: str, base: type, **methods: Callable[..., Any]) -> Callable[..., Any]:

@@ -48,7 +48,7 @@ calls: PlanCache[Runner | ReferenceRunner] = PlanCache()
 
 def plan(request: Request, addresses: Sequence[int]) -> Runner | ReferenceRunner:
     device = common_device(request)
-    maker = partial(_maker, request, device)
+    maker = partial(_maker, request.arrays[0].dtype, device)  # a plan must hold no tensor
     if device.type == "cpu":
         return ReferenceRunner(request, addresses, maker)
     if device.type != "cuda":
@@ -80,9 +80,9 @@ def _allocate(device: torch.device, nbytes: int) -> torch.UntypedStorage:
         raise OutOfMemoryError(*error.args) from None
 
 
-def _maker(request: Request, device: torch.device, result: Layout) -> Callable[[], Tensor]:
+def _maker(first: torch.dtype, device: torch.device, result: Layout) -> Callable[[], Tensor]:
     steps = tuple(stride // result.dtype.itemsize for stride in result.strides)
-    dtype = torch_type(request, result.dtype)
+    dtype = torch_type(first, result.dtype)
     anywhere = partial(torch.empty_strided, result.shape, steps, dtype=dtype, device=device)
     if device.type == "cpu":
         return anywhere

@@ -5,6 +5,7 @@ missing stops the import: using it raises UnsupportedError, and the switch does 
 """
 
 import pkgutil
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -277,3 +278,9 @@ def constant_when_compiled(function: Function) -> Function:
     """As torch.compiler.assume_constant_result, which takes a second to import Dynamo."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
+
+
+def is_run_by_inductor() -> bool:
+    """Whether the code that Inductor has generated is among the callers."""
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return any(name.startswith("torch._inductor.runtime.compile_tasks") for name in callers)

@@ -37,9 +37,8 @@ def numpy_type(dtype: torch.dtype) -> DType:
     return np.dtype(name if hasattr(np, name) else f"V{dtype.itemsize}")
 
 
-def torch_type(request: Request, dtype: DType) -> torch.dtype:
-    """Raw bytes have the type of the first tensor."""
-    first: torch.dtype = request.arrays[0].dtype
+def torch_type(first: torch.dtype, dtype: DType) -> torch.dtype:
+    """Raw bytes have the type of the call's first tensor."""
     return first if dtype == numpy_type(first) else getattr(torch, dtype.name)
 
 
@@ -119,7 +118,7 @@ def fake_results(request: Request) -> tuple[Tensor | None, ...]:
     def empty(index: int, spec: Spec) -> Tensor:
         plain = _order(len(spec.shape), request.innermost and not index and not gradients)
         order = (gradients and _gradient_order(request, gradients[index])) or plain
-        dtype = torch_type(request, spec.dtype)
+        dtype = torch_type(request.arrays[0].dtype, spec.dtype)
         return torch.empty_permuted(spec.shape, order, dtype=dtype, device=device)
 
     return tuple([spec and empty(i, spec) for i, spec in enumerate(result_specs(request))])

@@ -125,10 +125,15 @@ template <class T> __device__ inline void start_copy(T* to, const T* from) {
                : "memory");
 }
 
-// The same for one value.
+// The same for one value. With PREFETCH, the rest of its cache line goes to L2.
+template <bool PREFETCH = false>
 __device__ inline void start_small_copy(float* to, const float* from) {
   const unsigned place = __cvta_generic_to_shared(to);
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(place), "l"(from) : "memory");
+  if constexpr (PREFETCH)
+    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4;" ::"r"(place), "l"(from)
+                 : "memory");
+  else
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(place), "l"(from) : "memory");
 }
 
 __device__ inline void end_group_of_copies() {

@@ -13,7 +13,7 @@
 // For a box, the weights are all 1 / taps. Only float64 sums make use of a symmetry.
 enum class Kind { general, symmetric, antisymmetric, box };
 
-constexpr int MAX_WARPS = 16;
+constexpr int TAPS_AT_ONCE = 16;  // whose float32 terms are unrolled
 
 template <class Value_, class Result_, class Real_, class Index_, int AXES_, Kind KIND_,
           bool READS_ALONG_, bool WRITES_ALONG_, bool IS_FAR_, bool IS_LONG_, bool IS_ASYNC_,
@@ -29,6 +29,7 @@ struct Filter {
   static constexpr bool IS_FAR = IS_FAR_, IS_LONG = IS_LONG_, IS_NARROW = IS_SAME<Real, float>;
   static constexpr bool IS_ASYNC = IS_ASYNC_;  // for float32 pixels and sums, from sm_80 on
   static constexpr bool IS_LIGHT = IS_NARROW && sizeof(Index) == 4 && !IS_FAR && !IS_LONG;
+  static constexpr int MAX_WARPS = IS_ASYNC ? 8 : 16, BLOCKS = !IS_LIGHT ? 1 : IS_ASYNC ? 3 : 2;
 };
 
 template <class F> struct FilterParams {
@@ -77,10 +78,10 @@ template <class F> struct Stage {
   }
 
   __device__ void stage(Real* start, int tap, int count) const {
-    for_each_column<F::READS_ALONG>(start + p.tile_start, own,
-                                    [&](Segment<Index> segment, Real* column, int row, int step) {
-                                      fill_column(segment, tap, count, column, row, step);
-                                    });
+    for_each_column<F::READS_ALONG, LANES_ALONG<typename F::Value>>(
+        start + p.tile_start, own, [&](Segment<Index> segment, Real* column, int row, int step) {
+          fill_column(segment, tap, count, column, row, step);
+        });
     if constexpr (F::KIND != Kind::box) {
 #pragma unroll 1
       for (int k = threadIdx.y * WARP + threadIdx.x; k < count; k += blockDim.y * WARP) {
@@ -125,7 +126,7 @@ __device__ inline void sum_in_any_order(Stage<F>& stage, Real (&sums)[F::RUN]) {
     if constexpr (F::KIND == Kind::box) {
       add_box(sums, own.samples, count, F::IS_NARROW ? p.scale.value : 1, own.weights);
     } else {
-      for_each_term<F::RUN, F::RUN>(count, [&](int k, int r) {
+      for_each_term<TAPS_AT_ONCE, F::RUN>(count, [&](int k, int r) {
         sums[r] = multiply_add(own.weights[k], sample_at(own.samples, k + r), sums[r]);
       });
     }
@@ -171,7 +172,7 @@ template <class Result, class Real> __device__ inline Result cast(Real sum) {
 }
 
 template <class F>
-__global__ void __launch_bounds__(MAX_WARPS* WARP, F::IS_LIGHT ? 2 : 1)
+__global__ void __launch_bounds__(F::MAX_WARPS* WARP, F::BLOCKS)
     filter_lines(const FilterParams<F> p) {
   using Real = typename F::Real;
   using Index = typename F::Index;

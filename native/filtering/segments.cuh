@@ -12,8 +12,9 @@
 constexpr int PITCH = WARP + 1;    // of the tile's rows, so that a column has no bank conflict
 constexpr int COPIES_AT_ONCE = 9;  // that a thread starts in one turn of its loop
 constexpr int LOADS_AT_ONCE = 12;  // by a thread, where copies are not asynchronous
-constexpr int LANES_ALONG = 16;    // that share a segment, when a warp walks along the lines
-constexpr int STORES_AT_ONCE = 8;  // by a thread that walks along the lines
+
+// The lanes that share a segment when a warp walks along the lines. They move a sector or more.
+template <class T> constexpr int LANES_ALONG = sizeof(T) < 4 ? 32 / sizeof(T) : 8;
 
 template <class Index> struct Segment {
   Index x, y;   // the line's offsets
@@ -62,10 +63,10 @@ template <class Index> struct Edges {
 // With IS_ASYNC it takes no register, and `finish_copies` must follow.
 template <bool IS_ASYNC, class Real, class Value>
 __device__ inline void copy_sample(Real* to, const Value* from) {
-  if constexpr (IS_ASYNC)
-    start_small_copy(to, from);
-  else
-    *to = convert<Real>(load(from));
+#if __CUDA_ARCH__ >= 800
+  if constexpr (IS_ASYNC) return start_small_copy<true>(to, from);
+#endif
+  *to = convert<Real>(load(from));
 }
 
 template <bool IS_ASYNC> __device__ inline void finish_copies() {
@@ -83,7 +84,7 @@ __device__ inline void copy_rows(Real* to, const Value* from, int rows, int step
     for (; rows > 0; rows -= COPIES_AT_ONCE * step, to += COPIES_AT_ONCE * step * PITCH) {
 #pragma unroll
       for (int n = 0; n < COPIES_AT_ONCE; ++n, from += step * x_step) {
-        if (n * step < rows) start_small_copy(to + n * step * PITCH, from);
+        if (n * step < rows) copy_sample<true>(to + n * step * PITCH, from);
       }
     }
   } else {
@@ -104,14 +105,14 @@ __device__ inline void copy_rows(Real* to, const Value* from, int rows, int step
 
 // Calls move(segment, column, row, step) for each column of the tile that this thread helps to
 // move. `step` threads share the column, and this one starts at that row.
-template <bool ALONG, class Real, class Index, class Move>
+template <bool ALONG, int LANES, class Real, class Index, class Move>
 __device__ inline void for_each_column(Real* tile, Segment<Index> own, Move move) {
   if constexpr (!ALONG) return move(own, tile + threadIdx.x, threadIdx.y, blockDim.y);
-  const int row = threadIdx.x % LANES_ALONG;
+  const int row = threadIdx.x % LANES;
 #pragma unroll 1
-  for (int turn = threadIdx.y; turn < LANES_ALONG; turn += blockDim.y) {
+  for (int turn = threadIdx.y; turn < LANES; turn += blockDim.y) {
     const int column = threadIdx.x - row + turn;  // so that the warp has no bank conflict
-    move(own.of_lane(column), tile + column, row, LANES_ALONG);
+    move(own.of_lane(column), tile + column, row, LANES);
   }
 }
 
@@ -130,6 +131,7 @@ __device__ inline void store_rows(const Real (&sums)[COUNT], Result* to, int64 y
 template <bool ALONG, int RUN, class Real, class Result, class Index, class Finished>
 __device__ inline void write_sums(const Real (&sums)[RUN], Real* tile, Segment<Index> own,
                                   Result* y, Index size, int64 y_step, Finished finished) {
+  constexpr int LANES = LANES_ALONG<Result>, STORES = 8;
   const int warp = threadIdx.y, warps = blockDim.y, length = warps * RUN;
   if constexpr (!ALONG) {
     const int left = lesser<Index>(size - own.first, length) - warp * RUN;
@@ -140,16 +142,17 @@ __device__ inline void write_sums(const Real (&sums)[RUN], Real* tile, Segment<I
 #pragma unroll
   for (int r = 0; r < RUN; ++r) tile[(warp * RUN + r) * PITCH + threadIdx.x] = sums[r];
   __syncthreads();
-  for_each_column<true>(tile, own, [&](Segment<Index> segment, const Real* column, int row, int) {
-    const int outputs = lesser<Index>(size - segment.first, length);
+  for_each_column<true, LANES>(
+      tile, own, [&](Segment<Index> segment, const Real* column, int row, int) {
+        const int outputs = lesser<Index>(size - segment.first, length);
 #pragma unroll 1
-    for (; row < outputs; row += STORES_AT_ONCE * LANES_ALONG) {
-      Real turned[STORES_AT_ONCE];
+        for (; row < outputs; row += STORES * LANES) {
+          Real turned[STORES];
 #pragma unroll
-      for (int n = 0; n < STORES_AT_ONCE; ++n)
-        turned[n] = n * LANES_ALONG < outputs - row ? column[(row + n * LANES_ALONG) * PITCH] : 0;
-      Result* to = y + segment.y + (segment.first + row) * y_step;
-      store_rows<LANES_ALONG>(turned, to, y_step, outputs - row, finished);
-    }
-  });
+          for (int n = 0; n < STORES; ++n)
+            turned[n] = n * LANES < outputs - row ? column[(row + n * LANES) * PITCH] : 0;
+          Result* to = y + segment.y + (segment.first + row) * y_step;
+          store_rows<LANES>(turned, to, y_step, outputs - row, finished);
+        }
+      });
 }

@@ -67,6 +67,13 @@ FAMILIES = {
 every_family = pytest.mark.parametrize("family", FAMILIES)
 
 
+def test_a_tangent_that_inductor_has_dropped_in_part_is_never_given():
+    x, sample = image("cpu"), lambda x: FAMILIES["grid_sample"](ours, x)
+    got = outcome(dual(torch.compile(sample)), x)
+    if "that Inductor has compiled" not in str(got):  # recent releases leave such a call uncompiled
+        assert_close(got, dual(sample)(x))
+
+
 def test_every_function_has_a_family():
     assert FAMILIES.keys() >= BASIC.keys()
 
@@ -210,6 +217,8 @@ def assert_as_stock(staged, plain, name=""):
     want, got = outcome(plain, F), outcome(staged, ours)
     if isinstance(want, Exception):  # such as the second derivative of stock's sampler
         want = outcome(plain, ours)
+    if got is None and outcome(staged, F) is None:
+        pytest.skip("Inductor drops the tangent of PyTorch's own function too")
     if not isinstance(got, Exception):
         assert not isinstance(want, Exception), "it gave a result, which the eager call refuses"
         # Stock's trace can differ from its eager call, as in how it rounds a float32 scale.

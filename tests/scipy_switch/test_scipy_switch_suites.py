@@ -44,12 +44,12 @@ def test_scipys_own_tests_pass(place, tmp_path):
     """Vectorized filters are slow, and call none of these functions."""
     paths = {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests/support'}"}
     hidden = {"CUDA_VISIBLE_DEVICES": ""} if place == "cpu" else {}
-    options = "-q", "-p", "scipy_switch_plugin", "-k", "not Vectorized and not morphology"
-    done = python(
-        "-m", "pytest", *options, "--pyargs", "scipy.ndimage", cwd=tmp_path, **paths, **hidden
-    )
-    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
-    taken, left = counts(done.stdout)
+    workers = "0" if place == "cpu" else "auto"  # which compile the kernels side by side
+    chosen = "-k", "not Vectorized and not morphology", "--pyargs", "scipy.ndimage"
+    tests = "-m", "pytest", "-q", "-n", workers, "-p", "scipy_switch_plugin", *chosen
+    done = python("-m", "cudnn_ops", "run", "--report", *tests, cwd=tmp_path, **paths, **hidden)
+    assert done.returncode == 0, done.stderr[-2000:] + done.stdout[-6000:]
+    taken, left = counts(done.stderr)
     assert taken > 10 * left > 0
 
 

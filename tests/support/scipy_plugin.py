@@ -21,7 +21,7 @@ def passed_of_scipys(modules, chosen, place, folder):
     options = "-q", "-n", workers, "-p", "scipy_plugin", "-k", chosen, *place
     paths = f"{ROOT}:{ROOT / 'tests/support'}"
     done = python("-m", "pytest", *options, "--pyargs", *modules, cwd=folder, PYTHONPATH=paths)
-    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
+    assert done.returncode == 0, done.stderr[-2000:] + done.stdout[-6000:]
     return int(re.search(r"(\d+) passed", done.stdout)[1])
 
 

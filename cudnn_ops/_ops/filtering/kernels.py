@@ -63,9 +63,16 @@ def _kind(problem: Correlation) -> Kind:
     return kind if kind is Kind.BOX or problem.sum_type == np.float64 else Kind.GENERAL
 
 
+def _is_async(problem: Correlation, device: Device) -> bool:
+    is_plain = problem.x.layout.dtype == problem.sum_type == np.float32
+    return is_plain and device.capability >= ASYNC_CAPABILITY
+
+
 def _tile(problem: Correlation, device: Device) -> Tile:
     taps, kind, itemsize = problem.profile.taps, _kind(problem), problem.sum_type.itemsize
-    run, room = RUN_BYTES // itemsize, device.shared_per_block // itemsize
+    # Asynchronous copies leave room for longer runs, in fewer warps [gaussian_filter, sigma 8].
+    stretch = 2 if _is_async(problem, device) else 1
+    run, room = stretch * RUN_BYTES // itemsize, device.shared_per_block // itemsize
     is_paired = kind in (Kind.SYMMETRIC, Kind.ANTISYMMETRIC)
 
     def holding(warps: int, chunk: int) -> Tile:
@@ -75,7 +82,7 @@ def _tile(problem: Correlation, device: Device) -> Tile:
 
     # A box gains from few chunks. Other filters are bound by their sums, which carry after each.
     chunk = taps if kind is Kind.BOX else min(taps, MAX_SHORT_SUM)
-    tile = holding(WARPS if taps - 1 <= MAX_SHORT_HALO else MAX_WARPS, chunk)
+    tile = holding((WARPS if taps - 1 <= MAX_SHORT_HALO else MAX_WARPS) // stretch, chunk)
     while tile.places * tile.place_size > room:
         is_long = tile.chunk > tile.length
         tile = (
@@ -136,8 +143,7 @@ def _launch(problem: Correlation, device: Device) -> Launch:
     is_long = tile.chunk < taps and sums == np.float32
     types = value_name(x.dtype), y.dtype, sums, index, len(others), f"Kind::{_kind(problem)}"
     flags = reads_along, writes_along, is_far, is_long
-    is_async = x.dtype == sums == np.float32 and device.capability >= ASYNC_CAPABILITY
-    own = template("Filter", *types, *flags, is_async, tile.run)
+    own = template("Filter", *types, *flags, _is_async(problem, device), tile.run)
     lines = (
         blocks,
         count,

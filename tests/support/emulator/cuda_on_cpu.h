@@ -224,7 +224,7 @@ template <class T> void start_copy(T* to, const T* from) {
   *place = {~0u, ~0u, ~0u, ~0u};
 }
 
-inline void start_small_copy(float* to, const float* from) { *to = *from; }
+template <bool = false> void start_small_copy(float* to, const float* from) { *to = *from; }
 
 inline void end_group_of_copies() {
   for (Copy& copy : copies[emulator::current]) ++copy.age;
