@@ -7,7 +7,7 @@ pickles as before.
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import CodeType, FunctionType
 from typing import Any
@@ -53,6 +53,17 @@ def copied(function: Any, scope: dict[str, Any] | None = None) -> FunctionType:
     copy = FunctionType(code, own, function.__name__, function.__defaults__, function.__closure__)
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy
+
+
+def copied_with_their_modules(functions: Collection[FunctionType]) -> dict[Any, FunctionType]:
+    """A copy of each. The copies call copies of their modules' other functions."""
+    scopes = {}
+    for key, home in {id(own.__globals__): own.__globals__ for own in functions}.items():
+        scope = scopes[key] = dict(home)
+        for name, member in home.items():
+            if isinstance(member, FunctionType) and member.__globals__ is home:
+                scope[name] = copied(member, scope)
+    return {own: copied(own, scopes[id(own.__globals__)]) for own in functions}
 
 
 def taken_over(

@@ -18,16 +18,17 @@ MAX_TAPS = 2 * MAX_RADIUS + 1
 MAX_ORDER = 100  # of a derivative. Finding its weights takes time that grows with the square.
 MIN_SIGMA = 1e-15  # up to which SciPy leaves an axis alone
 MAX_KEPT_RADIUS = 2**10  # of the Gaussians that are kept for later calls
+MAX_MOVED_WEIGHTS = 8  # on each side, to keep a Gaussian's sum in float32
 _ON_THE_GRID = {Mode.CONSTANT: Mode.GRID_CONSTANT, Mode.WRAP: Mode.GRID_WRAP}
 
 
 class Weights(NamedTuple):
-    values: Array | None  # float64, or None for a box
+    values: Array | None  # as the operator takes them, or None for a box
     profile: Profile
 
     @classmethod
-    def of(cls, values: Array) -> "Weights":
-        return cls(np.ascontiguousarray(values), Profile.of(values))
+    def of(cls, values: Array, narrow: Array | None = None) -> "Weights":
+        return cls(np.array([values, values if narrow is None else narrow]), Profile.of(values))
 
 
 class Pass(NamedTuple):
@@ -181,7 +182,25 @@ def _gaussian_weights(sigma: Any, order: int, radius: int) -> Weights:
         polynomial = np.polynomial.Polynomial([1.0])
         for _ in range(order):
             polynomial = polynomial.deriv() + polynomial * [0, -1 / float(variance)]
-        return Weights.of(values * polynomial(offsets) if order else values)
+        if order:
+            return Weights.of(values * polynomial(offsets))
+        return Weights.of(values, _rounded_to_keep_the_sum(values))
+
+
+def _rounded_to_keep_the_sum(gaussian: Array) -> Array:
+    """Or else every float32 pass would brighten or darken an image alike, by up to 3e-8.
+
+    From the centre outwards, a weight moves to its neighbour in float32 where that helps.
+    """
+    narrow, centre = gaussian.astype(np.float32), len(gaussian) // 2
+    excess = narrow.sum(dtype=np.float64) - 1
+    for offset in range(min(centre + 1, MAX_MOVED_WEIGHTS)):
+        pair = list({centre - offset, centre + offset})
+        moved = np.nextafter(narrow[pair], np.float32(excess < 0))
+        change = float((moved - narrow[pair]).sum())
+        if abs(excess + change) < abs(excess):
+            narrow[pair], excess = moved, excess + change
+    return narrow
 
 
 _kept_gaussian = functools.lru_cache(typed=True)(_gaussian_weights)

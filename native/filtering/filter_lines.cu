@@ -35,7 +35,7 @@ struct Filter {
 template <class F> struct FilterParams {
   using Real = typename F::Real;
   const typename F::Value* x;
-  const double* weights;
+  const double* weights;  // a row for float64 sums, then one for float32 sums
   typename F::Result* y;
   Lines<typename F::Index, F::AXES> lines;
   Edges<typename F::Index> edges;
@@ -85,7 +85,7 @@ template <class F> struct Stage {
     if constexpr (F::KIND != Kind::box) {
 #pragma unroll 1
       for (int k = threadIdx.y * WARP + threadIdx.x; k < count; k += blockDim.y * WARP) {
-        const Real weight = load(p.weights + tap + k);
+        const Real weight = load(p.weights + (F::IS_NARROW ? p.taps.value : 0) + tap + k);
         start[k] = F::IS_NARROW ? multiply(weight, p.scale) : weight;
       }
     }

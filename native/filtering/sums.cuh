@@ -24,6 +24,17 @@ template <class Real> __device__ inline Real plus(Real a, Real b, Real scale_of_
   return multiply_add(scale_of_a, a, b);
 }
 
+// In four sums, whose rounding errors are smaller than those of one.
+template <class Real> __device__ inline Real sum_of_totals(const Real* totals, int count) {
+  Real parts[4] = {};
+#pragma unroll 1
+  for (; count > 0; count -= 4, totals += 4 * WARP) {
+#pragma unroll
+    for (int n = 0; n < 4; ++n) parts[n] = plus(n < count ? totals[n * WARP] : Real(0), parts[n]);
+  }
+  return plus(plus(parts[0], parts[1]), plus(parts[2], parts[3]));
+}
+
 // Of each sample times `scale`, at a cost that hardly grows with the taps. Each window is the end
 // of the thread's own run of samples, a middle that all its outputs share, and the start of a later
 // run. Nothing is subtracted, so neither a NaN nor a huge pixel acts outside its windows.
@@ -48,20 +59,20 @@ __device__ inline void add_box(Real (&sums)[RUN], const Real* samples, int taps,
     totals[later * WARP] = total;
   }
   __syncthreads();
+  // The middle comes last, since small terms would lose their digits in it.
+  const Real middle = sum_of_totals(totals + WARP, runs - 1);
   Real before = 0, after = 0;
 #pragma unroll 2
-  for (int later = 1; later < runs; ++later) before = plus(totals[later * WARP], before);
-#pragma unroll 2
-  for (int row = runs * RUN; row < taps; ++row) before = with_sample(before, row);
+  for (int row = runs * RUN; row < taps; ++row) after = with_sample(after, row);
 #pragma unroll
-  for (int r = 1; r < RUN; ++r) {
-    after = with_sample(after, taps + r - 1);
+  for (int r = 0; r < RUN; ++r) {
+    if (r) after = with_sample(after, taps + r - 1);
     sums[r] = plus(after, sums[r]);
   }
 #pragma unroll
-  for (int back = 1; back <= RUN; ++back) {
-    before = with_sample(before, RUN - back);
-    sums[RUN - back] = plus(before, sums[RUN - back]);
+  for (int r = RUN - 1; r >= 0; --r) {
+    before = with_sample(before, r);
+    sums[r] = plus(plus(before, sums[r]), middle);
   }
 }
 

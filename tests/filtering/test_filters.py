@@ -82,6 +82,18 @@ def test_the_mean_of_equal_whole_numbers_is_that_number(run):
         assert_array_equal(run("uniform_filter1d", image, size), image)
 
 
+def test_smoothing_in_float32_keeps_an_images_sum(run):
+    x = np.arange(10000, dtype="f4").reshape(100, 100)
+    for sigma in (0.7, 1, 2, 3):
+        total = run("gaussian_filter", x, sigma).sum(dtype="f8")
+        assert total == pytest.approx(x.sum(dtype="f8"), rel=1e-8)
+
+
+def test_a_long_box_keeps_a_flat_line_flat(run):
+    x = np.random.default_rng(0).uniform(1, 200, (200, 1)).astype("f4")
+    np.testing.assert_allclose(run("uniform_filter1d", x, 2500), x, rtol=8e-7)
+
+
 def test_a_cval_that_float32_cannot_hold(run):
     got = run("correlate1d", np.zeros(3, "f4"), [1e-5, 1, 0], mode="constant", cval=1e40)
     assert_allclose(got, [1e35, 0, 0], rtol=1e-6)

@@ -56,6 +56,10 @@ def arguments(cupy, name):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", OF_NDIMAGE)
 def test_results_are_cupys(cupy, C, name, mode):
+    if mode == "grid-constant" and name in OF_NDIMAGE[7:]:  # the filters
+        with taking(0), pytest.raises(RuntimeError, match="boundary mode not supported"):
+            getattr(C, name)(cupy.asarray(X), *arguments(cupy, name), mode=mode)
+        return
     turn = OF_NDIMAGE.index(name) + MODES.index(mode)
     x = cupy.asarray(X.astype(("f4", "f8", "i2")[turn % 3], order="CF"[turn % 2]))
     for options in [{"order": 1}, {"order": 3}] if name in OF_NDIMAGE[:5] else [{}]:

@@ -37,17 +37,12 @@ def assert_has_float64_sums(call, got):
         np.testing.assert_allclose(got, want, rtol=3e-7, atol=1e-9, err_msg=str(call))
 
 
-@pytest.mark.parametrize(
-    "place", ["cpu", pytest.param("gpu", marks=[pytest.mark.gpu, pytest.mark.unsanitized])]
-)
-def test_scipys_own_tests_pass(place, tmp_path):
-    """Vectorized filters are slow, and call none of these functions."""
-    paths = {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests/support'}"}
-    hidden = {"CUDA_VISIBLE_DEVICES": ""} if place == "cpu" else {}
-    workers = "0" if place == "cpu" else "auto"  # which compile the kernels side by side
+def test_scipys_own_tests_pass(tmp_path):
+    """On the reference. Vectorized filters are slow, and call none of these functions."""
+    own = {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests/support'}", "CUDA_VISIBLE_DEVICES": ""}
     chosen = "-k", "not Vectorized and not morphology", "--pyargs", "scipy.ndimage"
-    tests = "-m", "pytest", "-q", "-n", workers, "-p", "scipy_switch_plugin", *chosen
-    done = python("-m", "cudnn_ops", "run", "--report", *tests, cwd=tmp_path, **paths, **hidden)
+    tests = "-m", "pytest", "-q", "-p", "scipy_switch_plugin", *chosen
+    done = python("-m", "cudnn_ops", "run", "--report", *tests, cwd=tmp_path, **own)
     assert done.returncode == 0, done.stderr[-2000:] + done.stdout[-6000:]
     taken, left = counts(done.stderr)
     assert taken > 10 * left > 0

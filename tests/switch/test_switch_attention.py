@@ -30,6 +30,8 @@ def library(tmp_path, monkeypatch):
         source = (ROOT / "tests/support/attention_layer.py").read_text().replace("core", core)
         path = tmp_path.joinpath(*name.split(".")).with_suffix(".py")
         path.parent.mkdir(parents=True)
+        for package in path.parents[: name.count(".")]:  # so that it hides an installed one
+            (package / "__init__.py").touch()
         path.write_text(
             f"{source}\nIS_PLANAR, IS_MERGED, CORNERS = {is_planar, is_merged, corners}"
         )

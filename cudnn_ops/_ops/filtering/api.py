@@ -5,7 +5,8 @@ from ..._core.operator import Argument
 from . import kernels, problem, reference
 from .samples import SAMPLES
 
-# The weights are a dense float64 row, or None for a box.
+# The weights are None for a box. Otherwise they are two dense float64 rows: the exact weights, and
+# those to round for float32 sums.
 _WEIGHTS = Argument("weights", may_be_none=True, may_be_on_host=True, has_gradient=False)
 CORRELATE = Function(
     "correlate1d",

@@ -23,7 +23,7 @@ def correlate(problem: Correlation, x: Array, weights: Array | None, y: Array) -
         if weights is None:
             sums = _box_sums(samples, taps, size) / taps
         else:
-            sums = _weighted_sums(samples, weights, kind, size)
+            sums = _weighted_sums(samples, weights[0], kind, size)
         target[lines] = _cast(sums, y.dtype)
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
 from types import ModuleType
-from typing import Any
 
 from ..._switching import imports, names, reports, takeover
 from ..._switching.nesting import Block, Switch
@@ -26,16 +25,15 @@ def _install(setting: Setting, undo: ExitStack) -> None:
 
 def _take_over(setting: Setting, undo: ExitStack, module: ModuleType) -> None:
     """The originals call each other directly, so a call that is left is judged and counted once."""
-    scopes: dict[str, dict[str, Any]] = {}
-    for name in setting.functions:
-        if function := takeover.own_function(getattr(module, name, None), module.__name__):
-            home = function.__globals__
-            scope = scopes.get(home["__name__"]) or scopes.setdefault(home["__name__"], dict(home))
-            original = takeover.copied(function, scope)
-            if scope.get(name) is function:
-                scope[name] = original
-            router = Router(LIBRARIES[module.__name__], name, original, setting.always)
-            undo.enter_context(takeover.taken_over(function, router.call))
+    found = {
+        n: takeover.own_function(getattr(module, n, None), module.__name__)
+        for n in setting.functions
+    }
+    functions = {name: function for name, function in found.items() if function}
+    originals = takeover.copied_with_their_modules(functions.values())
+    for name, function in functions.items():
+        router = Router(LIBRARIES[module.__name__], name, originals[function], setting.always)
+        undo.enter_context(takeover.taken_over(function, router.call))
 
 
 switch = Switch(_install, restart=partial(reports.restart, SCIPY.name, CUPY.name))

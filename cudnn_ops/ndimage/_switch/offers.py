@@ -63,6 +63,8 @@ def _departs_from_scipy(function: str, a: Arguments) -> bool:
         return bool(is_narrow or (a["cval"] != 0 and "constant" in a["mode"]))
     if function == "rotate":  # which also interpolates along the other axes
         return bool(a["input"].ndim > 2 and a["order"] > 1 and not a["prefilter"])
+    if "spline" not in function and "prefilter" not in a and "grid-constant" in str(a["mode"]):
+        return True  # its filters refuse that mode
     if function == "gaussian_filter" and np.any(a["order"]):  # which skips an axis of radius 0
         sigmas = np.atleast_1d(a["sigma"])
         is_skipped = (sigmas > 0) & (sigmas * a["truncate"] < 0.5)
