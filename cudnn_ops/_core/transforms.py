@@ -5,7 +5,8 @@ is the forward operator's tangent. Its own tangent is a product with a Hessian, 
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import compress, repeat
+from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 from ..errors import UnsupportedError
@@ -19,7 +20,8 @@ Gradients = tuple[Array | None, ...]  # None is a gradient or tangent of zero, o
 Needs = Sequence[int]  # for each argument, whether its gradient is wanted
 
 
-class Framework(NamedTuple):
+@dataclass(frozen=True, eq=False)  # since it is hashed on every eager call
+class Framework:
     """What these rules need from PyTorch or JAX. Arrays also have +, *, indexing and reshape."""
 
     module: Any  # with NumPy's concatenate, stack and where
@@ -54,19 +56,21 @@ class Caller(NamedTuple):
         return Call(*self[2:])
 
     def of(self, operator: Operator, needs: Needs = ()) -> "Caller":
-        return self._replace(operator=operator, wrt=tuple(compress(operator.names, needs)))
+        xp, function, _, options, backend, deterministic, _ = self
+        wrt = tuple(compress(operator.names, needs))
+        return Caller(xp, function, operator, options, backend, deterministic, wrt)
 
     def run(self, *operands: Any) -> Gradients:
         return self.xp.run(self, operands)
 
     def forward(self, *operands: Any) -> Any:
-        return self.of(self.function.forward).run(*operands)[0]
+        return self.xp.run(self.of(self.function.forward), operands)[0]
 
     def backward(self, needs: Needs, dy: Array, *operands: Any) -> Gradients:
         """A gradient or None for each of the function's arguments."""
         if adjoint := self.function.adjoint:
             return (self._replace(options=adjoint(self.options)).forward(dy),)
-        gradients = self.of(self.function.backward, (False, *needs)).run(dy, *operands)
+        gradients = self.xp.run(self.of(self.function.backward, (False, *needs)), (dy, *operands))
         return spread(gradients, self.function.have_gradients)
 
     def second(self, needs: Needs, operands: Operands, upstream: Gradients) -> Gradients:
@@ -128,7 +132,9 @@ def replaced(old: Iterable[Any], values: Iterable[Any], places: Iterable[Any]) -
 
 
 def spread(values: Iterable[Any], places: Iterable[Any]) -> tuple[Any, ...]:
-    return replaced(repeat(None), values, places)
+    """As `replaced`, with None in the other places."""
+    given = iter(values)
+    return tuple([next(given) if place else None for place in places])
 
 
 def present(values: Iterable[Any]) -> list[Any]:

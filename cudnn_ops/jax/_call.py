@@ -36,11 +36,11 @@ class TypedCall:
     def problem(self) -> Any:
         """Raises for a bad argument."""
         try:
-            hash(self)
-        except TypeError:  # validation names the option
-            _described.__wrapped__(self)
-            raise
-        return _described(self)
+            return _described(self)
+        except TypeError as error:
+            refusal = error
+        _described.__wrapped__(self)  # which names an option that cannot be hashed
+        raise refusal
 
     @property
     def results(self) -> tuple[Layout | None, ...]:

@@ -1,7 +1,7 @@
 """The public functions. Each has the signature of the array function of its name, less `out`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +33,8 @@ __all__ = [
     "space_to_depth",
     "spatial_transformer",
 ]
+
+_PLAIN_TYPES = frozenset((bool, int, float, str, type(None)))  # `isinstance` is slow for JAX's
 
 
 def grid_sample(
@@ -267,8 +269,7 @@ def _apply(function: Function, /, backend: str, deterministic: bool, **given: An
     deterministic, *values = _static(deterministic, *given.values())
     options = function.options(*function.keyed(**dict(zip(given, values, strict=True))))
     caller = Caller(JAX, function, function.forward, options, backend, deterministic)
-    result: jax.Array = caller.forward(*operands)
-    return result
+    return cast(jax.Array, caller.run(*operands)[0])
 
 
 def _operand(argument: Argument, value: Any) -> jax.Array | None:
@@ -309,4 +310,4 @@ def _static(*options: Any) -> tuple[Any, ...]:
             return np.asarray(option)[()]
         return _static(*option) if isinstance(option, list | tuple) else option
 
-    return tuple(map(plain, options))
+    return tuple([own if type(own) in _PLAIN_TYPES else plain(own) for own in options])

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._arrays import arguments, foreign
 from .._core import checks
-from .._core.layout import Array, DType, Shape
+from .._core.layout import Array, DType, Shape, type_name
 from .._ops.spline.boundaries import MODES, Mode
 from .._runtime import stack
 
@@ -79,7 +79,7 @@ def adopted(output: Any, **named: Any) -> Iterator[list[Any]]:
 
 
 def require_numbers(name: str, dtype: DType) -> None:
-    if dtype.kind not in "biu" and dtype.name not in checks.DIFFERENTIABLE_TYPES:
+    if dtype.kind not in "biu" and type_name(dtype) not in checks.DIFFERENTIABLE_TYPES:
         raise RuntimeError(
             f"{name} must have a bool, integer, float or complex type, of at most double "
             f"precision; got {dtype}"

@@ -52,6 +52,8 @@ def shifted(source: Shape, shift: Any) -> Geometry:
 
 def _scaled(size: int, factor: Any) -> Any:
     """In the factor's type, unless that cannot hold it."""
+    if type(factor) is float:
+        return size * factor
     with np.errstate(over="ignore", invalid="ignore"):
         own = size * factor
     return own if math.isfinite(own) else size * float(factor)

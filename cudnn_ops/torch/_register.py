@@ -115,13 +115,13 @@ class Registered(Op):
 
 def _run(caller: Caller, operands: Operands) -> Tensors:
     op = _registered[caller.operator]
-    return op.results(*op.schema.spell(caller.call, operands))
+    return op.results(*op.schema.spell(caller, operands))
 
 
 def _problem(caller: Caller, operands: Operands) -> Any:
     """A traced program is then valid for these spatial sizes alone."""
     schema = _registered[caller.operator].schema
-    tensors, values = schema.spell(caller.call, operands)
+    tensors, values = schema.spell(caller, operands)
     for size in [size for t in tensors for size in t.shape[2:]]:
         constant(size)
     return describe(schema.request(list(map(typical, tensors)), values), [0] * len(operands))[1]

@@ -15,7 +15,7 @@ from .._core import checks
 from .._core.function import Function
 from .._core.layout import Shape
 from .._core.operator import Call, Operator
-from .._core.transforms import Operands
+from .._core.transforms import Caller, Operands
 from ._autograd import Options
 from ._private import determinism, determinism_and_tf32
 from ._request import Request
@@ -57,6 +57,7 @@ class Schema:
         self.gaps = [slot for slot, is_tensor in enumerate(self.is_tensor) if not is_tensor]
         has_shape = any(operator.arguments[slot].shape_from_dy is None for slot in self.gaps)
         self.leading = WANTED if len(operator.gradients) > 1 else SHAPE if has_shape else ""
+        self._gradients = [own.name for own in operator.gradients]
         hints, left_out = get_type_hints(operator.options), operator.options._field_defaults
         self._kinds = {name: kind for name, kind in hints.items() if name not in left_out}
         # These are read as the operator runs, so a compiled graph follows them too.
@@ -86,15 +87,14 @@ class Schema:
             implied = operator.arguments[slot].shape_from_dy
             operands.insert(slot, implied(_shape(tensors[0])) if implied else tuple(leading))
         *options, deterministic, backend = values[bool(self.leading) :]
-        wanted = compress(operator.gradients, leading if self.leading == WANTED else [True])
-        wrt = tuple([own.name for own in wanted])
+        wrt = tuple(compress(self._gradients, leading if self.leading == WANTED else [True]))
         return Call(operator, operator.options(*options), backend, deterministic, wrt), operands
 
-    def spell(self, call: Call, operands: Operands) -> tuple[tuple[Any, ...], Options]:
+    def spell(self, call: Call | Caller, operands: Operands) -> tuple[tuple[Any, ...], Options]:
         """The inverse of `parse`."""
         values = (*call.options[: len(self._kinds)], call.deterministic, call.backend)
         if self.leading == WANTED:
-            values = (tuple([own.name in call.wrt for own in self.operator.gradients]), *values)
+            values = (tuple([name in call.wrt for name in self._gradients]), *values)
         elif self.leading:
             values = (_shape(operands[self.gaps[0]]), *values)
         return tuple(compress(operands, self.is_tensor)), values

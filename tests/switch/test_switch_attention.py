@@ -135,11 +135,12 @@ def test_it_is_compiled_but_not_exported(small):
     (layer, x), graphs = small, []
     compiled = torch.compile(layer, fullgraph=True, backend=lambda g, _: graphs.append(g.code) or g)
     torch.compiler.reset()
-    want = compiled(x)
+    want = layer(x)
     with ours.enable(always=True, **ONLY):
         torch.testing.assert_close(compiled(x), want)
         for strict in (False, True):
             assert (
                 "cudnn_ops" not in torch.export.export(layer, (x,), strict=strict).graph_module.code
             )
-    assert counts()[0] == 1 and ["ops.cudnn_ops" in code for code in graphs] == [False, True]
+    compiled(x)
+    assert counts()[0] == 1 and ["ops.cudnn_ops" in code for code in graphs] == [True, False]

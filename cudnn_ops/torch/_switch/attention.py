@@ -16,6 +16,7 @@ from ..._switching import imports, reports, takeover
 from .. import _cores, _private
 from .._attention import flat_sizes
 from .._cores import Core, Operands, Reading
+from . import compiling
 from .gains import Compiled, Rate, Work
 from .offers import BAD_ARGUMENTS, FLOATS, OTHER_TYPE, Hook, Offer
 from .router import LIBRARY, is_stack_working, router_for
@@ -59,7 +60,7 @@ def _stand_in(function: Core, always: bool) -> Core | None:
         if not is_dynamo_compiling():
             return _route(stock, reading, always, arguments)
         value, operands = arguments["value"], reading.operands(arguments)
-        if operands and not is_exporting() and _takes_compiled(value.device, value.dtype, always):
+        if operands and _takes_compiled(value.device, value.dtype, always):
             return _cores.attend(operands, is_projected=False)
         return stock(**arguments)
 
@@ -68,6 +69,10 @@ def _stand_in(function: Core, always: bool) -> Core | None:
 
 @_private.constant_when_compiled
 def _takes_compiled(device: torch.device, dtype: torch.dtype, always: bool) -> bool:
+    """It runs as Dynamo traces. In traced code `is_exporting` is always True in some releases."""
+    if is_exporting():
+        return False
+    compiling.guard()
     is_on_gpu = device.type == "cuda"
     if is_taken := dtype in FLOATS and (is_stack_working(device.index) if is_on_gpu else always):
         reports.count((LIBRARY, FUNCTION, reports.TAKEN))
