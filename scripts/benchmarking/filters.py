@@ -15,6 +15,7 @@ from .rows import Calls, Row, Target, relative_error
 
 # Copies for each axis: for a box or a Gaussian of up to SHORT_TAPS taps, and for a longer one.
 SHORT_TAPS, COPIES, COPIES_IF_LONG = 17, 1.5, 2.5
+ODD_WIDTH = 1.35  # times as long, since its rows are not aligned
 TOLERANCES = {"float32": 1e-6, "uint16": 1e-3}  # the peer truncates sums that it rounds otherwise
 
 
@@ -35,7 +36,8 @@ class Workload(NamedTuple):
         if self.dtype != "float32":
             return Target(peer=1)
         is_long = self.function == "gaussian_filter" and 8 * self.amount + 1 > SHORT_TAPS
-        return Target(floor=len(self.shape) * (COPIES_IF_LONG if is_long else COPIES))
+        copies = len(self.shape) * (COPIES_IF_LONG if is_long else COPIES)
+        return Target(floor=copies * (ODD_WIDTH if self.shape[-1] % 2 else 1))
 
 
 WORKLOADS = [
