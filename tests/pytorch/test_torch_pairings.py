@@ -196,6 +196,7 @@ def outcome(run, *arguments):
         with contextlib.suppress(RuntimeError):  # if it has left no level of forward mode
             torch._C._exit_dual_level(0)
         forward_ad._current_level = -1
+        torch._C._autograd._saved_tensors_hooks_enable()
 
 
 def assert_close(got, want, name=""):
