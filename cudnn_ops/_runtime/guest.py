@@ -45,7 +45,7 @@ def start() -> None:
         raise Unavailable(FORKED)
     runtime = stack.working_cupy().cuda.runtime
     device = runtime.getDevice()
-    stack.device(device), libraries.nvrtc(), libraries.headers()
+    libraries.require_compiler(device)
     if not driver.has_context(device):
         with _one_process_at_a_time():
             _require_room_for_context(runtime.deviceGetPCIBusId(device))

@@ -77,6 +77,11 @@ def headers() -> str:
     return str(folder)
 
 
+def require_compiler(gpu: int) -> None:
+    """Raises a SetupError unless kernels can be compiled for that GPU."""
+    device(gpu), nvrtc(), headers()
+
+
 def headers_version(folder: str) -> int:
     """As 1000 * major + 10 * minor."""
     header = Path(folder, "cuda_runtime_api.h")

@@ -8,7 +8,6 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from contextlib import ExitStack
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
@@ -32,10 +31,6 @@ class Watch:
     def close(self) -> None:
         self._is_open = False
         sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
-
-    def until(self, undo: ExitStack) -> None:
-        undo.callback(self.close)
-        self.open()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         finders: list[Any] = sys.meta_path

@@ -8,9 +8,11 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from types import CodeType, FunctionType
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
+
+from .imports import Watch
 
 # By the function's full name. An entry is never removed, since another thread may be about to ask.
 # The table hangs on `sys`, which is there even after a test has put `sys.modules` back.
@@ -31,6 +33,18 @@ def replaced(owner: object, name: str, value: object) -> Iterator[None]:
         yield
     finally:
         setattr(owner, name, before)
+
+
+def in_each_module(
+    is_wanted: Callable[[str], object],
+    take_over: Callable[[ExitStack, ModuleType], None],
+    undo: ExitStack,
+) -> None:
+    """Calls `take_over` on those modules, now or once they are imported, until `undo` closes."""
+    later = undo.enter_context(ExitStack())  # since by then, the entries of `undo` have been moved
+    watch = Watch(is_wanted, functools.partial(take_over, later))
+    undo.callback(watch.close)
+    watch.open()
 
 
 def own_function(member: Any, package: str) -> FunctionType | None:

@@ -179,12 +179,12 @@ def _gaussian_weights(sigma: Any, order: int, radius: int) -> Weights:
     with np.errstate(all="ignore"):
         values = np.exp(-0.5 / variance * offsets**2)
         values /= values.sum()
+        if not order:
+            return Weights.of(values, _rounded_to_keep_the_sum(values))
         polynomial = np.polynomial.Polynomial([1.0])
         for _ in range(order):
             polynomial = polynomial.deriv() + polynomial * [0, -1 / float(variance)]
-        if order:
-            return Weights.of(values * polynomial(offsets))
-        return Weights.of(values, _rounded_to_keep_the_sum(values))
+        return Weights.of(values * polynomial(offsets))
 
 
 def _rounded_to_keep_the_sum(gaussian: Array) -> Array:

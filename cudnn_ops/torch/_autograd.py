@@ -56,7 +56,9 @@ def eager(name: str, run: Callable[..., Any], gradient: Gradient) -> Callable[..
     return _function(name, torch.autograd.Function, forward=forward, backward=backward)
 
 
-def kernel(name: str, registered: Any, count: int, gradient: Gradient) -> Callable[..., Any]:
+def kernel(
+    name: str, registered: Any, count: int, gradient: Gradient, takes_partial_tangents: bool
+) -> Callable[..., Any]:
     """For the dispatcher's Autograd key, of an operator with `count` tensors.
 
     The one that torch.library makes fails under torch.func.grad, and drops a forward-mode tangent
@@ -78,8 +80,7 @@ def kernel(name: str, registered: Any, count: int, gradient: Gradient) -> Callab
         return (*gradients, *[None] * (len(ctx.options) + 1))
 
     def jvp(ctx: Any, *tangents: Tensor | None) -> Tensors:
-        # PyTorch's own convolutions pass on a tangent there, for a constant weight.
-        if any(t is None for t in tangents[:count]) and not name.startswith("conv"):
+        if not takes_partial_tangents and any(t is None for t in tangents[:count]):
             _refuse_under_inductor(name)
         return _tangents(gradient, ctx, tangents[:count])
 

@@ -38,7 +38,9 @@ def _backward_flops(
     return sum(wanted[:2]) * _flops(transposed, x, w, out_shape=dy)
 
 
-_CONVENTIONS = Conventions(is_innermost=_follows_channels_last, autocast=_in_lower_type)
+_CONVENTIONS = Conventions(
+    is_innermost=_follows_channels_last, autocast=_in_lower_type, takes_partial_tangents=True
+)
 TRANSPOSE, CONV = register(api.TRANSPOSE, _CONVENTIONS), register(api.CONV, _CONVENTIONS)
 
 _ops = torch.ops.cudnn_ops

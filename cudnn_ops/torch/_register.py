@@ -46,7 +46,13 @@ class Registered(Op):
         torch.library.register_kernel(name, ("cpu", "cuda"), kernel(self.run), lib=_library)
         torch.library.register_fake(name, kernel(self._fake), lib=_library)
         torch.library.register_vmap(name, self._mapped, lib=_library)
-        differentiated = _autograd.kernel(schema.name, self.dispatched, count, self.gradient)
+        differentiated = _autograd.kernel(
+            schema.name,
+            self.dispatched,
+            count,
+            self.gradient,
+            schema.conventions.takes_partial_tangents,
+        )
         _library.impl(schema.name, differentiated, "Autograd", with_keyset=True)
         for key in ("AutocastCPU", "AutocastCUDA") if self.autocast else ():
             _library.impl(schema.name, kernel(self._under_autocast), key)

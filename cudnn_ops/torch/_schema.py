@@ -44,6 +44,8 @@ class Conventions(NamedTuple):
     autocast: Callable[[Tensor], Tensor] | None = None  # for a device on which autocast is on
     # Checkpointing can recompute with either operator only if both save tensors in one order.
     saves_reversed: bool = False
+    # Whether it works under Inductor with a tangent for only some tensors, as PyTorch's own does.
+    takes_partial_tangents: bool = False
 
 
 class Schema:

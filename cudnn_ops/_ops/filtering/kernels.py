@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core import headroom
-from ..._core.device import Device
+from ..._core.device import AMPERE, Device
 from ..._core.layout import Layout
 from ..._core.program import Launch, Program
 from ..._planning import launches, walk
@@ -22,7 +22,6 @@ from .problem import Correlation, Kind
 
 PITCH = WARP + 1  # as in segments.cuh
 RUN_BYTES = 64  # of a thread's sums
-ASYNC_CAPABILITY = 80  # from which a GPU copies to shared memory by itself
 WARPS, MAX_WARPS = 8, 16  # of a block, for a short filter and for a long one
 MAX_SHORT_HALO = 128  # taps [uniform_filter, size 101]
 MAX_BUNDLE = 1024  # lines
@@ -65,7 +64,7 @@ def _kind(problem: Correlation) -> Kind:
 
 def _is_async(problem: Correlation, device: Device) -> bool:
     is_plain = problem.x.layout.dtype == problem.sum_type == np.float32
-    return is_plain and device.capability >= ASYNC_CAPABILITY
+    return is_plain and device.capability >= AMPERE
 
 
 def _tile(problem: Correlation, device: Device) -> Tile:

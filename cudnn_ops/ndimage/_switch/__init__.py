@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from functools import partial
 from types import ModuleType
 
-from ..._switching import imports, names, reports, takeover
+from ..._switching import names, reports, takeover
 from ..._switching.nesting import Block, Switch
 from ..._switching.settings import Setting
 from .router import CUPY, SCIPY, Router
@@ -19,8 +19,7 @@ LIBRARIES = {"scipy.ndimage": SCIPY, "cupyx.scipy.ndimage": CUPY}
 
 
 def _install(setting: Setting, undo: ExitStack) -> None:
-    take_over = partial(_take_over, setting, undo.enter_context(ExitStack()))
-    imports.Watch(LIBRARIES.__contains__, take_over).until(undo)
+    takeover.in_each_module(LIBRARIES.__contains__, partial(_take_over, setting), undo)
 
 
 def _take_over(setting: Setting, undo: ExitStack, module: ModuleType) -> None:

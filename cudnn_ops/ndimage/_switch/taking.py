@@ -3,7 +3,7 @@
 from time import perf_counter
 from typing import Any
 
-from ..._runtime import guest, libraries, loader, stack
+from ..._runtime import guest, libraries, loader
 from ..._switching.reports import TAKEN
 from ...errors import SetupError
 from .. import _placing
@@ -65,7 +65,7 @@ def _on_numpy(router: Router, arguments: Arguments, expected: float) -> Any:
 def _on_cupy(router: Router, arguments: Arguments) -> Any:
     if not router.library.account.has_started:
         with router.library.account.starting():
-            stack.device(arguments["input"].device.id), libraries.nvrtc(), libraries.headers()
+            libraries.require_compiler(arguments["input"].device.id)
     ours, output = offers.OURS[router.function], arguments["output"]
     if not offers.is_in_place(arguments):
         return ours(**arguments)

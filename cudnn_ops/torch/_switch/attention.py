@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling, is_exporting
 
 from ..._core.layout import Shape
-from ..._switching import imports, reports, takeover
+from ..._switching import reports, takeover
 from .. import _cores, _private
 from .._attention import flat_sizes
 from .._cores import Core, Operands, Reading
@@ -23,14 +23,12 @@ from .router import LIBRARY, is_stack_working, router_for
 
 FUNCTION = "deformable_attention"
 DIFFERENTIABLE = "value", "sampling_locations", "attention_weights"
-RATE = Rate(
-    inf, inf, Compiled.ALWAYS
-)  # a core makes so many calls that even its host time is longer
+# A core makes so many calls that even its host time is longer than ours.
+RATE = Rate(inf, inf, Compiled.ALWAYS)
 
 
 def install(always: bool, undo: ExitStack) -> None:
-    take_over = partial(_take_over, always, undo.enter_context(ExitStack()))
-    imports.Watch(_may_have_cores, take_over).until(undo)
+    takeover.in_each_module(_may_have_cores, partial(_take_over, always), undo)
 
 
 def _may_have_cores(module: str) -> bool:

@@ -192,7 +192,8 @@ def is_stack_working(gpu: int) -> bool:
     if gpu not in _working:
         try:
             stack.gpu_count()
-            stack.device(gpu), libraries.nvrtc(), libraries.headers(), cublas.library(), cudnn()
+            libraries.require_compiler(gpu)
+            cublas.library(), cudnn()
             _working[gpu] = True
         except SetupError as error:
             _give_up(gpu, error)
