@@ -51,11 +51,9 @@ class Engine(NamedTuple):
 class Refusals(NamedTuple):
     notes: set[str]
     indices: set[int]
-    all_but: int | None = None  # the one engine that may run
 
     def bars(self, index: int, notes: set[str]) -> bool:
-        is_other = self.all_but is not None and index != self.all_but
-        return is_other or index in self.indices or bool(notes & self.notes)
+        return index in self.indices or bool(notes & self.notes)
 
 
 def usable_configs(

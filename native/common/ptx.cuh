@@ -93,6 +93,22 @@ template <class T> __device__ inline T& dynamic_shared() {
   return *reinterpret_cast<T*>(shared_words);
 }
 
+// One access to shared memory. The compiler splits a plain one into words if it can, and
+// neighbouring threads' words then share banks.
+template <class Bits> __device__ inline Bits load_shared(const void* from) {
+  const unsigned place = __cvta_generic_to_shared(from);
+  Bits v;
+  if constexpr (sizeof(Bits) == 16)
+    asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "r"(place));
+  else if constexpr (sizeof(Bits) == 8)
+    asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];" : "=r"(v.x), "=r"(v.y) : "r"(place));
+  else
+    v = *static_cast<const Bits*>(from);
+  return v;
+}
+
 // The tests define OLDEST_GPU, to run the older GPUs' paths on a newer one.
 #if __CUDA_ARCH__ >= 800 && !defined(OLDEST_GPU)
 #define HAS_WARP_REDUCTION
@@ -116,8 +132,8 @@ __device__ inline void atomic_add(float* to, const float (&v)[4]) {
 }
 #endif
 
-// The kernels that use the rest are never planned on older GPUs.
-#if __CUDA_ARCH__ >= 800
+// The kernels that use the rest are never planned before sm_80.
+
 // Copies 16 aligned bytes from global to shared memory.
 template <class T> __device__ inline void start_copy(T* to, const T* from) {
   const unsigned place = __cvta_generic_to_shared(to);
@@ -136,6 +152,20 @@ __device__ inline void start_small_copy(float* to, const float* from) {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(place), "l"(from) : "memory");
 }
 
+// The same for 4, 8 or 16 BYTES. Unless they exist, it reads nothing and writes zeros.
+template <int BYTES, class T>
+__device__ inline void start_copy_or_zero(T* to, const T* from, bool exists) {
+  const unsigned place = __cvta_generic_to_shared(to), count = exists ? BYTES : 0;
+  if constexpr (BYTES == 16)
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(place), "l"(from),
+                 "r"(count)
+                 : "memory");
+  else
+    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %3, %2;" ::"r"(place), "l"(from),
+                 "r"(count), "n"(BYTES)
+                 : "memory");
+}
+
 __device__ inline void end_group_of_copies() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }
@@ -145,6 +175,7 @@ template <int GROUPS> __device__ inline void await_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(GROUPS) : "memory");
 }
 
+#if __CUDA_ARCH__ >= 800
 // A load that takes no room in the L1 cache.
 __device__ inline uint2 load_once(const uint2* from) {
   uint2 v;

@@ -11,14 +11,16 @@ template <class T, class Index> struct ContractParams {
   ConvParams<T, Index> conv;
   Divisor<Index> strips, runs, depths, planes;
   Divisor<Index> row_channels;  // 1 for planes
+  Param<Index> first_weight;    // not 0 where the weights are flipped
 };
 
 // A strip type covers the kernel's width in one or more passes. In each, tap j of its element v
 // multiplies one of a fine row's SLOTS by one of a kernel row's WEIGHTS.
 
 // SIZE pixels of one plane, which span whole packs of FINE_PACK. LOW is the low padding.
+// With IS_FLIPPED, a row of weights runs backwards in memory.
 template <class T_, class Index_, int SIZE_, int PACK_, int FINE_PACK, int KERNEL, int STRIDE,
-          int LOW>
+          int LOW, bool IS_FLIPPED>
 struct PlanarOutputs {
   using T = T_;
   using Index = Index_;
@@ -41,7 +43,8 @@ struct PlanarOutputs {
 
   __device__ void load_weights(const T* row, Index, bool exists, Sum<T>* weights) const {
 #pragma unroll
-    for (int i = 0; i < KERNEL; ++i) load_or_zero<1>(weights + i, row + i, exists);
+    for (int i = 0; i < KERNEL; ++i)
+      load_or_zero<1>(weights + i, row + (IS_FLIPPED ? -i : i), exists);
   }
 
   __device__ void load_row(const T* row, Index, bool exists, Sum<T>* slots) const {
@@ -75,7 +78,7 @@ template <class T_, class Index_, int SIZE_> struct InterleavedOutputs {
   __device__ Index passes() const { return p.axes[WIDTH].kernel; }
 
   __device__ void load_weights(const T* row, Index tap, bool exists, Sum<T>* weights) const {
-    load_or_zero<SIZE>(weights, row + tap * channels, exists);
+    load_or_zero<SIZE>(weights, row + tap * p.weight_strides.axis[WIDTH], exists);
   }
 
   __device__ void load_row(const T* row, Index tap, bool exists, Sum<T>* slots) const {
@@ -139,7 +142,8 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS)
     const Index at = layer * depth.stride.value + d - depth.low;
     if (!is_index(at, depth.fine.value)) continue;
     const T* fine = p.fine + (p.fine_strides.offset({thread, {at}}) + plane * p.fine_strides.inner);
-    const T* kernel = p.weight + p.weight_strides.offset({strip.channel(0), {d}});
+    const T* kernel =
+        p.weight + (params.first_weight + p.weight_strides.offset({strip.channel(0), {d}}));
 #pragma unroll 1
     for (Index tap = 0; tap < lesser<Index>(height.stride.value, height.kernel); ++tap) {
       static_assert(IS_SAFE_UNROLL<UNROLL>);

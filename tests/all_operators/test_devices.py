@@ -5,15 +5,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from arrays import bfloat16
+from arrays import bfloat16, planned_array, unbacked
 from backends import Reference
 from cases import ALL
 from devices import DEVICES
 
 import cudnn_ops as ops
 from cudnn_ops._arrays import host
-from cudnn_ops._core.layout import Layout, channels_last_order
-from cudnn_ops._core.overlap import array_at
 from cudnn_ops._core.program import Launch, MatrixProduct
 from cudnn_ops._runtime import cublas
 
@@ -26,26 +24,16 @@ MAX_BLOCK, MAX_GRID, MAX_THREADS, MAX_PARAMETER_BYTES = (
 FROM_AMPERE = {"patch_product", "pack_weights", "patch_correlate", "sample_staged"}
 
 
-def unbacked(layout):
-    """An array with no memory behind it, which serves for planning."""
-    return array_at(layout, 2**40).view(layout.dtype)
-
-
-def array(shape, dtype, last=False):
-    order = channels_last_order(len(shape)) if last else None
-    return unbacked(Layout.dense(shape, np.dtype(dtype), order))
-
-
 def large_calls():
     for queries in (500, 21504):
         axes, shapes = (16, queries, 8, 3, 4), ((128, 128), (64, 64), (32, 32))
-        value, weights = array((16, 21504, 8, 32), bfloat16), array(axes, bfloat16)
-        arguments = value, shapes, array((*axes, 2), np.float32), weights
+        value, weights = planned_array((16, 21504, 8, 32), bfloat16), planned_array(axes, bfloat16)
+        arguments = value, shapes, planned_array((*axes, 2), np.float32), weights
         ops.deformable_attention_backward(ops.deformable_attention(*arguments), *arguments)
     for dtype, last in ((np.float32, False), (np.float16, True), (bfloat16, False)):
         for shape in ((16, 3, 1024, 1024), (16, 64, 256, 256), (2, 4, 160, 192, 224)):
-            x, rank, channels = array(shape, dtype, last), len(shape) - 2, shape[1]
-            grid = array((shape[0], *shape[2:], rank), np.float32)
+            x, rank, channels = planned_array(shape, dtype, last), len(shape) - 2, shape[1]
+            grid = planned_array((shape[0], *shape[2:], rank), np.float32)
             for deterministic in (False, True):
                 dy = ops.grid_sample(x, grid)
                 ops.grid_sample_backward(dy, x, grid, deterministic=deterministic)
@@ -55,7 +43,7 @@ def large_calls():
                     ops.resize(x, scale=scale, mode=mode), x, scale=scale, mode=mode
                 )
             for outputs, kernel, groups in ((32, 2, 1), (1, 4, channels)):
-                w = array((channels, outputs, *[kernel] * rank), dtype)
+                w = planned_array((channels, outputs, *[kernel] * rank), dtype)
                 options = {"stride": 2, "groups": groups, "allow_tf32": True}
                 dy = ops.conv_transpose(x, w, **options)
                 ops.conv_transpose_backward(dy, x, w, (dy.shape[1],), **options)

@@ -100,8 +100,10 @@ def test_the_bias_gradient_of_many_odd_channels(anywhere, shape):
 
 
 def test_more_threads_than_elements_still_widen_the_index():
-    x, w = np.broadcast_to(np.float16(1), (2**19, 1024, 1, 1)), np.ones((1024, 1, 1, 1), np.float16)
-    kernels = kernels_of(lambda: ops.conv_transpose(x, w, stride=4, groups=1024))
+    x, w = np.broadcast_to(np.float16(1), (2**19, 1024, 1, 1)), np.ones((1024, 1, 2, 2), np.float16)
+    kernels = kernels_of(
+        lambda: ops.conv_transpose(x, w, stride=4, padding=[(0, 1)] * 2, groups=1024)
+    )
     assert ["int64" in k.name for k in kernels if k.name.startswith("expand")] == [True]
 
 

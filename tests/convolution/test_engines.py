@@ -144,25 +144,6 @@ def test_an_engine_that_lacks_a_library_is_passed_over(convolve, status):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("is_offered", [True, False])
-def test_a_depthwise_dw_at_stride_1_takes_cudnns_engine_for_it_or_none(cupy, caplog, is_offered):
-    mixed = importlib.import_module("cudnn_ops._ops.convolution.mixed")
-    random = np.random.default_rng(0)
-    arrays = [values(random, shape) for shape in ((4, 40, 40, 64),) * 2 + ((64, 1, 3, 3), (64,))]
-    options = {"padding": 1, "groups": 64, "channels_last": True}
-    gpu.calls.clear()
-    with (
-        mock.patch.object(mixed, "DEPTHWISE_ENGINE", mixed.DEPTHWISE_ENGINE if is_offered else -1),
-        caplog.at_level("DEBUG", "cudnn_ops"),
-    ):
-        got = ops.conv_backward(*map(cupy.asarray, arrays), **options)
-    gpu.calls.clear()
-    assert caplog.messages == [f"conv_backward: backend {mixed.NAME if is_offered else 'native'}"]
-    for own, want in zip(got, ops.conv_backward(*arrays, **options), strict=True):
-        assert_close(own.get(), want)
-
-
-@pytest.mark.gpu
 def test_each_set_of_addresses_gets_its_own_result(cupy):
     w, count = cupy.asarray(W), engines.MAX_PACKS + 2
     images = [cupy.asarray(X * 2.0**-i) for i in range(count)]

@@ -3,6 +3,9 @@
 import ml_dtypes
 import numpy as np
 
+from cudnn_ops._core.layout import Layout, channels_last_order
+from cudnn_ops._core.overlap import array_at
+
 bfloat16 = ml_dtypes.bfloat16
 FLOATS = (np.float16, bfloat16, np.float32, np.float64)
 TOLERANCE = {"float64": 1e-11, "float32": 3e-5, "float16": 1.5e-3, "bfloat16": 1e-2}
@@ -85,3 +88,13 @@ def assert_close(got, want, tolerance=None):
         difference = np.abs(got.astype(int) - want)
         assert difference.max(initial=0) <= 1
         assert difference.mean() < (0.002 if want.itemsize == 1 else 0.2)
+
+
+def unbacked(layout):
+    """An array with no memory behind it, which serves for planning."""
+    return array_at(layout, 2**40).view(layout.dtype)
+
+
+def planned_array(shape, dtype, last=False):
+    order = channels_last_order(len(shape)) if last else None
+    return unbacked(Layout.dense(shape, np.dtype(dtype), order))

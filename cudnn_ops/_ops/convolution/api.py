@@ -8,7 +8,7 @@ from ..._core.function import Function, Sample
 from ..._core.images import IMAGE, image_order
 from ..._core.layout import Array
 from ..._core.operator import Argument
-from . import cudnn, derivatives, kernels, mixed, reference, samples
+from . import cudnn, derivatives, kernels, reference, samples
 from . import problem as problems
 from .problem import keyed
 
@@ -30,8 +30,8 @@ def _function(name: str, transposed: bool, calls: Sequence[Sample]) -> Function:
         problems.Options,
         describe=(partial(problems.forward, transposed), partial(problems.backward, transposed)),
         reference=(reference.compute,),
-        backends={"native": kernels.plan, "cudnn": cudnn.plan, mixed.NAME: mixed.plan},
-        order=mixed.backend_order,
+        backends={"native": kernels.plan, "cudnn": cudnn.plan},
+        order=kernels.backend_order,
         keyed=keyed,
         results=partial(problems.results, transposed),
         second=derivatives.second,

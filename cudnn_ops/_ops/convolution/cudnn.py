@@ -33,10 +33,9 @@ class _NoEngine(Exception):
     pass
 
 
-def plan(problem: Convolution, device: Device, add: tasks.AddTask | None = None) -> Program | str:
-    """`add` may leave some of the tasks to another backend."""
+def plan(problem: Convolution, device: Device) -> Program | str:
     try:
-        return tasks.plan(problem, device, add or add_task)
+        return tasks.plan(problem, device, _add_task)
     except _NoEngine as reason:
         return str(reason)
 
@@ -53,11 +52,10 @@ def evenly_padded(axis: Axis) -> Axis:
     return axis._replace(low=padding, fine=axis.fine + axis.low + axis.high - 2 * padding)
 
 
-def add_task(program: Program, problem: Convolution, task: Task, engine: int | None = None) -> None:
-    """`engine` is the only one that may run it."""
+def _add_task(program: Program, problem: Convolution, task: Task) -> None:
     if problem.dtype.name == "bfloat16" and program.device.capability < AMPERE:
         raise _NoEngine("cuDNN has no bfloat16 convolution on GPUs before sm_80; use float16")
-    refused = _refusals(problem, task.kind, program.device)._replace(all_but=engine)
+    refused = _refusals(problem, task.kind, program.device)
     order = tasks.order_of(task)
     axes = tuple(map(evenly_padded, problem.axes))
     orders = {"coarse": order, "fine": order, "weight": order}

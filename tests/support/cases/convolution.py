@@ -6,7 +6,9 @@ from .case import BOTH, BUSY, WIDE, Table, same
 CASES = Table()
 TWO_IMAGES = {"cudnn_ops._ops.convolution.kernels.overlap_add.MAX_IMAGES": 2}
 TINY = {"cudnn_ops._ops.convolution.kernels.depthwise.MAX_TINY_VALUES": 2**17}
-NO_ROOM = {"cudnn_ops._ops.convolution.kernels.depthwise.MAX_PARTIAL_SUMS": 1}
+NO_ROOM = {"cudnn_ops._ops.convolution.kernels.depthwise.strips.MAX_PARTIAL_SUMS": 1}
+ONE_MULTIPROCESSOR = {"cudnn_ops._core.device.Device.multiprocessors": 1}  # so tiles are large
+TALL = {"cudnn_ops._ops.convolution.kernels.depthwise.patches.MIN_TALL_VALUES": 0}
 
 
 def convolve(
@@ -68,11 +70,12 @@ in_both_orders("stride 3", (2, 4, 4, 4), (5, 7), stride=3, padding=2, output_pad
 in_both_orders("kernel shorter than stride", (2, 4, 3, 4), (1, 2), stride=(3, 4), padding="same")
 in_both_orders("same", (2, 4, 3, 4), (3, 3), stride=2, padding="same_lower", bias=False)
 in_both_orders("cropped past the kernel", (1, 2, 9, 12), (2, 3), stride=2, padding=((5, 1), (7, 4)))
+in_both_orders("flipped", (2, 4, 3, 6, 8), (2, 3, 4), padding=((0, 1), (2, 0), (1, 2)))
 in_both_orders("dilated", (2, 3, 5, 6), (3, 2), stride=2, dilation=(2, 5), output_padding=(1, 4))
 in_both_orders("multiplier", (2, 3, 4, 5), (3, 4), 2, stride=2, padding=1)
 in_both_orders("large kernel", (1, 2, 14, 15), (13, 13), padding=6)
 in_both_orders("wide", (2, 4, 19, 8), (4, 4), stride=2, padding=1, limits=WIDE)
-in_both_orders("wide and dilated", (2, 4, 9, 8), (2, 2), dilation=2, limits=WIDE)
+in_both_orders("wide and dilated", (2, 4, 9, 8), (2, 2), stride=3, dilation=2, limits=WIDE)
 convolve("tiny, last", (2, 3, 9, 8), (4, 3), stride=2, padding=1, channels_last=True, limits=TINY)
 in_both_orders("several jobs", (3, 4, 40, 8), (4, 4), stride=2, padding=1, limits=BUSY)
 in_both_orders("no room for partial sums", (1, 4, 2, 8), (4, 4), stride=2, limits=NO_ROOM)
@@ -88,6 +91,31 @@ in_both_orders("bias alone, odd sizes", (4, 3, 0, 301), (4, 1), limits=WIDE)
 convolve("one channel", (2, 1, 5, 6), (3, 3), 5, stride=2)
 convolve("to one pixel", (3, 4, 3, 3), (3, 3), transposed=False)
 convolve("deterministic", (2, 4, 5, 6), (4, 4), stride=2, deterministic=True, x_view=VIEWS[-2])
+
+
+def tiled(name, x, kernel, make=in_both_orders, **fields):
+    """With enough channels, a channels-last image is tiled as it is."""
+    fields = {"transposed": False, "padding": "same", "dtype": np.float16} | fields
+    make(f"tiled {name}", x, kernel, **fields)
+
+
+for dtype in FLOATS:
+    tiled(np.dtype(dtype).name, (2, 16, 9, 16), (7, 7), dtype=dtype)
+tiled("ragged channels, odd width", (2, 35, 6, 11), (9, 5))
+tiled("several tiles", (3, 18, 21, 38), (7, 7), dtype=np.float32, limits=ONE_MULTIPROCESSOR)
+tiled("tall patches", (2, 16, 3, 8, 32), (3, 3, 5), limits=ONE_MULTIPROCESSOR | TALL)
+tiled("31x31", (1, 16, 12, 20), (31, 31))
+tiled("1-D, groups of the width", (3, 16, 90), (70,), dtype=np.float32)
+tiled("1-D, one signal", (1, 2, 600), (63,), make=convolve, stride=2)
+tiled("5x5x5, stride 2", (2, 16, 7, 9, 12), (5, 5, 5), stride=2)
+tiled("transposed", (2, 16, 3, 4, 6), (7, 7, 7), transposed=True, stride=(3, 2, 2), padding=2)
+tiled("phases without taps", (1, 2, 3, 9), (2, 45), make=convolve, transposed=True, stride=(3, 1))
+tiled("cropped", (1, 16, 14, 16), (6, 6), transposed=True, padding=((8, 0), (9, 1)))
+tiled("dilated", (2, 16, 11, 12), (3, 5), dilation=(4, 3))
+tiled("wide", (2, 16, 9, 16), (7, 7), limits=WIDE)
+tiled("misaligned", (2, 3, 9, 16), (7, 7), make=convolve, x_view=VIEWS[-2], view=VIEWS[-2])
+for kernel in ((9, 1, 1), (1, 9, 1), (1, 1, 9)):
+    tiled(f"one channel, {kernel}", (2, 1, 10, 11, 12), kernel, make=convolve, padding=0)
 
 for view in VIEWS:
     options = {"stride": 2, "padding": 1, "x_view": view, "view": view}

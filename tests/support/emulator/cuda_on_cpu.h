@@ -213,16 +213,20 @@ inline bool __all_sync(unsigned, bool holds) { return !lanes_that_offer(false, h
 
 // A copy spoils its target at once and arrives as late as it may, which shows a missing wait.
 struct Copy {
-  uint4 *to, value;
-  int age;  // in groups that have ended
+  void* to;
+  uint4 value;
+  int bytes, age;  // the age is in groups that have ended
 };
 inline std::vector<Copy> copies[emulator::MAX_THREADS];
 
-template <class T> void start_copy(T* to, const T* from) {
-  uint4* place = reinterpret_cast<uint4*>(to);
-  copies[emulator::current].push_back({place, *reinterpret_cast<const uint4*>(from), 0});
-  *place = {~0u, ~0u, ~0u, ~0u};
+template <int BYTES, class T> void start_copy_or_zero(T* to, const T* from, bool exists) {
+  if ((size_t(to) | size_t(exists ? from : to)) % BYTES) emulator::fail("a copy is misaligned");
+  Copy& copy = copies[emulator::current].emplace_back(Copy{to, {}, BYTES, 0});
+  if (exists) memcpy(&copy.value, from, BYTES);
+  memset(to, 0xff, BYTES);
 }
+
+template <class T> void start_copy(T* to, const T* from) { start_copy_or_zero<16>(to, from, true); }
 
 template <bool = false> void start_small_copy(float* to, const float* from) { *to = *from; }
 
@@ -232,13 +236,15 @@ inline void end_group_of_copies() {
 
 template <int GROUPS> void await_copies() {
   auto& own = copies[emulator::current];
-  for (; !own.empty() && own[0].age > GROUPS; own.erase(own.begin())) *own[0].to = own[0].value;
+  for (; !own.empty() && own[0].age > GROUPS; own.erase(own.begin()))
+    memcpy(own[0].to, &own[0].value, own[0].bytes);
 }
 
 template <class T> T* advance(T* pointer, int count, int step) {
   return pointer + (long long)count * step / int(sizeof(T));
 }
 inline void prefetch(const void* from) { *static_cast<const volatile char*>(from); }
+template <class Bits> Bits load_shared(const void* from) { return *static_cast<const Bits*>(from); }
 template <class T> T load_once(const T* from) { return *from; }
 template <int BYTES, class Bits, class T> Bits load_ahead(const T* from) {
   return __ldg(reinterpret_cast<const Bits*>(from));

@@ -3,13 +3,13 @@
 from math import gcd, prod
 from typing import Any, NamedTuple
 
-from ...._core.device import Device
-from ...._core.layout import Layout, channels_last_order
-from ...._core.program import Buffer, Kernel, Program
-from ...._planning.copy import copied
-from ...._planning.launches import ceil_div, divisor, index_type, launch, widest_pack
-from ..geometry import UNIT_AXIS, Axis
-from ..problem import Convolution, Task
+from ....._core.device import Device
+from ....._core.layout import Layout, channels_last_order
+from ....._core.program import Buffer, Kernel, Program
+from ....._planning.copy import copied
+from ....._planning.launches import ceil_div, divisor, index_type, launch, sum_type, widest_pack
+from ...geometry import UNIT_AXIS, Axis
+from ...problem import Convolution, Task
 
 THREADS = 128
 ROW_OVERHANG = 16  # coarse rows past the end whose offsets a thread may compute, though never use
@@ -39,6 +39,32 @@ class Volume(NamedTuple):
         largest = image + max(self.coarse.size, threads)
         return index_type([self.weight], largest=largest)
 
+    @property
+    def phase_taps(self) -> int:
+        """The most that meet one fine pixel, where no axis has both a stride and a dilation."""
+        return prod([axis.phase_taps for axis in self.axes])
+
+    @property
+    def has_odd_rows(self) -> bool:
+        """Whether the planes of either image must be accessed one element at a time."""
+        packs = [widest_pack(image, image.shape[-1]) for image in (self.coarse, self.fine)]
+        return not self.interleaved and min(packs) == 1
+
+    @property
+    def first_weight(self) -> int:
+        """The offset of the first tap. It is 0 unless the taps are reversed."""
+        return -self.weight.bounds[0] // self.weight.dtype.itemsize
+
+    def partial_sums(self, program: Program, parts: int) -> Buffer:
+        """As an image whose channels are the weight's elements, in the order of their memory."""
+        dtype, order = sum_type(self.weight.dtype), (0, 2, 1) if self.interleaved else None
+        return program.allocate(Layout.dense((1, self.weight.size, parts), dtype, order))
+
+    def with_taps_reversed(self) -> "Volume":
+        strides = self.weight.strides
+        backwards = (*strides[:2], *[-stride for stride in strides[2:]])
+        return self._replace(weight=self.weight._replace(strides=backwards))
+
     def launch(
         self, program: Program, kernel: Kernel, threads: int, sums: Buffer | None, *params: Any
     ) -> None:
@@ -53,8 +79,13 @@ class Volume(NamedTuple):
 
     @classmethod
     def of(cls, problem: Convolution, task: Task, interleaved: bool, device: Device) -> "Volume":
+        """Both images must be dense."""
         axes = problem.axes
         coarse, fine, weight = (b.layout for b in (task.coarse, task.fine, task.weight))
+        for a in reversed(range(len(axes) - 1)):
+            if axis := _merged(*axes[a : a + 2]):
+                axes = (*axes[:a], axis, *axes[a + 2 :])
+                coarse, fine, weight = (_joined(own, 2 + a) for own in (coarse, fine, weight))
         if len(axes) == 1:  # the batch serves as the height, so that a thread has rows to sweep
             batch = coarse.shape[0]
             axes = (Axis(batch, batch, 1), *axes)
@@ -64,6 +95,37 @@ class Volume(NamedTuple):
             axes = (UNIT_AXIS, *axes)
             coarse, fine, weight = (layout.insert_axis(2) for layout in (coarse, fine, weight))
         return cls(task, axes, coarse, fine, weight, interleaved, device)
+
+
+def _merged(outer: Axis, inner: Axis) -> Axis | None:
+    """Two neighbouring axes of dense images as one, if the kernel leaves both alone or one is 1."""
+    if _is_untouched(outer) and _is_untouched(inner):
+        return Axis(outer.fine * inner.fine, outer.fine * inner.fine, 1)
+    for own, other in ((outer, inner), (inner, outer)):
+        if _is_untouched(other) and other.fine == 1:
+            return own
+    return None
+
+
+def _is_untouched(axis: Axis) -> bool:
+    is_unstrided = axis.stride == 1 or axis.fine == 1
+    return (axis.kernel, axis.low, axis.coarse) == (1, 0, axis.fine) and is_unstrided
+
+
+def _joined(layout: Layout, axis: int) -> Layout:
+    joined = layout.merge(axis, axis + 2)
+    assert joined
+    return joined
+
+
+def flipped(volume: Volume) -> Volume | None:
+    """An expansion without strides is a contraction by the flipped weights."""
+    if any(axis.stride > 1 or axis.low >= axis.span for axis in volume.axes):
+        return None
+    axes = [a._replace(coarse=a.fine, fine=a.coarse, low=a.span - 1 - a.low) for a in volume.axes]
+    task = volume.task._replace(kind="contract", coarse=volume.task.fine, fine=volume.task.coarse)
+    mirror = volume.with_taps_reversed()
+    return mirror._replace(task=task, axes=tuple(axes), coarse=volume.fine, fine=volume.coarse)
 
 
 def fold_of(volume: Volume) -> int:

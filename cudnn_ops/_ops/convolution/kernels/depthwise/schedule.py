@@ -1,12 +1,12 @@
-"""Chooses the strips and rows of the tiled depthwise kernels, where those apply."""
+"""Chooses the strips and rows of the depthwise kernels in `strips`, where those apply."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import gcd, lcm, prod
 
-from ...._planning.launches import ceil_div, widest_pack
-from ..geometry import Axis
-from .depthwise_volume import Volume
+from ....._planning.launches import ceil_div, widest_pack
+from ...geometry import Axis
+from .volume import Volume
 
 MAX_LIVE_VALUES = 136  # float32 weights, window and sums in a thread's registers [3-D]
 SPARE_REGISTERS = 120  # of 128, after indices and addresses
