@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 # From cuda.h.
 ERROR_NOT_INITIALIZED = 3
+ATTRIBUTE_MEMORY_CLOCK_RATE, ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH = 36, 37
 CAPTURE_MODE_RELAXED = 2
 USER_OBJECT_NO_DESTRUCTOR_SYNC = 1
 GRAPH_USER_OBJECT_MOVE = 1
@@ -46,6 +47,14 @@ def has_context(device: int) -> bool:
     flags, is_active = c_int(), c_int()
     _call("cuDevicePrimaryCtxGetState", device, byref(flags), byref(is_active))
     return bool(is_active.value)
+
+
+def bandwidth(device: int) -> float:
+    """The peak of its memory, in bytes a second. CUDA must have started."""
+    kilohertz, bits = c_int(), c_int()
+    _call("cuDeviceGetAttribute", byref(kilohertz), ATTRIBUTE_MEMORY_CLOCK_RATE, device)
+    _call("cuDeviceGetAttribute", byref(bits), ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, device)
+    return 2e3 * kilohertz.value * bits.value / 8  # with two transfers in each cycle
 
 
 @contextmanager

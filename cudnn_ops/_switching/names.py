@@ -22,6 +22,7 @@ OF_PYTORCH = (
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "depthwise_conv",
     "pixel_shuffle",
     "pixel_unshuffle",
     "deformable_attention",

@@ -7,8 +7,8 @@ missing stops the import: using it raises UnsupportedError, and the switch does 
 import pkgutil
 import traceback
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -115,6 +115,13 @@ RESIZES = Names(
     saved_tensor_hooks="torch:_C._autograd._top_saved_tensors_default_hooks",
 )
 CONVOLUTIONS = Names(
+    call_for_key="torch:ops.aten.conv2d.default._op_dk",
+    depthwise_kernel="torch:ops.aten._conv_depthwise2d.default",
+    layer_method="torch.nn:Conv2d._conv_forward",
+    python_kernels="torch:ops.aten.conv2d.default.py_kernels",
+    with_python_dispatcher="torch:_C._EnablePythonDispatcher",
+    without_overrides="torch:_C.DisableTorchFunction",
+    without_python_dispatcher="torch:_C._DisablePythonDispatcher",
     memory_format="torch:_C._conv_determine_backend_memory_format",
     select_backend="torch:_C._select_conv_backend",
 )
@@ -212,6 +219,21 @@ def stock_kernel(operator: Any, key: str) -> Callable[[Any, Sequence[Any]], Any]
         return call(keys, *arguments)
 
     return composite
+
+
+@contextmanager
+def composite_in_python(operator: Any, kernel: Callable[..., Any]) -> Iterator[None]:
+    """Meanwhile, the dispatcher in Python calls `kernel` with the stock one and the arguments."""
+    key, table = FRONT.key.CompositeImplicitAutograd, operator.py_kernels
+    before = table.get(key)
+    table[key] = partial(kernel, before or partial(operator._op_dk, key))
+    forget_dispatch(operator)
+    try:
+        yield
+    finally:
+        table.pop(key, None)
+        table.update({key: before} if before else {})
+        forget_dispatch(operator)
 
 
 def forget_dispatch(operator: Any) -> None:

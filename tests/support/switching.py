@@ -86,3 +86,20 @@ def assert_switch_changes_nothing(function, *tensors, tolerance=None, calls=None
     assert_same_layout(got[0], want[0])
     for own, stock in zip(got, want, strict=True):
         assert_same_values(own, stock, tolerance)
+
+
+def is_ours(graph):
+    return bool(re.search(r"cudnn_ops(::|\.)", str(graph)))
+
+
+def recording(graphs):
+    """A backend for torch.compile that keeps the forward graphs."""
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._dynamo.backends.debugging import boxed_nop as nop
+
+    def keep(graph, inputs):
+        graphs.append(graph)
+        return nop(graph, inputs)
+
+    torch.compiler.reset()
+    return aot_autograd(fw_compiler=keep, bw_compiler=nop)

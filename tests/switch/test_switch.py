@@ -28,7 +28,7 @@ from torch_calls import F, device, ours, randn, torch  # noqa: F401
 from cudnn_ops import SetupError, UnsupportedError
 from cudnn_ops._runtime import libraries, stack
 from cudnn_ops.torch import _front, _private
-from cudnn_ops.torch._switch import convolution, gains, hooks, router, sampling, shuffle
+from cudnn_ops.torch._switch import depthwise, gains, hooks, router, sampling, shuffle, transposed
 from cudnn_ops.torch._switch import resize as resizes
 
 early_grid_sample = F.grid_sample
@@ -48,9 +48,12 @@ def traces():
     from torch._decomp import decompositions
 
     names = [hook.operator.removesuffix(".default") for hook in hooks.HOOKS]
+    names += "conv3d", "conv3d.padding", "_conv_depthwise2d"
     tables = [torch._C._dispatch_dump(f"aten::{name}") for name in names]
     own = F.interpolate.__code__, decompositions._upsample_linear_vec
-    return tables, own, torch.compiler.config.cache_key_tag
+    layers = [layer._conv_forward.__code__ for layer in (torch.nn.Conv1d, torch.nn.Conv2d)]
+    in_python = dict(torch.ops.aten.conv2d.default.py_kernels)
+    return tables, own, layers, in_python, torch.compiler.config.cache_key_tag
 
 
 @pytest.fixture(autouse=True)
@@ -133,6 +136,7 @@ def test_other_operators_are_not_seen():
     x = randn(1, 2, 4, 4)
     with ours.enable(always=True):
         F.conv2d(x, randn(2, 2, 1, 1)), F.adaptive_avg_pool2d(x, 2)
+        F.conv3d(x[..., None], randn(2, 2, 1, 1, 1)), torch.nn.Conv2d(2, 2, 1).double()(x)
         torch.nn.AdaptiveAvgPool2d(3)(x)
         assert ours.report() == "The cudnn_ops switch is on.\nIt has seen no calls."
 
@@ -214,26 +218,34 @@ def unallocated(*shape):
     return torch.empty(()).expand(shape)
 
 
-def why_left(offer, is_training=True, is_compiled=False):
-    return offer.work.why_no_gain(is_training, is_compiled)
+def why_left(offer, is_training=True, is_compiled=False, slowness=1):
+    return offer.work.why_no_gain(is_training, is_compiled, slowness)
 
 
-def test_the_quick_tests_leave_only_calls_that_are_too_small():
+@pytest.mark.parametrize("slowness", [0.6, 1, 3])
+def test_the_quick_tests_leave_only_calls_that_are_too_small(slowness):
+    _private.CONVOLUTIONS.look_up()  # as `enable` does
     answers = []
     for channels, side, k in product((1, 30, 900), (9, 100, 400, 2000), range(3)):
         x, grid = unallocated(2, 4 * channels, side, side), unallocated(2, side, side, 2)
         w, groups = unallocated(4 * channels, (1, 3, 40)[k], 2, 2), 1 if k else 4 * channels
+        filters = unallocated(4 * channels, 1, 2 * k + 1, 2 * k + 1)
         for is_small, offer, arguments in (
             (sampling.is_small_sampler, sampling.sampler, (x, grid, k, 0, False)),
             (shuffle.is_small_shuffle, partial(shuffle.shuffle, False), (x, 2)),
             (
-                convolution.is_small_convolution,
-                partial(convolution.convolution, 2),
+                transposed.is_small,
+                partial(transposed.offer, 2),
                 (x, w, None, [2, 2], [0], [0], groups),
             ),
+            (
+                depthwise.is_small,
+                partial(depthwise.offer, 2),
+                (x, filters, None, [1], [k], [1], len(w)),
+            ),
         ):
-            answers.append(is_small(*arguments))
-            reasons = {why_left(offer(*arguments), is_training) for is_training in (False, True)}
+            answers.append(is_small(slowness, *arguments))
+            reasons = {why_left(offer(*arguments), own, False, slowness) for own in (False, True)}
             assert not answers[-1] or reasons == {gains.TOO_SMALL}
     assert 0.3 < np.mean(answers) < 0.7
 
@@ -251,10 +263,62 @@ def test_a_call_gains_by_its_size_its_crowding_and_what_it_is_compared_with():
     assert why_left(large, is_training=False) is why_left(large, is_compiled=True) is None
     assert "torch.compile's own code" in why_left(large, is_training=False, is_compiled=True)
     x, w = unallocated(8, 64, 512, 512), unallocated(64, 64, 4, 4)
-    assert "as fast" in why_left(convolution.convolution(2, x, w, None, [2]))
-    assert why_left(convolution.convolution(2, x, w, unallocated(64), [2])) is None
+    assert "as fast" in why_left(transposed.offer(2, x, w, None, [2]))
+    assert why_left(transposed.offer(2, x, w, unallocated(64), [2])) is None
     wide = unallocated(64, 64, 8, 8)
-    assert "as fast" in why_left(convolution.convolution(2, x, wide, unallocated(64), [4]))
+    assert "as fast" in why_left(transposed.offer(2, x, wide, unallocated(64), [4]))
+
+
+def test_a_transposed_depthwise_volume_gains_by_its_channels():
+    _private.CONVOLUTIONS.look_up()
+    for channels, reason in ((512, None), (8, gains.TOO_SMALL)):
+        x, w = unallocated(1, channels, 8, 8, 8), unallocated(channels, 1, 3, 3, 3)
+        arguments = x, w, None, [2], [1], [0], channels
+        assert why_left(transposed.offer(3, *arguments)) == reason
+        assert transposed.is_small(1, *arguments) == bool(reason)
+
+
+def test_a_sampler_is_left_where_copying_its_gradient_would_outweigh_it():
+    last = torch.empty(1, 1, 1, 48).expand(16, 224, 150, 48).movedim(-1, 1).requires_grad_()
+    few, many = unallocated(16, 1024, 4, 2), unallocated(16, 224, 150, 2)
+    assert why_left(sampling.sampler(last, few, 2, 0, False)) == gains.AS_FAST
+    assert why_left(sampling.sampler(last, many, 2, 0, False)) is None
+
+
+@pytest.mark.parametrize(
+    ("bandwidth", "slowness"), [(1.0e12, 3.35), (3.35e12, 1), (4.8e12, 1), (8e12, 0.6025), (0, 1)]
+)
+def test_thresholds_follow_the_cards_bandwidth(bandwidth, slowness):
+    with mock.patch.object(gains.driver, "bandwidth", return_value=bandwidth):
+        assert gains.slowness.__wrapped__(0) == pytest.approx(slowness)
+    offer = shuffle.shuffle(False, unallocated(8, 4, 512, 512), 2)
+    assert why_left(offer, False, slowness=slowness) == (gains.TOO_SMALL if slowness < 3 else None)
+
+
+@pytest.mark.gpu
+def test_the_driver_knows_the_bandwidth():
+    assert 1e11 < gains.driver.bandwidth(0) < 2e13
+
+
+@pytest.mark.parametrize("to_depth", [False, True])
+def test_a_shuffle_by_views_is_pytorchs(to_depth):
+    stock = F.pixel_unshuffle if to_depth else F.pixel_shuffle
+    for x in (randn(2, 8, 4, 6), randn(2, 4, 6, 8).movedim(-1, 1), randn(2, 8, 4, 12)[..., ::2]):
+        y = shuffle.by_views(to_depth, x, 2)
+        assert y.is_contiguous() and torch.equal(y, stock(x, 2))
+        assert [shuffle.by_views(to_depth, x, factor) for factor in (-2, 1, 3)] == [None] * 3
+    assert shuffle.by_views(to_depth, randn(1, *((1, 2, 2) if to_depth else (4, 1, 1))), 2) is None
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("function", [F.pixel_shuffle, F.pixel_unshuffle])
+def test_a_small_shuffle_passes_the_switch_once(function):
+    x = randn(2, 8, 4, 6, device="cuda")
+    with leaving(gains.TOO_SMALL, always=False):
+        got = with_gradients(lambda x: function(x, 2).mul_(2), x)
+    assert counts() == (0, 1)
+    for own, want in zip(got, with_gradients(lambda x: 2 * function(x, 2), x), strict=True):
+        assert torch.equal(own, want) and own.stride() == want.stride()
 
 
 @pytest.mark.parametrize("error", [UnsupportedError, _front.OutOfMemoryError])

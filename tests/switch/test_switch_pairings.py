@@ -16,7 +16,9 @@ from switching import (
     counts,
     deterministic,
     exact_convolutions,
+    is_ours,
     leaving,
+    recording,
     taking,
     with_gradients,
     with_torchscript,
@@ -51,10 +53,6 @@ def model(device):
 def x(device):
     torch.manual_seed(1)
     return randn(2, 4, 3, 4, device=device)
-
-
-def is_ours(graph):
-    return bool(re.search(r"cudnn_ops(::|\.)", str(graph)))
 
 
 @pytest.mark.parametrize("inference", [False, True])
@@ -258,19 +256,6 @@ def test_the_switch_may_change_before_a_checkpoint_is_recomputed(name, is_on, de
     with taking(1) if is_on[1] else nullcontext():
         loss.backward()
     assert_same_values(x.grad, torch.autograd.grad(net(x), x)[0], 0.02 * ("autocast" in name))
-
-
-def recording(graphs):
-    """A backend for torch.compile that keeps the forward graphs."""
-    from torch._dynamo.backends.common import aot_autograd
-    from torch._dynamo.backends.debugging import boxed_nop as nop
-
-    def keep(graph, inputs):
-        graphs.append(graph)
-        return nop(graph, inputs)
-
-    torch.compiler.reset()
-    return aot_autograd(fw_compiler=keep, bw_compiler=nop)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -15,6 +15,8 @@ from switching import (
 )
 from torch_calls import F, device, ours, torch  # noqa: F401
 
+pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
+
 CALLS = 60
 TYPES = (*[torch.float32] * 6, *[torch.float64] * 3, torch.float16, torch.bfloat16)
 ODD_TYPES = (torch.uint8, torch.int16, torch.int64, torch.bool, torch.complex64, torch.float16)
@@ -100,6 +102,33 @@ def conv_transpose(draw):
     return partial(getattr(F, f"conv_transpose{rank}d"), **options), tensors
 
 
+def depthwise(draw):
+    """A layer's method serves for any tensors and options."""
+    rank, channels = draw.choice((1, 2, 2, 3)), draw.choice((1, 2, 4))
+    outputs, kernel = (
+        channels * draw.choice((1, 1, 1, 2)),
+        [draw.choice((1, 2, 3)) for _ in range(rank)],
+    )
+    sides = [size and size + 2 for size in draw.sizes(rank)]
+    tensors = [draw.tensor(*draw.sizes(draw.random() < 0.9), channels, *sides)]
+    tensors.append(draw.tensor(outputs, 1, *kernel, is_dense=True))
+    tensors += [draw.tensor(outputs)] * (draw.random() < 0.6)
+    mode = draw.choice((*["zeros"] * 5, "reflect", "replicate", "circular"))
+    layer = getattr(torch.nn, f"Conv{rank}d")(
+        channels, outputs, 3, 1, 1, 1, channels, padding_mode=mode
+    )
+
+    def per_axis(*choices):
+        count = draw.rarely([0, 4], draw.choice((1, rank)))
+        values = [draw.rarely([-1, 0], draw.choice(choices)) for _ in range(count)]
+        return draw.rarely([values, choices[0]], tuple(values), 0.1)
+
+    layer.stride, layer.dilation = per_axis(1, 1, 1, 2), per_axis(1, 1, 1, 2)
+    layer.padding = draw.rarely(["same", "same", "valid", "same_lower"], per_axis(0, 1, 1), 0.3)
+    layer.groups = layer.in_channels = draw.rarely([0, -1, 3], channels)
+    return lambda x, w, bias=None: layer._conv_forward(x, w, bias), tensors
+
+
 def shuffle(draw):
     factor, leading = draw.choice((1, 2, 3)), draw.sizes(draw.choice((0, 1, 1, 1, 2)))
     (channels, *sides), given = draw.sizes(3), draw.rarely([0, -1, 5], factor, 0.1)
@@ -137,7 +166,11 @@ def compare(family, seed, device):
     for own, stock in zip(got, want, strict=True):
         assert own.dtype == stock.dtype
     # With an axis of size 1, cuDNN may give a channels-last layer a contiguous gradient.
-    is_ambiguous = any(1 in t.shape for t in want) and (family, device) == (conv_transpose, "cuda")
+    is_ambiguous = (
+        any(1 in t.shape for t in want)
+        and family in (conv_transpose, depthwise)
+        and device == "cuda"
+    )
     for own, stock, tensor in zip(got[1:], want[1:], tensors, strict=False):
         follows_tensor = is_ambiguous and not tensor.is_contiguous()
         assert own.is_contiguous() or not stock.is_contiguous() or follows_tensor
@@ -148,7 +181,7 @@ def compare(family, seed, device):
     return counts()[0]
 
 
-@pytest.mark.parametrize("family", [grid_sample, interpolate, conv_transpose, shuffle])
+@pytest.mark.parametrize("family", [grid_sample, interpolate, conv_transpose, depthwise, shuffle])
 def test_small_calls_are_left_just_as_they_are(family, device):
     for index in range(4 * CALLS):
         draw = Draw(f"{family.__name__} {index}", device)
@@ -167,7 +200,9 @@ def test_small_calls_are_left_just_as_they_are(family, device):
 
 
 @pytest.mark.parametrize("part", range(4))
-@pytest.mark.parametrize("family", [grid_sample, affine_grid, interpolate, conv_transpose, shuffle])
+@pytest.mark.parametrize(
+    "family", [grid_sample, affine_grid, interpolate, conv_transpose, depthwise, shuffle]
+)
 def test_random_calls_end_as_they_do_without_the_switch(family, part, device):
     taken = 0
     for index in range(part * CALLS, (part + 1) * CALLS):

@@ -62,6 +62,28 @@ def test_pytorchs_operator_samples_give_its_results(name, device):
                 assert is_taken == is_ours or not sample.input.numel(), ours.report()
 
 
+@pytest.mark.xdist_group("operator samples")
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_pytorchs_convolution_samples_give_its_results(rank, device):
+    """Each as it is, through a layer, and cut down to a depthwise one."""
+    info, taken = operators()[f"conv{rank}d"], 0
+    for dtype in sorted(info.supported_dtypes(device), key=str):
+        for sample in info.sample_inputs(device, dtype):
+            function, (x, w, *bias) = on_tensors(info, sample)
+            compare_sample(function, [x, w, *bias], dtype)
+            channels = x.shape[-rank - 1]
+            filters = w.flatten(0, 1)[:channels, None].clone()
+            for own, groups in ((w, sample.kwargs.get("groups", 1)), (filters, channels)):
+                layer = getattr(torch.nn, f"Conv{rank}d")(channels, channels, 1, groups=groups)
+                vars(layer).update(sample.kwargs, groups=groups)
+                run = partial(layer._conv_forward, bias=None)
+                is_ours = groups == channels and dtype.is_floating_point and x.numel() > 0
+                assert compare_sample(run, [x, own], dtype) == is_ours, ours.report()
+                taken += is_ours
+    assert taken > 10
+
+
 def compare_sample(function, tensors, dtype):
     """PyTorch runs in float32 at least. In half precision it rounds positions, and can crash."""
     with exact_convolutions():

@@ -2,17 +2,31 @@
 
 Taking a call costs host time, so PyTorch's kernels must take longer on the GPU than the host takes
 with us. Their time is estimated from rates that three quarters of the benchmark's random calls
-exceed on an H100 or H200. On a slower GPU they take longer still.
+exceed on an H100 or H200. On another GPU, it is scaled by the bandwidth of the memory.
 """
 
+from contextlib import suppress
 from enum import Enum
+from functools import cache
 from math import inf
 from typing import NamedTuple
 
+from ..._runtime import driver
 from ..._switching.reports import TOO_SMALL
 
 MIN_FORWARD_MICROSECONDS = 60
 MIN_TRAINING_MICROSECONDS = 500  # of both passes
+AS_FAST = "PyTorch's kernels are as fast for this kind of call"
+H100_BANDWIDTH, H200_BANDWIDTH = 3.35e12, 4.82e12  # bytes a second
+
+
+@cache
+def slowness(gpu: int) -> float:
+    """How many times as long as the rates say a kernel takes there. The CPU is -1."""
+    with suppress(OSError, RuntimeError):  # a tensor may be fake, or on another maker's GPU
+        if gpu >= 0 and (own := driver.bandwidth(gpu)):
+            return min(max(own, H100_BANDWIDTH), H200_BANDWIDTH) / own
+    return 1
 
 
 class Compiled(Enum):
@@ -26,7 +40,7 @@ class Compiled(Enum):
 class Rate(NamedTuple):
     """PyTorch's speed at one kind of call."""
 
-    forward: float  # picoseconds a value
+    forward: float  # picoseconds a value; 0 where ours is no faster
     backward: float
     compiled: Compiled
     forward_step: float = 0  # microseconds a plane, in kernels whose threads loop over planes
@@ -53,10 +67,10 @@ class Work(NamedTuple):
     planes: int = 0  # that one of their threads loops over
     crowding: float = 1  # by which its backward pass is slower than the rate
 
-    def why_no_gain(self, is_training: bool, is_compiled: bool) -> str | None:
+    def why_no_gain(self, is_training: bool, is_compiled: bool, slowness: float) -> str | None:
         rate = self.rate
-        if rate is None:
-            return "PyTorch's kernels are as fast for this kind of call"
+        if rate is None or not (is_training or rate.forward):
+            return AS_FAST
         wins = (Compiled.ALWAYS, Compiled.IN_TRAINING) if is_training else (Compiled.ALWAYS,)
         if is_compiled and rate.compiled not in wins:
             return "torch.compile's own code is as fast for this kind of call"
@@ -65,6 +79,6 @@ class Work(NamedTuple):
         if is_training:
             per_value += rate.backward * self.crowding
             per_plane += rate.backward_step
-        time = max(per_value * self.values / 1e6, per_plane * planes)
+        time = slowness * max(per_value * self.values / 1e6, per_plane * planes)
         least = MIN_TRAINING_MICROSECONDS if is_training else MIN_FORWARD_MICROSECONDS
         return None if time >= least else TOO_SMALL

@@ -14,17 +14,20 @@ from .. import _private
 from . import (
     affine_grid,
     attention,
-    convolution,
+    depthwise,
+    depthwise_hooks,
     dispatcher,
     interpolating,
     resize,
     sampling,
     shuffle,
+    transposed,
 )
 from .router import router_for, warn_of_release
 
-HOOKS = (*sampling.HOOKS, *affine_grid.HOOKS, *resize.HOOKS, *convolution.HOOKS, *shuffle.HOOKS)
-NEEDS = {hook.function: hook.needs for hook in (*HOOKS, attention.HOOK) if hook.needs}
+HOOKS = (*sampling.HOOKS, *affine_grid.HOOKS, *resize.HOOKS, *transposed.HOOKS, *shuffle.HOOKS)
+_OTHERS = attention.HOOK, *depthwise.HOOKS.values()  # which their own modules install
+NEEDS = {hook.function: hook.needs for hook in (*HOOKS, *_OTHERS) if hook.needs}
 
 
 def available(functions: frozenset[str]) -> frozenset[str]:
@@ -47,5 +50,7 @@ def install(setting: Setting, undo: ExitStack) -> None:
             dispatcher.route(own, router_for(hook, setting.always), hook.shortened, undo)
     if "interpolate" in setting.functions:
         interpolating.install(setting.always, undo)
+    if depthwise.FUNCTION in setting.functions:
+        depthwise_hooks.install(setting.always, undo)
     if attention.FUNCTION in setting.functions:
         attention.install(setting.always, undo)

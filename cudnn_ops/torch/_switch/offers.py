@@ -42,9 +42,11 @@ class Hook(NamedTuple):
     operator: str  # in aten, with its overload
     offer: Callable[..., Offer | str]  # takes the operator's arguments
     tensors: int = 1  # how many of those are tensors or None
-    is_small: Callable[..., bool] | None = None  # a quick test, which errs on the side of False
+    # A quick test, which errs on the side of False. It takes `slowness`, then the arguments.
+    is_small: Callable[..., bool] | None = None
     needs: Names | None = None  # besides the private names that every hook needs
     shortened: Callable[[Stock], Stock] = lambda stock: stock  # the way back to PyTorch
+    is_repeatable: bool = False  # whether PyTorch's own kernels are deterministic at no cost
 
 
 def run_op(op: Op, options: Options, *tensors: Tensor) -> Tensor:

@@ -164,21 +164,23 @@ def _in_float32_under_autocast(op: Op, options: Options, x: Tensor) -> Tensor:
     )
 
 
-def _is_small(least_values: float, least_planes: float, x: Tensor, size: Any, *others: Any) -> bool:
+def _is_small(
+    least: tuple[float, float], slowness: float, x: Tensor, size: Any, *others: Any
+) -> bool:
     scales, shape, inputs = others[-1], x.shape, x.numel()
     if not NUMBERS.issuperset(map(type, scales or size)):
         return False
     planes = shape[0] * shape[1]
     results = inputs * prod(scales) if scales else planes * prod(size)
     is_valid = results >= 1 and (scales or type(results) is int)
-    is_small = inputs < least_values and results < least_values and planes < least_planes
+    is_small = max(inputs, results) * slowness < least[0] and planes * slowness < least[1]
     is_crowded = results > CROWDED_IN_HALF_PRECISION * inputs and x.requires_grad
     return is_valid and is_small and not is_crowded
 
 
 def _hook(kind: Resize) -> Hook:
     offer = nearest if "nearest" in kind.mode else filtered
-    is_small = partial(_is_small, *kind.rate.least())
+    is_small = partial(_is_small, kind.rate.least())
     return Hook(
         "interpolate", f"{kind.operator}.vec", partial(offer, kind), 1, is_small, _private.RESIZES
     )

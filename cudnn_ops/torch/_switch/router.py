@@ -18,11 +18,13 @@ from .._private import (
     SWITCH,
     are_algorithms_deterministic,
     count_dispatch_modes,
+    is_any_autocast_enabled,
     is_jit_tracing,
     is_transformed,
     is_watched,
 )
 from . import compiling
+from .gains import slowness
 from .offers import BAD_ARGUMENTS, Hook, Stock
 
 Verdict = Callable[..., Tensor] | str  # what runs the call on its tensors, or why it is left
@@ -38,6 +40,7 @@ class Router:
     def __init__(self, hook: Hook, always: bool) -> None:
         self._function, self._offer, self._tensors = hook.function, hook.offer, hook.tensors
         self._always, self._is_small = always, None if always else hook.is_small
+        self._is_repeatable = hook.is_repeatable
         self._verdicts: dict[tuple[Any, ...], Verdict] = {}
 
     def call(self, stock: Stock, keys: Any, arguments: Sequence[Any]) -> Tensor:
@@ -47,18 +50,18 @@ class Router:
 
     def leaves_as_small(self, arguments: Sequence[Any]) -> bool:
         """Most calls are far too small, and this finds that sooner than a verdict is looked up."""
-        is_usual = not (
-            count_dispatch_modes() or is_jit_tracing() or are_algorithms_deterministic()
-        )
+        if not self._is_small or count_dispatch_modes() or is_jit_tracing():
+            return False
+        if are_algorithms_deterministic() and not self._is_repeatable:
+            return False
         try:
-            is_small = is_usual and self._is_small and self._is_small(*arguments)
+            gpu = arguments[0].get_device()
+            is_small = self._is_small(slowness(gpu), *arguments)
         except (ArithmeticError, IndexError, RuntimeError, TypeError, ValueError):
             is_small = False  # the verdict will say what is wrong with the arguments
         if is_small:
-            reports.count(
-                (LIBRARY, self._function, TOO_SMALL if arguments[0].is_cuda else NOT_ON_GPU)
-            )
-        return bool(is_small)
+            reports.count((LIBRARY, self._function, NOT_ON_GPU if gpu < 0 else TOO_SMALL))
+        return is_small
 
     def take(self, stock: Stock, keys: Any, arguments: Sequence[Any]) -> Tensor | None:
         """The result, unless the call is to be left. Under torch.compile it also calls `stock`."""
@@ -76,6 +79,7 @@ class Router:
             is_grad_enabled(),
             are_algorithms_deterministic(),
             SWITCH.is_cudnn_enabled(),
+            is_any_autocast_enabled(),
         ]
         try:
             for a in arguments:
@@ -120,7 +124,7 @@ class Router:
 
     def _insists(self) -> bool:
         """Whether to take every call that can run here."""
-        return self._always or are_algorithms_deterministic()
+        return self._always or (are_algorithms_deterministic() and not self._is_repeatable)
 
     def _judge(self, arguments: Sequence[Any], is_compiled: bool = False) -> Verdict:
         tensors = [t for t in arguments[: self._tensors] if t is not None]
@@ -130,7 +134,8 @@ class Router:
         if isinstance(offer, str):
             return offer
         is_training = is_grad_enabled() and any(t.requires_grad for t in tensors)
-        if not self._insists() and (reason := offer.work.why_no_gain(is_training, is_compiled)):
+        reason = offer.work.why_no_gain(is_training, is_compiled, slowness(tensors[0].get_device()))
+        if reason and not self._insists():
             return reason
         if tensors[0].is_cuda and not is_stack_working(tensors[0].device.index):
             return BROKEN

@@ -1,0 +1,95 @@
+"""The switch's hooks for the transposed convolutions."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _private
+from . import convolution
+from .convolution import Geometry, Layer
+from .gains import Compiled, Rate, Work
+from .offers import Hook, Offer, Stock
+
+MAX_THIN_CHANNELS = 4
+MAX_DENSE_TAPS = 32  # larger kernels gain little, and their first call compiles an engine
+DEPTHWISE = Rate(10, 16, Compiled.ALWAYS)
+DEPTHWISE_VOLUME = DEPTHWISE._replace(backward_step=9)  # cuDNN takes one channel at a time
+THIN = Rate(6, 10, Compiled.ALWAYS)  # a layer with few output channels
+DENSE = Rate(4, 8, Compiled.NEVER)  # only the part that we shorten: the bias and the layout
+_LEAST_VALUES = min(rate.least()[0] for rate in (DEPTHWISE, THIN, DENSE))
+_LEAST_GROUPS = DEPTHWISE_VOLUME.least()[1]
+
+
+def is_small(
+    slowness: float,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    stride: Sequence[int] = (1,),
+    padding: object = None,
+    output_padding: object = None,
+    groups: int = 1,
+    dilation: object = None,
+) -> bool:
+    """It leaves out the results at the edges."""
+    inputs, outputs, *kernel = w.shape
+    growth: float = max(stride) ** len(kernel) * outputs * groups / inputs
+    has_few_groups = len(kernel) < 3 or groups * slowness < _LEAST_GROUPS
+    return has_few_groups and x.numel() * max(growth, 1) * slowness < _LEAST_VALUES
+
+
+def offer(
+    rank: int,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    stride: Sequence[int] = (1,),
+    padding: Sequence[int] = (0,),
+    output_padding: Sequence[int] = (0,),
+    groups: int = 1,
+    dilation: Sequence[int] = (1,),
+) -> Offer | str:
+    geometry = Geometry(stride, padding, dilation, True, output_padding, groups)
+    return convolution.offer(rank, x, w, bias, geometry, _work)
+
+
+def _work(layer: Layer) -> Work:
+    return Work(_rate(layer), max(map(math.prod, (layer.input, layer.result))), layer.groups)
+
+
+def _rate(layer: Layer) -> Rate | None:
+    (inputs, outputs_per_group), kernel, groups = layer.weight[:2], layer.weight[2:], layer.groups
+    if groups == inputs and outputs_per_group == 1:
+        return DEPTHWISE_VOLUME if len(kernel) == 3 else DEPTHWISE
+    if groups == 1 and outputs_per_group <= MAX_THIN_CHANNELS:
+        return THIN
+    if math.prod(kernel) > MAX_DENSE_TAPS:
+        return None
+    return DENSE if layer.has_bias or (groups == 1 and kernel == layer.stride) else None
+
+
+def _straight_to_convolution(rank: int, stock: Stock) -> Stock:
+    ones, zeros = (1,) * rank, (0,) * rank
+    defaults: tuple[Any, ...] = None, None, None, ones, zeros, zeros, 1, ones
+
+    def convolve(keys: Any, arguments: Sequence[Any]) -> Tensor:
+        given = *arguments, *defaults[len(arguments) :]  # the dispatcher leaves those out
+        x, w, bias, stride, padding, extra, groups, dilation = given
+        if not convolution.is_one_convolution(rank, x):
+            return stock(keys, arguments)
+        return torch.convolution(x, w, bias, stride, padding, dilation, True, extra, groups)
+
+    return convolve
+
+
+def _hook(rank: int, overload: str) -> Hook:
+    name, shortened = f"conv_transpose{rank}d", partial(_straight_to_convolution, rank)
+    needs = _private.CONVOLUTIONS
+    return Hook(name, f"{name}.{overload}", partial(offer, rank), 3, is_small, needs, shortened)
+
+
+HOOKS = _hook(1, "default"), _hook(2, "input"), _hook(3, "input")
