@@ -27,6 +27,7 @@ from benchmarking import (
     attention,
     convolution,
     dask_front,
+    depthwise,
     filters,
     host_time,
     jax_front,
@@ -49,7 +50,7 @@ Record = dict[str, Any]
 def measure(row: Row, compiled: bool) -> Record:
     calls = row.prepare(compiled)
     error = calls.check()
-    floor = calls.nbytes and timing.floor_microseconds(calls.nbytes)
+    floor = calls.nbytes and timing.floor_microseconds(calls.nbytes, calls.products)
     ours = timing.gpu_microseconds(calls.ours)
     peers = {name: timing.gpu_microseconds(call) for name, call in calls.peers.items()}
     return {
@@ -187,6 +188,7 @@ def main() -> None:
         for family in (
             sampler,
             convolution,
+            depthwise,
             rearranging,
             resize,
             attention,

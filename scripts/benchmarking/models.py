@@ -199,7 +199,85 @@ def augmentations() -> Built:
     return module, lambda module: module(images)
 
 
+def mednext(variant: str, kernel: int) -> Built:
+    from monai.networks.nets.mednext import create_mednext
+
+    module = create_mednext(variant, in_channels=1, out_channels=4, kernel_size=kernel)
+    return _segmenting(module, _images(1, 1, 128, 128, 128), 4)
+
+
+def registration() -> Built:
+    from monai.losses import LocalNormalizedCrossCorrelationLoss
+    from monai.networks.blocks import Warp
+
+    moving, fixed = (_images(1, 1, 160, 192, 224) for _ in range(2))
+    warp, loss = Warp(), LocalNormalizedCrossCorrelationLoss(kernel_size=9)
+    module = nn.ParameterList([0.3 * torch.randn(1, 3, *fixed.shape[2:])])
+    return module, lambda module: loss(warp(moving, module[0]), fixed)
+
+
+def restormer() -> Built:
+    from monai.networks.nets.restormer import Restormer
+
+    images = _images(1, 3, 768, 768)
+    return Restormer(num_blocks=(4, 6, 6, 8), heads=(1, 2, 4, 8)), lambda module: module(images)
+
+
+def classifier(name: str, batch: int, order: torch.memory_format) -> Built:
+    from torchvision.models import get_model
+
+    images = _images(batch, 3, 224, 224).contiguous(memory_format=order)
+    labels, module = torch.randint(1000, (batch,)), get_model(name).to(memory_format=order)
+    return module, lambda m: _cross_entropy(m(images), labels) if m.training else m(images)
+
+
+def upernet() -> Built:
+    from transformers import ConvNextConfig, UperNetConfig, UperNetForSemanticSegmentation
+
+    stages = [f"stage{stage}" for stage in range(1, 5)]
+    backbone = ConvNextConfig(hidden_sizes=[96, 192, 384, 768], out_features=stages)
+    config = UperNetConfig(backbone_config=backbone, auxiliary_in_channels=384, num_labels=150)
+    images = _images(8, 3, 512, 512)
+    labels = _labels(images, 150)
+    return UperNetForSemanticSegmentation(config), lambda m: m(images, labels=labels).loss
+
+
+def small_segformer() -> Built:
+    from transformers import SegformerConfig, SegformerForSemanticSegmentation
+
+    images = _images(16, 3, 512, 512)
+    labels = _labels(images, 150)
+    module = SegformerForSemanticSegmentation(SegformerConfig(num_labels=150))
+    return module, lambda module: module(images, labels=labels).loss
+
+
+FIRST, LAST = torch.contiguous_format, torch.channels_last
 MODELS = (
+    Model("MedNeXt-S k3, training, 128x128x128", partial(mednext, "S", 3), True, wall=6),
+    Model("MedNeXt-B k5, training, 128x128x128", partial(mednext, "B", 5), True, wall=4.5),
+    Model(
+        "MONAI's Warp and LNCC loss, 160x192x224, float32",
+        registration,
+        True,
+        wall=4,
+        is_autocast=False,
+    ),
+    Model("Restormer, 768x768", restormer, wall=1.5),
+    Model(
+        "EfficientNet-B0, training, 128x224x224",
+        partial(classifier, "efficientnet_b0", 128, FIRST),
+        True,
+        wall=1.25,
+    ),
+    Model("UperNet ConvNeXt-T, training, 8x512x512", upernet, True, wall=2.1),
+    Model("SegFormer B0, training, 16x512x512", small_segformer, True, wall=1.25),
+    Model(
+        "ConvNeXt-T, channels-last, training, 128x224x224",
+        partial(classifier, "convnext_tiny", 128, LAST),
+        True,
+    ),
+    Model("ResNet-50, one image", partial(classifier, "resnet50", 1, FIRST)),
+    Model("MobileNetV2, one image", partial(classifier, "mobilenet_v2", 1, FIRST)),
     Model("Deformable DETR R50, training, 2x800x1088", deformable_detr, True, wall=1.2, gpu=2.2),
     Model("Mask2Former R50, training, 2x1024x1024", mask2former, True, wall=1.08, gpu=1.5),
     Model("DeepLabV3 R50, training, 8x520x520", deeplab, True, wall=1.28),
@@ -212,7 +290,7 @@ MODELS = (
         wall=2,
         is_deterministic=True,
     ),
-    Model("BigVGAN of Qwen2.5-Omni, 4 x 10 s", bigvgan, wall=1.38),
+    Model("BigVGAN of Qwen2.5-Omni, 4 x 10 s", bigvgan, wall=1.5),
     Model("VoxelMorph, training, 160x192x224", voxelmorph, True, wall=1.12),
     Model("Depth Anything small, 16x518x518", depth_anything, gpu=1.08),
     Model("RAFT large, training, 4x368x496", raft, True),

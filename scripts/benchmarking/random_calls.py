@@ -26,6 +26,12 @@ SIDES = {1: (100, 100_000), 2: (14, 1024), 3: (8, 160)}  # the range for each ra
 ELEMENTS = (2**15, 2**26)  # the range for a call's largest array
 OFF_CENTRE = 0.0137  # in normalised coordinates
 MAX_PRODUCTS = 2**36  # in a convolution
+MAX_DEPTHWISE_PRODUCTS = 2**32
+DEPTHWISE_KERNELS = {
+    1: (3, 4, 7, 12, 31, 63),
+    2: (3, 3, 3, 3, 5, 5, 7, 7, 11, 31),
+    3: (3, 3, 3, 5, 7),
+}
 
 
 @dataclass(frozen=True)
@@ -186,6 +192,26 @@ def _convolution(random: Random) -> Call | None:
     return replace(call, family="conv_transpose", details=details)
 
 
+def _depthwise(random: Random) -> Call | None:
+    """PyTorch's side is a layer's method, which is how the switch gets both passes."""
+    rank = random.choice((1, 2, 2, 2, 2, 3, 3))
+    shape, kernel = _image(random, rank), random.choice(DEPTHWISE_KERNELS[rank])
+    stride, dilation = random.choice((*[(1, 1)] * 6, (2, 1), (2, 1), (1, 2)))
+    if math.prod(shape) * kernel**rank > MAX_DEPTHWISE_PRODUCTS:
+        return None
+    channels, padding = shape[1], (kernel - 1) // 2 * dilation
+    options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": channels}
+    shapes = [shape, (channels, 1, *[kernel] * rank), *[(channels,)] * (random.random() < 0.5)]
+    call = _call(random, f"conv{rank}d", shape, 0, partial(_normal, *shapes), **options)
+    module = getattr(torch.nn, f"Conv{rank}d")(channels, channels, kernel, **options, device="meta")
+
+    def eager(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+        return module._conv_forward(x, w, bias)
+
+    details = f"{call.details} by {_text(shapes[1])}{' with bias' * (len(shapes) == 3)}"
+    return replace(call, family="depthwise_conv", details=details, eager=eager)
+
+
 def _interpolate(random: Random) -> Call | None:
     rank = random.choice((1, 2, 2, 2, 2, 3))
     shape = _image(random, rank)
@@ -243,5 +269,6 @@ def _attention(random: Random) -> Call:
 
 FAMILIES = (
     *[_grid_sample, _convolution, _interpolate] * 5,
+    *[_depthwise] * 4,
     *(_convolution, _shuffle, _transformer, _affine_grid, _attention),
 )

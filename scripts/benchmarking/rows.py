@@ -26,6 +26,7 @@ class Calls:
     check: Callable[[], float]  # raises on a wrong result, else gives the relative error
     nbytes: int | None  # that the operator must read and write, if that is known
     peers: dict[str, Callable[[], object]] = field(default_factory=dict)
+    products: int = 0  # multiply-adds, where they may take longer than the bytes
 
 
 class Row(NamedTuple):

@@ -9,6 +9,7 @@ import torch
 GROUPS = 7
 CALLS_PER_GROUP = 5
 SPIN_CYCLES_PER_SECOND = 3e9  # more than any GPU's clock
+PRODUCTS_PER_MICROSECOND = 30e6  # in float32 without tensor cores, on an H100 or H200
 HOST_GROUPS = 31
 HOST_CALLS = 200
 
@@ -33,11 +34,11 @@ def gpu_microseconds(call: Callable[[], object], groups: int = GROUPS) -> float:
     return 1e3 * milliseconds / CALLS_PER_GROUP
 
 
-def floor_microseconds(nbytes: int) -> float:
-    """A device-to-device copy that reads and writes `nbytes` in all."""
+def floor_microseconds(nbytes: int, products: int = 0) -> float:
+    """A device-to-device copy that reads and writes `nbytes` in all, or else the multiply-adds."""
     source = torch.randint(256, (nbytes // 2,), dtype=torch.uint8, device="cuda")
     target = torch.empty_like(source)
-    return gpu_microseconds(lambda: target.copy_(source))
+    return max(gpu_microseconds(lambda: target.copy_(source)), products / PRODUCTS_PER_MICROSECOND)
 
 
 def host_microseconds(*calls: Callable[[], object]) -> list[float]:

@@ -9,7 +9,8 @@ Record = dict[str, Any]
 # The first that matches a workload's name takes it. What it matches is left out of the label.
 FAMILIES = {
     "other grids": r"(?=(image|features|bfloat16 features), )",
-    "depthwise": r"conv depthwise ",
+    "depthwise": r"depthwise ",
+    "depthwise transposed": r"conv depthwise ",
     "dense": r"conv ",
     "shuffles": r"shuffle ",
     "resize": r"resize ",

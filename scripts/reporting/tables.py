@@ -1,5 +1,6 @@
 """The tables of docs/performance.md."""
 
+import itertools
 import re
 import statistics
 from collections.abc import Iterable
@@ -34,7 +35,9 @@ def tables(results: Record) -> dict[str, str]:
         "new shapes": map(_new_shape, results["new shapes"]),
         "start-up": map(_start_up, results["start-up"]),
     }
-    rows |= {family: map(_workload, own) for family, own in families(results).items()}
+    workloads = families(results)
+    rows |= {family: map(_workload, own) for family, own in workloads.items()}
+    rows["depthwise"] = _passes(workloads["depthwise"])
     return {name: _markdown(list(own)) for name, own in rows.items()}
 
 
@@ -76,13 +79,14 @@ def _summary(results: Record) -> Iterable[Row]:
             "PyTorch or cuDNN, not deterministic",
             strict,
         ),
+        "[Depthwise convolution](#depthwise-convolution)": ("PyTorch", family["depthwise"]),
         "[Dense transposed convolution](#dense-transposed-convolution)": (
             "PyTorch",
             family["dense"],
         ),
         "[Depthwise transposed convolution](#depthwise-transposed-convolution)": (
             "PyTorch",
-            family["depthwise"],
+            family["depthwise transposed"],
         ),
         "[Resize with a filter](#resize-with-a-filter)": (PYTORCH, family["filtered"]),
         "[Nearest resize](#nearest-resize)": (PYTORCH, family["resize"]),
@@ -111,6 +115,19 @@ def _workload(r: Record) -> Row:
         "speed-up": _number(speed_up(r)),
         "copy, µs": _number(r["floor"]) if r["floor"] else "",
     }
+
+
+def _passes(records: list[Record]) -> Iterable[Row]:
+    """One row for a layer's forward pass and both of its gradients."""
+    for name, group in itertools.groupby(records, lambda r: r["name"].partition(":")[0]):
+        own = list(group)
+        yield {
+            "kernel on input": name,
+            "ours, µs": " / ".join(_number(r["ours"]) for r in own),
+            "PyTorch, µs": " / ".join(_number(r["peers"]["eager"]) for r in own),
+            "floor, µs": _number(own[0]["floor"]),
+            "slowest pass, in floors": _number(max(r["ours"] / r["floor"] for r in own)),
+        }
 
 
 def _on_and_off(title: str, pair: list[float]) -> Row:
