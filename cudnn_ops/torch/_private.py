@@ -258,6 +258,21 @@ def convolves_channels_last(x: Any, w: Any, bias: Any, options: Sequence[Any]) -
     return bool(CONVOLUTIONS.memory_format(x, w, backend) != torch.contiguous_format)
 
 
+@cache
+def _cuda_keys(with_autograd: bool) -> Any:
+    keys = FRONT.key_set(FRONT.key.CUDA)
+    return keys.add(FRONT.key.AutogradCUDA) if with_autograd else keys
+
+
+def depthwise_kernel(x: Any, w: Any, bias: Any, *geometry: Sequence[int]) -> torch.Tensor:
+    """PyTorch's own for a GPU, past any hook. `geometry` is the stride, padding and dilation."""
+    keys = _cuda_keys(torch.is_grad_enabled() and any_requires_grad(x, w, bias))
+    y: torch.Tensor = CONVOLUTIONS.depthwise_kernel.redispatch(
+        keys, x, w, w.shape[2:], bias, *geometry
+    )
+    return y
+
+
 def is_traced(tensor: torch.Tensor) -> bool:
     return isinstance(tensor, SWITCH.fake_tensor | SWITCH.functional_tensor)
 

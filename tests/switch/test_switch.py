@@ -278,13 +278,6 @@ def test_a_transposed_depthwise_volume_gains_by_its_channels():
         assert transposed.is_small(1, *arguments) == bool(reason)
 
 
-def test_a_sampler_is_left_where_copying_its_gradient_would_outweigh_it():
-    last = torch.empty(1, 1, 1, 48).expand(16, 224, 150, 48).movedim(-1, 1).requires_grad_()
-    few, many = unallocated(16, 1024, 4, 2), unallocated(16, 224, 150, 2)
-    assert why_left(sampling.sampler(last, few, 2, 0, False)) == gains.AS_FAST
-    assert why_left(sampling.sampler(last, many, 2, 0, False)) is None
-
-
 @pytest.mark.parametrize(
     ("bandwidth", "slowness"), [(1.0e12, 3.35), (3.35e12, 1), (4.8e12, 1), (8e12, 0.6025), (0, 1)]
 )

@@ -5,6 +5,7 @@ import pickle
 import re
 from contextlib import nullcontext
 from functools import partial
+from unittest import mock
 
 import pytest
 from switching import (
@@ -23,6 +24,7 @@ from switching import (
 )
 from torch_calls import F, device, ours, randn, torch  # noqa: F401
 
+from cudnn_ops.torch import _private
 from cudnn_ops.torch._switch import depthwise, gains
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
@@ -133,6 +135,29 @@ def test_a_layer_that_is_left_is_counted_once_and_a_dense_one_never(rank, device
     with ours.enable(), deterministic():
         dense(layer(input_of(layer)))
     assert counts() == (0, 1) and "depthwise_conv" in ours.report()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_a_small_layer_goes_straight_to_pytorchs_kernel_once_it_is_known(mode, autocast):
+    layer = layer_of(2, "cuda", dtype=torch.float32, stride=2)
+    x = input_of(layer).transpose(2, 3)
+
+    def outcome(x):
+        with mode(), torch.autocast("cuda", torch.bfloat16, enabled=autocast):
+            y = layer(x)
+        return [y, *torch.autograd.grad(y.sum(), list(layer.parameters()))] if y.grad_fn else [y]
+
+    wanted = outcome(x)
+    kernel = mock.patch.object(_private, "depthwise_kernel", wraps=_private.depthwise_kernel)
+    with ours.enable():
+        outcome(x)
+        with kernel as direct:
+            results, negated = outcome(x), outcome(torch._neg_view(-x))
+    assert direct.call_count == 1 and counts() == (0, 3)
+    for got, want in zip(results + negated, 2 * wanted, strict=True):
+        assert torch.equal(got, want) and (got.dtype, got.stride()) == (want.dtype, want.stride())
 
 
 class Watching(torch.Tensor):
@@ -298,7 +323,7 @@ def test_which_layers_gain():
         (batch, channels, *sides), ones = shape, (1,) * len(kernel)
         sizes = shape, (batch, channels * outputs, *sides), (channels * outputs, 1, *kernel)
         layer = depthwise.Layer(
-            *sizes, ones, dilation or ones, channels, torch.float32, False, is_last
+            *sizes, ones, dilation or ones, channels, torch.float32, False, is_last, True
         )
         return depthwise._work(layer).why_no_gain(True, is_compiled, 1)
 
@@ -308,6 +333,7 @@ def test_which_layers_gain():
     assert why_left((128, 96, 56, 56), (7, 7), is_last=True, is_compiled=True) is None
     assert why_left((1, 1, 168, 192, 224), (9, 1, 1)) is None
     assert why_left((1, 256, 8, 8, 8), (3, 3, 3), is_last=True) is None
+    assert why_left((1, 4, 580, 756), (3, 3)) is None  # its dw has few warps, and long planes
     assert why_left((2, 1, 128, 128, 128), (3, 3, 3), outputs=32) == gains.AS_FAST
     assert why_left((64, 2048, 33, 33), (3, 3), dilation=(12, 12)) == gains.AS_FAST
     assert why_left((512, 1024, 7, 7), (31, 31)) == gains.AS_FAST

@@ -45,6 +45,7 @@ class Layer(NamedTuple):
     dtype: torch.dtype
     has_bias: bool
     is_channels_last: bool
+    trains_weight: bool
 
 
 def offer(
@@ -76,7 +77,13 @@ def offer(
     options = *geometry, None, innermost, *COMMON
     run = partial(_convolve, op, options, is_batched, not (is_plain or innermost))
     sizes: Any = map(typical_sizes, (images.shape, shape, w.shape, steps, spacings))
-    others = *typical_sizes([groups]), _computed_type(x), bias is not None, innermost
+    others = (
+        *typical_sizes([groups]),
+        _computed_type(x),
+        bias is not None,
+        innermost,
+        w.requires_grad,
+    )
     return Offer(run, work_of(Layer._make((*sizes, *others))))
 
 

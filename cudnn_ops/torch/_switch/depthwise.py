@@ -1,6 +1,6 @@
 """The switch's offer for a depthwise convolution, and PyTorch's speed at one.
 
-`depthwise_hooks` catches the calls. A rate here is for each value of the result.
+`depthwise_hooks` catches the calls. A rate here is in picoseconds for each value of the result.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,29 +11,39 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..._planning.launches import WARP, ceil_div, round_up
 from .. import _private
 from .._symbolic import is_known
 from . import convolution
 from .convolution import Geometry, Layer
-from .gains import MIN_FORWARD_MICROSECONDS, MIN_TRAINING_MICROSECONDS, Compiled, Rate, Work
-from .offers import BAD_ARGUMENTS, Hook, Offer
+from .gains import MIN_TRAINING_MICROSECONDS, Compiled, Rate, Work
+from .offers import BAD_ARGUMENTS, HALVES, Hook, Offer
 
 FUNCTION = "depthwise_conv"
 
-# PyTorch's own kernels: picoseconds for a value, and for each of its taps.
-FORWARD, FORWARD_TAP, BACKWARD, BACKWARD_TAP = 7, 0.3, 10, 1.2
-VOLUME_TAPS = 2  # that one tap of a 3-D kernel counts as
-STRIDED_BACKWARD = 2.5  # by which a stride slows that pass, which has more values to write
-# cuDNN takes layers of one channel for dense ones, and is slow at them.
-ONE_CHANNEL = {1: (10, 30), 2: (10, 30), 3: (40, 300)}  # the least forward and backward rates
-CHANNEL_STEP = 9  # microseconds of its dw for each channel of a channels-last volume
+# PyTorch's own kernels take this long for a value, and for each of its taps.
+FORWARD, FORWARD_TAP, DX, DX_TAP, DW_TAP = 7, 0.3, 8, 0.45, 1.3
+VOLUME_TAPS = 1.25  # that one tap of a 3-D kernel counts as
+# Their dw gives each plane to one warp. That wastes some pixels' time on a small plane, and takes
+# this many microseconds for each step of the warp along a large one.
+DW_WASTED_PIXELS, DW_STEP = 90, {1: 0.09, 2: 0.09, 3: 0.025}
+# cuDNN takes a layer of one channel for a dense one. These are its least forward, dx and dw rates.
+ONE_CHANNEL = {1: (10, 20, 20), 2: (10, 20, 200), 3: (40, 300, 300)}
+CHANNEL_STEP = 18  # microseconds of its dw for each channel of a channels-last volume
 # It has kernels of its own for small channels-last images, and for some in float16.
-MAX_CUDNN_TAPS, MAX_CUDNN_HALF_TAPS, CUDNN_HALF = 49, 25, Rate(3.5, 6, Compiled.NEVER)
+MAX_CUDNN_TAPS, MAX_CUDNN_FLOAT_TAPS, CUDNN_CHANNEL_MULTIPLE = 49, 25, 8
 CUDNN_FORWARD_TAP, CUDNN_BACKWARD_TAP = 0.14, 0.4
+MAX_CUDNN_HALF_TAPS, CUDNN_HALF = 25, (3.5, 7)
 MAX_EQUAL_TAPS = 9  # up to which only its pass for the bias and its strided dx are slower than ours
-BIAS = 2  # picoseconds, in either pass
+BIAS = 2  # in either pass
 MIN_LANE_SHARE = 0.85  # of our warps' lanes that channels must fill, to beat its forward pass
 MIN_COMPILED_TAPS = 49  # with fewer, Inductor's channels-last cuDNN call is as fast
+# The backward rates are close to the truth, where other operators' are well below it. Counting only
+# this share of them leaves the same margin for a slow host.
+BACKWARD_SHARE = 0.55
+# No rate of both passes is above this, for a value and for each of its taps.
+MOST, MOST_TAP = 60, 10
+_MOST_FOR_A_PLANE = BACKWARD_SHARE * max(DW_STEP.values()) * 1e6 / WARP
 
 # Beyond these, our kernels are the direct ones, or work mostly on padding.
 MAX_STRIDE = MAX_DILATION = MAX_PADDED_TAPS = 4
@@ -74,51 +84,85 @@ def _run_padded(run: Callable[..., Tensor], pads: list[int], x: Tensor, *others:
 
 
 def _work(layer: Layer) -> Work:
-    return Work(_rate(layer), prod(layer.result), layer.groups)
-
-
-def _rate(layer: Layer) -> Rate | None:
     rank, kernel = len(layer.stride), layer.weight[2:]
     taps = prod(map(min, kernel, layer.input[2:]))  # that meet the image
     if not _suits_our_kernels(layer, taps):
-        return None
-    is_strided, is_dilated = max(layer.stride) > 1, max(layer.dilation) > 1
-    if rank == 2 and layer.groups > 1 and not is_dilated:
-        if layer.is_channels_last and prod(kernel) <= MAX_CUDNN_TAPS:
-            return _channels_last_rate(layer, taps, is_strided)
-        if layer.dtype == torch.float16 and prod(kernel) <= MAX_CUDNN_HALF_TAPS and not is_strided:
-            return CUDNN_HALF
-    forward, backward = _own_rates(rank, taps, is_strided, layer.groups)
+        return Work(None)
+    forward, backward = _rates(layer, taps)
+    if not backward:
+        return Work(None)
     is_matched = rank == 2 and layer.groups > 1 and taps < MIN_COMPILED_TAPS
-    step = CHANNEL_STEP if rank == 3 and layer.is_channels_last else 0
-    return Rate(forward, backward, Compiled.NEVER if is_matched else Compiled.ALWAYS, 0, step)
+    compiled, (steps, step) = Compiled.NEVER if is_matched else Compiled.ALWAYS, _dw_steps(layer)
+    rate = Rate(forward, BACKWARD_SHARE * backward, compiled, backward_step=BACKWARD_SHARE * step)
+    return Work(rate, prod(layer.result), steps)
 
 
 def _suits_our_kernels(layer: Layer, taps: int) -> bool:
     has_both = any(s > 1 and d > 1 for s, d in zip(layer.stride, layer.dilation, strict=True))
     is_plain = max(layer.stride) <= MAX_STRIDE and max(layer.dilation) <= MAX_DILATION
-    is_ample = (
-        prod(layer.result[2:]) >= MIN_PLANE and prod(layer.weight[2:]) <= MAX_PADDED_TAPS * taps
+    is_padded = (
+        prod(layer.result[2:]) < MIN_PLANE or prod(layer.weight[2:]) > MAX_PADDED_TAPS * taps
     )
-    return layer.weight[0] == layer.groups and is_plain and is_ample and not has_both
+    return layer.weight[0] == layer.groups and is_plain and not (is_padded or has_both)
 
 
-def _own_rates(rank: int, taps: int, is_strided: bool, channels: int) -> tuple[float, float]:
-    weighted = taps * VOLUME_TAPS if rank == 3 else taps
-    forward, backward = FORWARD + FORWARD_TAP * weighted, BACKWARD + BACKWARD_TAP * weighted
-    if channels == 1:
-        forward, backward = map(max, (forward, backward), ONE_CHANNEL[rank])
-    return forward, backward * STRIDED_BACKWARD if is_strided else backward
+def _may_be_cudnns(layer: Layer, most_taps: int) -> bool:
+    """Whether cuDNN may have a depthwise kernel for it."""
+    is_image = len(layer.stride) == 2 and layer.groups > 1
+    return is_image and max(layer.dilation) == 1 and prod(layer.weight[2:]) <= most_taps
 
 
-def _channels_last_rate(layer: Layer, taps: int, is_strided: bool) -> Rate | None:
-    if taps <= MAX_EQUAL_TAPS and not (layer.has_bias or is_strided):
-        return None
-    bias, lanes = BIAS * layer.has_bias, layer.groups + -layer.groups % 32
-    is_faster = (layer.has_bias or taps > MAX_EQUAL_TAPS) and layer.groups >= MIN_LANE_SHARE * lanes
+def _is_cudnns_half(layer: Layer) -> bool:
+    is_half = layer.dtype == torch.float16 and max(layer.stride) == 1
+    return is_half and _may_be_cudnns(layer, MAX_CUDNN_HALF_TAPS)
+
+
+def _rates(layer: Layer, taps: int) -> tuple[float, float]:
+    """Forward and backward. Each is 0 where ours is no faster."""
+    most_taps = MAX_CUDNN_TAPS if layer.dtype in HALVES else MAX_CUDNN_FLOAT_TAPS
+    if layer.is_channels_last and _may_be_cudnns(layer, most_taps):
+        if layer.groups % CUDNN_CHANNEL_MULTIPLE:
+            return 0, _own_rates(layer, taps)[1]
+        return _channels_last_rates(layer, taps)
+    forward, backward = CUDNN_HALF if _is_cudnns_half(layer) else _own_rates(layer, taps)
+    if layer.is_channels_last and _may_be_cudnns(layer, MAX_CUDNN_TAPS):  # though not for its dw
+        forward = _channels_last_rates(layer, taps)[0]
+    return forward, backward
+
+
+def _own_rates(layer: Layer, taps: float) -> tuple[float, float]:
+    rank = len(layer.stride)
+    taps *= VOLUME_TAPS if rank == 3 else 1
+    dx = (DX + DX_TAP * taps) * prod(layer.stride)  # it visits every tap of every input
+    rates = (
+        FORWARD + FORWARD_TAP * taps,
+        dx,
+        DW_TAP * taps * (1 + DW_WASTED_PIXELS / prod(layer.result[2:])),
+    )
+    forward, dx, dw = map(max, rates, ONE_CHANNEL[rank]) if layer.groups == 1 else rates
+    return forward, dx + dw * layer.trains_weight
+
+
+def _channels_last_rates(layer: Layer, taps: int) -> tuple[float, float]:
+    if taps <= MAX_EQUAL_TAPS and not layer.has_bias and max(layer.stride) == 1:
+        return 0, 0
+    fills_lanes = layer.groups >= MIN_LANE_SHARE * round_up(layer.groups, WARP)
+    is_faster, bias = (
+        fills_lanes and (layer.has_bias or taps > MAX_EQUAL_TAPS),
+        BIAS * layer.has_bias,
+    )
     forward = bias + CUDNN_FORWARD_TAP * taps if is_faster else 0
-    backward = bias + CUDNN_BACKWARD_TAP * taps * (prod(layer.stride) if is_strided else 1)
-    return Rate(forward, backward, Compiled.ALWAYS if taps >= MIN_COMPILED_TAPS else Compiled.NEVER)
+    return forward, bias + CUDNN_BACKWARD_TAP * taps * prod(layer.stride)
+
+
+def _dw_steps(layer: Layer) -> tuple[int, float]:
+    """How many steps PyTorch's dw takes one after another, and the microseconds of each."""
+    (batch, channels, *size), rank = layer.result, len(layer.stride)
+    if not layer.trains_weight or channels == 1 or _is_cudnns_half(layer):
+        return 0, 0
+    if layer.is_channels_last:
+        return channels, CHANNEL_STEP if rank == 3 else 0
+    return ceil_div(batch, WARP) * prod(size) // WARP, DW_STEP[rank]
 
 
 def is_small(
@@ -126,19 +170,16 @@ def is_small(
     x: Tensor,
     w: Tensor,
     bias: Tensor | None = None,
-    stride: Sequence[int] = (1,),
+    stride: object = None,
     padding: object = None,
     dilation: object = None,
     groups: int = 1,
 ) -> bool:
     """It leaves out the results at the edges, and takes PyTorch for as slow as it can be."""
-    rank, steps = w.dim() - 2, prod(stride)
-    if rank == 3 and not x.is_contiguous():
+    if w.dim() == 5 and not x.is_contiguous():
         return False
-    forward, backward = _own_rates(rank, w.numel() // groups, steps > 1, groups)
-    microseconds = x.numel() / steps * slowness / 1e6  # for each picosecond of a rate
-    is_short = forward * microseconds < MIN_FORWARD_MICROSECONDS
-    return is_short and (forward + backward) * microseconds < MIN_TRAINING_MICROSECONDS
+    rate = MOST + (MOST_TAP * w.numel() + _MOST_FOR_A_PLANE) / groups
+    return x.numel() * rate * slowness < MIN_TRAINING_MICROSECONDS * 1e6
 
 
 HOOKS = {

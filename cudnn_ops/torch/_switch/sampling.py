@@ -41,10 +41,10 @@ def sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: boo
     own = modes[mode], paddings[padding], align_corners, _sampling_ops.AS_IN_PYTORCH
     options = None, *own, "xy", "0", offers.PLANAR, *COMMON
     values = elements(x.shape[1:2]) * elements(grid.shape[:-1])
-    # Our dx takes more passes over the whole image if it is summed in a wider type than it has, or
-    # must be copied into PyTorch's layout.
-    has_more_passes = x.requires_grad and (x.dtype in offers.HALVES or not x.is_contiguous())
-    is_sparse = has_more_passes and elements(x.shape) > SPARSE_READS * values
+    # We sum a half-precision gradient in float32, which takes two more passes over the whole image.
+    is_sparse = (
+        x.dtype in offers.HALVES and x.requires_grad and elements(x.shape) > SPARSE_READS * values
+    )
     rate = None if is_sparse else SAMPLERS[modes[mode]]
     run = partial(offers.run_op, _sampling_ops.BY_GRID, options)
     if not (x.is_contiguous() and grid.is_contiguous()):

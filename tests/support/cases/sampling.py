@@ -18,6 +18,7 @@ WINDOWED = {f"{ROUTING}.MIN_WINDOWED_POINTS": 0, f"{ROUTING}.MIN_TILE_OCCUPANCY"
 SORTED = {f"{ROUTING}.MAX_SERIAL_POINTS": 0}
 SLABS = {f"{ROUTING}.SLAB_BYTES": 0}
 GATHERED = {f"{ROUTING}.MIN_GATHERED_VALUES": 0}
+PLANES = {f"{ROUTING}.MIN_TRANSPOSED_VALUES": 0}
 IMAGE = {2: (2, 3, 9, 11), 3: (2, 2, 5, 6, 7)}
 POINTS = {2: (16, 32), 3: (2, 8, 32)}
 CASES = Table()
@@ -272,6 +273,13 @@ sample("windowed 3-D past its capacity", 3, x=(2, 3, 18, 19, 20), limits=WINDOWE
 sample("sorted, with a throng", x=(1, 5, 4, 4), points=(50, 100), **ROUTES["sorted"])
 sample("sorted float64", 3, dtype=np.float64, **ROUTES["sorted"])
 sample("sorted in slabs", x=(2, 20, 6, 7), limits=SORTED | SLABS, deterministic=True)
+sample(
+    "gathered into planes",
+    x=(2, 9, 16, 30),
+    x_view=innermost,
+    view=np.ascontiguousarray,
+    limits=GATHERED | PLANES,
+)
 sample("sparse, gathered", x=(2, 8, 30, 31), points=(9, 4), dtype=np.float16, limits=GATHERED)
 sample(
     "19 channels innermost, to planes", x=(2, 19, 6, 7), x_view=innermost, view=np.ascontiguousarray

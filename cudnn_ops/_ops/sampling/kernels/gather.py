@@ -6,7 +6,7 @@ import numpy as np
 
 from ...._core.layout import Layout
 from ...._core.program import NULL, Buffer, Launch, Program
-from ...._planning.copy import copy_box
+from ...._planning.copy import copy_box, written_through
 from ...._planning.launches import ceil_div, divisor, kernel, launch, template
 from ...._planning.sorting import HOT_BLOCK, HOT_CHANNELS, Sizes, Sorted, add_sort
 from ...._planning.tiling import tile
@@ -33,6 +33,12 @@ def add_gather(
 
     With a dense `direction` for the grid, it sums the rate at which dx changes along that.
     """
+    planes = dx.layout.packed() if routes.gathers_into_planes(replace(problem, dx=dx)) else None
+    with written_through(program, dx, planes) as sums:
+        return _gather(program, problem, sums, direction)
+
+
+def _gather(program: Program, problem: Sampling, dx: Buffer, direction: Buffer | None) -> Buffer:
     problem = replace(problem, x=Buffer(NULL, dx.layout), dx=dx, dsource=None)
     dy, slab = problem.y, routes.slab(problem)
     if slab:

@@ -48,6 +48,7 @@ MIN_WINDOWED_POINTS = 2**17  # [image, scattered]
 MAX_WINDOWED_AXIS = 2**24  # a precondition of window.cuh
 MIN_TILE_OCCUPANCY = 0.5  # [image warp above; RAFT lookup below]
 MIN_GATHERED_VALUES = 2**23  # fewer do not repay the sort's launches [features, scattered]
+MIN_TRANSPOSED_VALUES = 2**20  # fewer do not repay a further launch
 # Lanes across planes keep a warp's atomics from sharing sectors, so fewer threads do better.
 PLANAR_IDLE_FACTOR = 8
 KIB = 1024
@@ -138,6 +139,7 @@ def _sort_fits(problem: Sampling) -> bool:
     x, y = problem.x.layout, problem.y.layout
     index = np.dtype(sampler_index(problem)).itemsize
     needed = ((entry_bytes(problem) + 2 * index) * y.size + index * x.size) // problem.channels
+    needed += x.nbytes * gathers_into_planes(problem)
     return needed <= 4 * x.size + (0 if repacks(replace(problem, dx=None)) else x.nbytes)
 
 
@@ -179,6 +181,18 @@ def window(problem: Sampling) -> Window:
         return Window(work, shared=(32 if is_full else 26) * KIB)
     work = Work(points=2, min_blocks=4 if is_capped and not problem.is_matrix else 0)
     return Window(work, shared=(52 if is_full else 44) * KIB, width=16, height=8)
+
+
+def gathers_into_planes(problem: Sampling) -> bool:
+    """Whether a channels-last dx is gathered in planar scratch, and then copied.
+
+    With a planar dy, each value would otherwise be stored to a sector of its own.
+    """
+    if not problem.dx or problem.channels < MIN_REPACKED_CHANNELS or slab(problem):
+        return False
+    dx, dy = problem.dx.layout, problem.y.layout
+    is_large = dx.size >= MIN_TRANSPOSED_VALUES
+    return is_large and has_channels_innermost(dx) and not has_channels_innermost(dy)
 
 
 def slab(problem: Sampling) -> Layout | None:
