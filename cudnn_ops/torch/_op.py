@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor, is_grad_enabled
+from torch import Tensor, is_grad_enabled, is_inference_mode_enabled
 from torch.compiler import is_dynamo_compiling
 
 from .._runtime.plan_cache import ALIGNMENT_BITS
@@ -42,7 +42,7 @@ class Op:
             return self._dispatch(tensors, options)
         if self.autocast and is_any_autocast_enabled():
             tensors = self.converted(tensors)
-        if is_grad_enabled() and any_requires_grad(*tensors):
+        if is_grad_enabled() and any_requires_grad(*tensors) and not is_inference_mode_enabled():
             return self._eager(*tensors, options)
         return (self._run_eagerly if is_profiling() else self.run)(tensors, options)
 

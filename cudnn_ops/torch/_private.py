@@ -169,6 +169,11 @@ def determinism() -> tuple[bool, ...]:
     return are_algorithms_deterministic(), _is_cudnn_deterministic()
 
 
+def is_recording() -> bool:
+    """Whether autograd does. A program can turn gradients on in inference mode, to no effect."""
+    return torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
+
+
 def is_forward_mode_active() -> bool:
     return _forward_ad._current_level >= 0
 
@@ -266,7 +271,7 @@ def _cuda_keys(with_autograd: bool) -> Any:
 
 def depthwise_kernel(x: Any, w: Any, bias: Any, *geometry: Sequence[int]) -> torch.Tensor:
     """PyTorch's own for a GPU, past any hook. `geometry` is the stride, padding and dilation."""
-    keys = _cuda_keys(torch.is_grad_enabled() and any_requires_grad(x, w, bias))
+    keys = _cuda_keys(is_recording() and any_requires_grad(x, w, bias))
     y: torch.Tensor = CONVOLUTIONS.depthwise_kernel.redispatch(
         keys, x, w, w.shape[2:], bias, *geometry
     )

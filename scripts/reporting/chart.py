@@ -18,6 +18,8 @@ OPERATORS = {
     "conv DCGAN, float16: forward": "transposed conv, DCGAN",
     "conv U-Net, float16: with bias": "transposed conv, U-Net",
     "conv depthwise k4, float16: forward": "transposed conv, depthwise",
+    "depthwise 3x3 on 128x144x56x56: forward": "depthwise conv, 3x3",
+    "depthwise 5x5x5 on 1x32x128x128x128: dw": "depthwise conv, 5x5x5, dw",
     "filtered linear, 8x256x128x128 x2, float32: forward": "linear resize",
     "filtered linear, 8x256x128x128 x2, float32: backward": "linear resize, gradient",
     "filtered cubic, 16x3x384x512 x4, float32: forward": "cubic resize",
@@ -49,7 +51,7 @@ def chart(results: Record) -> str:
         Panel(
             "Whole PyTorch models, unchanged",
             "speed-up of one step with enable() and fuse_attention()",
-            (1, 2, 4, 8),
+            (1, 2, 4, 8, 16),
             {_model_label(record["name"]): speed_up(record) for record in models},
         ),
         Panel(

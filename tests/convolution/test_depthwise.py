@@ -96,3 +96,24 @@ def test_an_infinity_misses_the_taps_that_fill_up_a_group(anywhere, kernel, stri
         got, want = (place.call(name, x, w, **options) for place in (anywhere, Reference()))
         assert np.isinf(want).any()
         np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 2), (7, 2), (7, 3), (8, 5)])
+def test_a_nan_that_no_tap_reaches_stays_out_of_dw(anywhere, kernel, stride, channels_last):
+    x = np.ones((2, 24, 24, 16), np.float32)
+    x[:, -1], x[:, :, -1] = np.nan, np.nan
+    x = x if channels_last else np.moveaxis(x, -1, 1).copy()
+    options = {"stride": stride, "groups": 16, "channels_last": channels_last}
+    y = ops.conv(x, np.ones((16, 1, kernel, kernel), np.float32), **options)
+    dw = anywhere.conv_backward(np.ones_like(y), x, (16, 1, kernel, kernel), wrt="w", **options)[1]
+    assert (dw == y.size // 16).all()
+
+
+@pytest.mark.parametrize("option", ["stride", "dilation"])
+def test_a_huge_step_does_not_multiply_the_blocks(option):
+    x, w = planned_array((1, 4, 8, 8, 64), np.float32), planned_array((4, 1, 3, 3, 13), np.float32)
+    options = {option: (2**20, 2**20, 1), "padding": "same", "groups": 4}
+    with mock.patch.object(host, "_allocate", unbacked):
+        launches = launches_of(partial(both_passes, ops.conv, x, w, **options))
+    assert max(launch.grid[0] for launch in launches) <= x.size

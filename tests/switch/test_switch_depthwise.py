@@ -197,6 +197,43 @@ def test_a_program_may_replace_pytorchs_function(monkeypatch):
         assert layer(input_of(layer)) == 7
 
 
+def test_a_program_may_replace_the_layers_module(monkeypatch):
+    layer = layer_of(2)
+    with taking(0):
+        monkeypatch.setattr(torch.nn.modules.conv, "F", mock.Mock(conv2d=lambda *_: "theirs"))
+        assert layer(input_of(layer)) == "theirs"
+
+
+@pytest.mark.parametrize(
+    "option", [{"groups": 4.0}, {"stride": (1.0, 1.0)}, {"padding": ((1, 1),) * 2}]
+)
+def test_options_that_are_not_integers_get_pytorchs_error(option):
+    x = input_of(layer := layer_of(2))
+    with taking(1), pytest.raises(TypeError, match=r"conv2d\(\) received an invalid combination"):
+        layer(x)
+        vars(layer).update(option)
+        layer(x)
+
+
+@RANKS
+@pytest.mark.parametrize("always", [False, True])
+def test_gradients_turned_on_in_inference_mode_have_no_effect(rank, always, device):
+    x = input_of(layer := layer_of(rank, device))
+    with taking(3 * always, always=always), torch.inference_mode(), torch.enable_grad():
+        assert not any(layer(own).requires_grad for own in (x, x + 1, x + 2))
+
+
+@pytest.mark.gpu
+def test_a_small_layer_follows_cudnns_switch():
+    x = input_of(layer := layer_of(2, "cuda", 8, dtype=torch.float32))
+    x = x.contiguous(memory_format=torch.channels_last)
+    with taking(0, always=False):
+        with torch.backends.cudnn.flags(enabled=False):
+            layer(x)
+        got = layer(x)
+    assert_same_layout(got, layer(x))
+
+
 def test_layers_may_be_copied_and_pickled_while_it_is_on():
     x = input_of(layer := layer_of(2))
     with taking(2):

@@ -26,7 +26,7 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Offe
         return BAD_ARGUMENTS
     if theta.dtype not in FLOATS:
         return OTHER_TYPE
-    if not (theta.requires_grad and torch.is_grad_enabled()) or _private.is_transformed():
+    if not (theta.requires_grad and _private.is_recording()) or _private.is_transformed():
         return "only its gradient runs here, since the grid's last bits decide ties"
     run = partial(_pytorchs_grid, (tuple(size), align_corners, *COMMON))
     return Offer(run, Work(AFFINE_GRID, elements((size[0], *size[2:], rank)), planes=1))

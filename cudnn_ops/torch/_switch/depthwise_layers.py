@@ -8,14 +8,14 @@ from types import BuiltinFunctionType
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from ..._switching import reports, takeover
 from .. import _private
+from .._arguments import are_plain_integers
 from .._op import PLAIN_TYPES
-from .._private import CONVOLUTIONS, is_function_mode_enabled, is_profiling, is_watched
+from .._private import CONVOLUTIONS, SWITCH, is_function_mode_enabled, is_profiling, is_watched
 from . import depthwise
 from .router import LIBRARY, MAX_VERDICTS, Router, router_for
 
@@ -44,7 +44,7 @@ def install(always: bool, undo: ExitStack) -> None:
 @cache
 def _stand_in(method: Any, rank: int, always: bool) -> Function:
     """The layer's own code still does the padding."""
-    functional = _Functional(f"conv{rank}d", router_for(depthwise.HOOKS[rank], always))
+    functional = _Functional(method, f"conv{rank}d", router_for(depthwise.HOOKS[rank], always))
     stock = takeover.copied(method)
     routed = takeover.copied(method, method.__globals__ | {"F": functional})
 
@@ -59,22 +59,22 @@ def _stand_in(method: Any, rank: int, always: bool) -> Function:
 class _Functional:
     """`torch.nn.functional` as a depthwise layer's method sees it."""
 
-    def __init__(self, name: str, router: Router) -> None:
+    def __init__(self, method: Any, name: str, router: Router) -> None:
+        self._scope = method.__globals__  # where a program may have put another module
         self._name, self._router, self._small = name, router, _SmallLayers()
         setattr(self, name, self._convolve)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(F, name)
+        return getattr(self._scope["F"], name)
 
     def _convolve(self, *arguments: Any) -> Any:
-        stock, (x, w, bias, stride, padding, dilation, _) = getattr(F, self._name), arguments
+        stock, (x, w, bias, *options) = getattr(self._scope["F"], self._name), arguments
         is_replaced, is_seen = type(stock) is not BuiltinFunctionType, is_watched()
         if is_replaced or (is_seen and _private.is_tracing()):
             return stock(*arguments)
         has_plain_bias = bias is None or type(bias) in PLAIN_TYPES
         is_plain = type(x) in PLAIN_TYPES and type(w) in PLAIN_TYPES and has_plain_bias
-        has_tuples = type(stride) is type(dilation) is tuple and type(padding) in (tuple, str)
-        if not (is_plain and has_tuples) or is_function_mode_enabled():
+        if not (is_plain and _are_plain(*options)) or is_function_mode_enabled():
             return self._as_called(stock, arguments)
         signature = None if is_seen else _signature(*arguments)
         if (y := self._small.run(signature, arguments)) is not None:
@@ -98,6 +98,13 @@ class _Functional:
             return _judged(stock, arguments, is_overridden=True)
 
 
+def _are_plain(stride: Any, padding: Any, dilation: Any, groups: Any) -> bool:
+    """Whether the options need none of PyTorch's parsing."""
+    has_padding = type(padding) is str or are_plain_integers(padding)
+    has_steps = are_plain_integers(stride) and are_plain_integers(dilation)
+    return has_padding and has_steps and type(groups) is int
+
+
 def _judged(stock: Function, arguments: Sequence[Any], is_overridden: bool = False) -> Tensor:
     current.is_judged, current.is_overridden, current.kernel_type = True, is_overridden, None
     try:
@@ -115,12 +122,8 @@ def _signature(x: Tensor, w: Tensor, bias: Tensor | None, *options: Any) -> Any:
     except RuntimeError:  # a sparse or nested tensor
         return None
     added = bias is not None and (bias.shape, bias.dtype, bias.device, bias.is_neg())
-    return (
-        tensors,
-        added,
-        options,
-        torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda"),
-    )
+    autocast = torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda")
+    return tensors, added, options, autocast, SWITCH.is_cudnn_enabled()
 
 
 class _SmallLayers:

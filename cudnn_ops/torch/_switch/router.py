@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any
 
 import torch
-from torch import Tensor, is_grad_enabled
+from torch import Tensor
 
 from ..._cudnn.library import library as cudnn
 from ..._runtime import cublas, libraries, stack
@@ -20,6 +20,7 @@ from .._private import (
     count_dispatch_modes,
     is_any_autocast_enabled,
     is_jit_tracing,
+    is_recording,
     is_transformed,
     is_watched,
 )
@@ -76,7 +77,7 @@ class Router:
 
     def _take_plain(self, arguments: Sequence[Any]) -> Tensor | None:
         key: list[Any] = [
-            is_grad_enabled(),
+            is_recording(),
             are_algorithms_deterministic(),
             SWITCH.is_cudnn_enabled(),
             is_any_autocast_enabled(),
@@ -133,7 +134,7 @@ class Router:
         offer = self._offer(*arguments)
         if isinstance(offer, str):
             return offer
-        is_training = is_grad_enabled() and any(t.requires_grad for t in tensors)
+        is_training = is_recording() and any(t.requires_grad for t in tensors)
         reason = offer.work.why_no_gain(is_training, is_compiled, slowness(tensors[0].get_device()))
         if reason and not self._insists():
             return reason

@@ -26,6 +26,8 @@ MAX_TALL_WASTE = 1.1
 MAX_HALVED_TAPS = 16  # of a strided width, beyond which a narrow patch reads too much [k31]
 MIN_INTERLEAVED_CHANNELS = 16  # fewer leave most of a warp's lanes idle
 INTERLEAVED_SIZE = 8  # columns of a patch
+MAX_PHASES = 2**16  # the kernels count them in 32 bits
+MAX_DILATED_SPAN = 256  # of the width; a longer halo is most of a tile, and slow to compile
 MAX_WIDTH_STRIDE = 4  # a longer one leaves little for neighbouring columns to share
 
 
@@ -122,8 +124,8 @@ class Patch(NamedTuple):
         source, target = self.source, self.target
         if self.interleaved:
             return widest_pack(source, source.shape[1]), widest_pack(target, target.shape[1])
-        runs = gcd(source.shape[-1], self.source_step), gcd(target.shape[-1], self.size)
-        return widest_pack(source, runs[0]), widest_pack(target, runs[1])
+        run = gcd(source.shape[-1], self.axes[-1].source, self.source_step)
+        return widest_pack(source, run), widest_pack(target, gcd(target.shape[-1], self.size))
 
     @property
     def lead(self) -> int:
@@ -170,15 +172,21 @@ def choose(volume: Volume) -> Patch | None:
     relations = tuple([Relation.of(axis, expands) for axis in axes])
     source, target = images[::-1] if expands else images
     _, height, width = relations
-    if source.shape[1] != target.shape[1] or width.tap_step > MAX_WIDTH_STRIDE:
-        return None
-    if any(axis.tap_step > 1 and axis.dilation > 1 for axis in relations):
+    if source.shape[1] != target.shape[1] or not _may_be_tiled(relations):
         return None
     itemsize, interleaved = source.dtype.itemsize, volume.interleaved
     shape, group = _shape(height, width, itemsize, interleaved), _group(height, width, itemsize)
     correlates = volume.task.kind == "correlate"
     patch = Patch(relations, source, target, interleaved, correlates, *shape, *group)
     return patch._replace(rows=2 * patch.rows) if _may_be_tall(patch) else patch
+
+
+def _may_be_tiled(axes: tuple[Relation, ...]) -> bool:
+    width = axes[-1]
+    has_both = any(axis.tap_step > 1 and axis.dilation > 1 for axis in axes)
+    has_few_phases = all(axis.phases <= min(axis.target, MAX_PHASES) for axis in axes[:-1])
+    is_compact = width.dilation == 1 or width.dilation * (width.kernel - 1) <= MAX_DILATED_SPAN
+    return has_few_phases and is_compact and width.tap_step <= MAX_WIDTH_STRIDE and not has_both
 
 
 def _shape(height: Relation, width: Relation, itemsize: int, interleaved: bool) -> tuple[int, int]:

@@ -28,7 +28,7 @@ class Schedule:
 
 
 def choose(volume: Volume) -> Schedule | None:
-    channels, width = volume.fine.shape[1], volume.axes[-1]
+    channels = volume.fine.shape[1]
     if channels != volume.coarse.shape[1] or not all(map(_is_plain, volume.axes)):
         return None
     helper: Callable[[Volume, int], Schedule]
@@ -36,7 +36,7 @@ def choose(volume: Volume) -> Schedule | None:
         helper = _interleaved_contraction if volume.interleaved else _planar_contraction
     else:
         helper = _interleaved_sweep if volume.interleaved else _planar_sweep
-    pack = widest_pack(volume.fine, width.fine * (channels if volume.interleaved else 1))
+    pack = widest_pack(volume.fine, volume.aligned_width * (channels if volume.interleaved else 1))
     while pack:
         schedule = helper(volume, pack)
         if schedule.live * max(volume.fine.dtype.itemsize // 4, 1) <= MAX_LIVE_VALUES:

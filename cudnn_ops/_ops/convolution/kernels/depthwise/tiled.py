@@ -18,7 +18,7 @@ from ....._planning.launches import (
     template,
 )
 from .patches import Patch, Relation
-from .tiles import DRIVERS_SHARED_BYTES, RESIDENT_THREADS, Box, Tile
+from .tiles import DRIVERS_SHARED_BYTES, MIN_ASYNC_BYTES, RESIDENT_THREADS, Box, Tile
 from .volume import Volume
 
 FILE = "convolution/depthwise_tiled.cu"
@@ -28,7 +28,6 @@ ENDING = 1.5  # what such a block spends on its partial sums, in the times of on
 LIGHT_GROUPS = {12: 1024, 32: 768}
 MAX_SERIAL_PRODUCTS = 4096  # that a thread adds to one weight's sum
 ROWS_AHEAD = 4  # BATCH in boxes.cuh
-MIN_ASYNC_BYTES = 4
 
 
 def add(patch: Patch, tile: Tile, program: Program, volume: Volume) -> None:
@@ -100,14 +99,22 @@ def _boxes(patch: Patch, tile: Tile) -> tuple[Any, ...]:
     spacings = [(axis.up * axis.dilation, axis.phases) for axis in patch.axes[:2]]
     of_source, of_target = zip(*spacings, strict=True)
     unit = patch.chunk if patch.correlates else patch.packs[1]
-    source = _box(patch, tile, patch.source, tile.source, of_source, patch.chunk)
-    return source, _box(patch, tile, patch.target, tile.target, of_target, unit)
+    source, target = patch.source, patch.target
+    reached = [axis.source for axis in patch.axes]
+    return (
+        (
+            source.steps,
+            source.shape[1],
+            reached,
+            of_source,
+            _box(patch, tile, tile.source, patch.chunk),
+        ),
+        (target.steps, target.shape[1:], of_target, _box(patch, tile, tile.target, unit)),
+    )
 
 
-def _box(
-    patch: Patch, tile: Tile, image: Layout, box: Box, spacing: Shape, unit: int
-) -> tuple[Any, ...]:
-    """The params of a Box whose threads move `unit` elements of the run at a time."""
+def _box(patch: Patch, tile: Tile, box: Box, unit: int) -> tuple[Any, ...]:
+    """The params of a Box after its image's. Threads move `unit` elements of the run at a time."""
     units, columns = box.channels // unit, box.columns
     if not patch.interleaved:
         units, columns = box.channels, ceil_div(box.columns, unit)
@@ -115,7 +122,7 @@ def _box(
     ways = min(max(tile.threads // places, 1), box.rows)
     pitches = box.channel_pitch, box.layer_pitch, box.row_pitch
     counts = map(divisor, (columns, ways, box.layers))
-    return image.steps, image.shape[1:], spacing, pitches, counts, box.rows, places * ways
+    return pitches, counts, box.rows, places * ways
 
 
 def _phased(axis: Relation) -> tuple[Any, ...]:

@@ -12,6 +12,7 @@ RESIDENT_THREADS = 2 * MAX_THREADS  # TILED_BLOCKS in depthwise_tiled.cu
 # Small blocks wait less at their barriers. A kernel of many groups needs a large one for its halo.
 SMALL_BLOCK, MAX_SMALL_GROUPS = 128, 8
 DRIVERS_SHARED_BYTES = 1024  # per block
+MIN_ASYNC_BYTES = 4  # of a pack
 MIN_WAVES = 2  # of blocks, below which a smaller tile is better
 # In multiply-adds: what a thread spends beside those, and what moving one chunk costs.
 THREAD_COST, CHUNK_COST = 200, 60
@@ -63,8 +64,9 @@ def fits(patch: Patch, device: Device) -> bool:
 
 
 def _shares(count: int, most: int) -> list[int]:
-    """Of `count`, even ones up to each power of two."""
-    return sorted({even_share(count, 1 << power) for power in range(most.bit_length())})
+    """Of `count`, even ones up to each power of two, and up to `most`."""
+    limits = most, *[1 << power for power in range(most.bit_length())]
+    return sorted({even_share(count, limit) for limit in limits})
 
 
 class _Search:
@@ -88,10 +90,18 @@ class _Search:
         """For each shape of a layer, as many layers and then planes as fit."""
         if self.groups * self.patch.lanes > self.most_threads:
             return
-        for strips in _shares(self.counts[2], self.most_patches):
+        for strips in _shares(self.counts[2], self._most_strips()):
             for runs in _shares(self.counts[1], self.most_patches // strips):
                 if tile := self._deepest(runs, strips):
                     yield tile
+
+    def _most_strips(self) -> int:
+        """Narrow loads are awaited one chunk after another, so threads are kept for the halo's."""
+        patch = self.patch
+        if patch.interleaved or patch.packs[0] * self.itemsize >= MIN_ASYNC_BYTES:
+            return self.most_patches
+        halo = ceil_div(self.window[2] - self.step, patch.chunk)
+        return max(self.most_patches - max(halo, 0), self.most_patches // 2)
 
     def _deepest(self, runs: int, strips: int) -> Tile | None:
         room = self.most_patches // (runs * strips)

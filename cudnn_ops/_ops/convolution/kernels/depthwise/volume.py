@@ -36,7 +36,7 @@ class Volume(NamedTuple):
         image = max(self.coarse.shape[1], self.fine.shape[1]) * reach
         # A sweep has threads for every phase, even past the end of an axis shorter than its stride.
         threads = prod(self.fine.shape[:2]) * prod(a.fine + a.stride - 1 for a in self.axes)
-        largest = image + max(self.coarse.size, threads)
+        largest = image + max(self.coarse.size, self.fine.size, threads)
         return index_type([self.weight], largest=largest)
 
     @property
@@ -45,9 +45,17 @@ class Volume(NamedTuple):
         return prod([axis.phase_taps for axis in self.axes])
 
     @property
+    def aligned_width(self) -> int:
+        """What divides both the length of a fine row and the part of it that is used."""
+        return gcd(self.fine.shape[-1], self.axes[-1].fine)
+
+    @property
     def has_odd_rows(self) -> bool:
         """Whether the planes of either image must be accessed one element at a time."""
-        packs = [widest_pack(image, image.shape[-1]) for image in (self.coarse, self.fine)]
+        packs = (
+            widest_pack(self.coarse, self.axes[-1].coarse),
+            widest_pack(self.fine, self.aligned_width),
+        )
         return not self.interleaved and min(packs) == 1
 
     @property
@@ -94,7 +102,14 @@ class Volume(NamedTuple):
         if len(axes) == 2:
             axes = (UNIT_AXIS, *axes)
             coarse, fine, weight = (layout.insert_axis(2) for layout in (coarse, fine, weight))
+        if task.kind == "correlate":
+            axes = tuple(map(_reached, axes))
         return cls(task, axes, coarse, fine, weight, interleaved, device)
+
+
+def _reached(axis: Axis) -> Axis:
+    """Without the fine pixels past the last tap, where a NaN would meet the coarse side's zeros."""
+    return axis._replace(fine=max(axis.fine + axis.high, 1)) if axis.high < 0 else axis
 
 
 def _merged(outer: Axis, inner: Axis) -> Axis | None:
@@ -132,7 +147,9 @@ def fold_of(volume: Volume) -> int:
     """How many channels-last pixels to treat as one, so that an odd channel count makes packs."""
     width, channels = volume.axes[-1], volume.coarse.shape[1]
     pack = min(widest_pack(volume.fine, 0), MAX_FOLDED_PACK)
-    fold = gcd(pack // gcd(pack, channels), width.stride, width.kernel, width.low, width.fine)
+    fold = gcd(
+        pack // gcd(pack, channels), width.stride, width.kernel, width.low, volume.aligned_width
+    )
     pays = fold * MAX_COPIED_SHARE <= prod(axis.stride for axis in volume.axes)
     applies = volume.interleaved and width.dilation == 1 and channels == volume.fine.shape[1]
     return fold if pays and applies else 1
