@@ -18,8 +18,10 @@ from .imports import Watch
 # The table hangs on `sys`, which is there even after a test has put `sys.modules` back.
 stand_ins: dict[str, Callable[..., Any]] = vars(sys).setdefault("_cudnn_ops_stand_ins", {})
 
+_SHORTCUT = "if not ({condition}): return {stock}({parameters})"
 _FORWARDING = """
 def forward({parameters}):
+    {shortcut}
     import sys as _cudnn_ops
     return _cudnn_ops._cudnn_ops_stand_ins[{key!r}]({keywords})
 """
@@ -81,21 +83,33 @@ def copied_with_their_modules(functions: Collection[FunctionType]) -> dict[Any, 
 
 
 def taken_over(
-    function: FunctionType, stand_in: Callable[..., Any]
+    function: FunctionType, stand_in: Callable[..., Any], only_if: str = ""
 ) -> AbstractContextManager[None]:
-    """Meanwhile, `stand_in` gets the function's calls, with every argument as a keyword."""
+    """Meanwhile, `stand_in` gets the function's calls, with every argument as a keyword.
+
+    `only_if` is an expression in positional parameters. Other calls go straight to a copy of the
+    function, at a third of the cost. That stays in its module, for any thread about to call it.
+    """
     key = f"{function.__globals__['__name__']}.{function.__qualname__}"
     stand_ins[key] = stand_in
-    return replaced(function, "__code__", _forwarding(function.__code__, key))
+    if only_if and _copys_name(key) not in function.__globals__:
+        function.__globals__[_copys_name(key)] = copied(function)
+    return replaced(function, "__code__", _forwarding(function.__code__, key, only_if))
+
+
+def _copys_name(key: str) -> str:
+    return "_cudnn_ops_" + key.replace(".", "_")
 
 
 @functools.cache  # torch.compile would take each new code object for a new function
-def _forwarding(code: CodeType, key: str) -> CodeType:
+def _forwarding(code: CodeType, key: str, only_if: str) -> CodeType:
     """It claims the place of `code` in the source, which `inspect` and TorchScript read."""
     names, first = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], code.co_argcount
-    parameters = (*names[:first], "*", *names[first:]) if code.co_kwonlyargcount else names
+    parameters = ", ".join((*names[:first], "*", *names[first:]) if names[first:] else names)
+    shortcut = _SHORTCUT.format(condition=only_if, stock=_copys_name(key), parameters=parameters)
     source = _FORWARDING.format(
-        parameters=", ".join(parameters),
+        parameters=parameters,
+        shortcut=shortcut if only_if else "",
         key=key,
         keywords=", ".join(f"{name}={name}" for name in names),
     )

@@ -117,6 +117,7 @@ RESIZES = Names(
 CONVOLUTIONS = Names(
     call_for_key="torch:ops.aten.conv2d.default._op_dk",
     depthwise_kernel="torch:ops.aten._conv_depthwise2d.default",
+    depthwise_function="torch:_C._nn._conv_depthwise2d",
     layer_method="torch.nn:Conv2d._conv_forward",
     python_kernels="torch:ops.aten.conv2d.default.py_kernels",
     with_python_dispatcher="torch:_C._EnablePythonDispatcher",
@@ -261,21 +262,6 @@ def convolves_channels_last(x: Any, w: Any, bias: Any, options: Sequence[Any]) -
     if w.dim() == 3:  # it takes signals as images of one row, and makes the input contiguous
         x, w = (x if x.is_contiguous() else w).unsqueeze(2), w.unsqueeze(2)
     return bool(CONVOLUTIONS.memory_format(x, w, backend) != torch.contiguous_format)
-
-
-@cache
-def _cuda_keys(with_autograd: bool) -> Any:
-    keys = FRONT.key_set(FRONT.key.CUDA)
-    return keys.add(FRONT.key.AutogradCUDA) if with_autograd else keys
-
-
-def depthwise_kernel(x: Any, w: Any, bias: Any, *geometry: Sequence[int]) -> torch.Tensor:
-    """PyTorch's own for a GPU, past any hook. `geometry` is the stride, padding and dilation."""
-    keys = _cuda_keys(is_recording() and any_requires_grad(x, w, bias))
-    y: torch.Tensor = CONVOLUTIONS.depthwise_kernel.redispatch(
-        keys, x, w, w.shape[2:], bias, *geometry
-    )
-    return y
 
 
 def is_traced(tensor: torch.Tensor) -> bool:

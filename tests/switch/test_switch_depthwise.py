@@ -150,12 +150,14 @@ def test_a_small_layer_goes_straight_to_pytorchs_kernel_once_it_is_known(mode, a
         return [y, *torch.autograd.grad(y.sum(), list(layer.parameters()))] if y.grad_fn else [y]
 
     wanted = outcome(x)
-    kernel = mock.patch.object(_private, "depthwise_kernel", wraps=_private.depthwise_kernel)
     with ours.enable():
         outcome(x)
-        with kernel as direct:
+        names = _private.CONVOLUTIONS
+        with mock.patch.object(
+            names, "depthwise_function", wraps=names.depthwise_function
+        ) as direct:
             results, negated = outcome(x), outcome(torch._neg_view(-x))
-    assert direct.call_count == 1 and counts() == (0, 3)
+    assert direct.call_count == 2 * (mode is not torch.enable_grad) and counts() == (0, 3)
     for got, want in zip(results + negated, 2 * wanted, strict=True):
         assert torch.equal(got, want) and (got.dtype, got.stride()) == (want.dtype, want.stride())
 

@@ -9,11 +9,12 @@ from torch import Tensor
 from .. import _affine_grid, _autograd, _private
 from .._autograd import Options
 from .._symbolic import is_known
-from .gains import MIN_TRAINING_MICROSECONDS, Compiled, Rate, Work
+from .gains import Compiled, Rate, Work
 from .offers import BAD_ARGUMENTS, COMMON, FLOATS, OTHER_TYPE, Hook, Offer, elements, has_zero
 
-# Its gradient's many launches take the host longer than ours, and end in one long, thin product.
-AFFINE_GRID = Rate(0, 1000, Compiled.IN_TRAINING, backward_step=MIN_TRAINING_MICROSECONDS)
+# Its gradient is a long, thin product. For a batch, cuBLAS goes through a grid's points in turn.
+BATCH = Rate(0, 1000, Compiled.IN_TRAINING, backward_step=0.007)
+ONE_GRID = Rate(0, 40, Compiled.IN_TRAINING)
 
 
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Offer | str:
@@ -29,7 +30,8 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Offe
     if not (theta.requires_grad and _private.is_recording()) or _private.is_transformed():
         return "only its gradient runs here, since the grid's last bits decide ties"
     run = partial(_pytorchs_grid, (tuple(size), align_corners, *COMMON))
-    return Offer(run, Work(AFFINE_GRID, elements((size[0], *size[2:], rank)), planes=1))
+    batch, points = elements(size[:1]), elements(size[2:])
+    return Offer(run, Work(BATCH if batch > 1 else ONE_GRID, batch * points * rank, points))
 
 
 def _generate(tensors: tuple[Tensor], options: Options) -> Tensor:

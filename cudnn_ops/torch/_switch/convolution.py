@@ -21,6 +21,8 @@ from . import offers
 from .gains import Work
 from .offers import BAD_ARGUMENTS, COMMON, FLOATS, OTHER_TYPE, Offer
 
+CUDNN_CHANNEL_MULTIPLE = 8  # for which it has channels-last depthwise kernels
+
 
 class Geometry(NamedTuple):
     """The other arguments of aten.convolution, in its order."""

@@ -15,7 +15,7 @@ from ..._planning.launches import WARP, ceil_div, round_up
 from .. import _private
 from .._symbolic import is_known
 from . import convolution
-from .convolution import Geometry, Layer
+from .convolution import CUDNN_CHANNEL_MULTIPLE, Geometry, Layer
 from .gains import MIN_TRAINING_MICROSECONDS, Compiled, Rate, Work
 from .offers import BAD_ARGUMENTS, HALVES, Hook, Offer
 
@@ -31,19 +31,16 @@ DW_WASTED_PIXELS, DW_STEP = 90, {1: 0.09, 2: 0.09, 3: 0.025}
 ONE_CHANNEL = {1: (10, 20, 20), 2: (10, 20, 200), 3: (40, 300, 300)}
 CHANNEL_STEP = 18  # microseconds of its dw for each channel of a channels-last volume
 # It has kernels of its own for small channels-last images, and for some in float16.
-MAX_CUDNN_TAPS, MAX_CUDNN_FLOAT_TAPS, CUDNN_CHANNEL_MULTIPLE = 49, 25, 8
+MAX_CUDNN_TAPS, MAX_CUDNN_FLOAT_TAPS = 49, 25
 CUDNN_FORWARD_TAP, CUDNN_BACKWARD_TAP = 0.14, 0.4
 MAX_CUDNN_HALF_TAPS, CUDNN_HALF = 25, (3.5, 7)
 MAX_EQUAL_TAPS = 9  # up to which only its pass for the bias and its strided dx are slower than ours
 BIAS = 2  # in either pass
 MIN_LANE_SHARE = 0.85  # of our warps' lanes that channels must fill, to beat its forward pass
 MIN_COMPILED_TAPS = 49  # with fewer, Inductor's channels-last cuDNN call is as fast
-# The backward rates are close to the truth, where other operators' are well below it. Counting only
-# this share of them leaves the same margin for a slow host.
-BACKWARD_SHARE = 0.55
-# No rate of both passes is above this, for a value and for each of its taps.
-MOST, MOST_TAP = 60, 10
-_MOST_FOR_A_PLANE = BACKWARD_SHARE * max(DW_STEP.values()) * 1e6 / WARP
+# `is_small` assumes these for a value and for each of its taps, which cover every rate above.
+MOST, MOST_TAP = 100, 12
+_MOST_FOR_A_PLANE = max(DW_STEP.values()) * 1e6 / WARP
 
 # Beyond these, our kernels are the direct ones, or work mostly on padding.
 MAX_STRIDE = MAX_DILATION = MAX_PADDED_TAPS = 4
@@ -93,7 +90,7 @@ def _work(layer: Layer) -> Work:
         return Work(None)
     is_matched = rank == 2 and layer.groups > 1 and taps < MIN_COMPILED_TAPS
     compiled, (steps, step) = Compiled.NEVER if is_matched else Compiled.ALWAYS, _dw_steps(layer)
-    rate = Rate(forward, BACKWARD_SHARE * backward, compiled, backward_step=BACKWARD_SHARE * step)
+    rate = Rate(forward, backward, compiled, backward_step=step)
     return Work(rate, prod(layer.result), steps)
 
 

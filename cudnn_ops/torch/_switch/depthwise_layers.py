@@ -8,19 +8,20 @@ from types import BuiltinFunctionType
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 from torch.compiler import is_dynamo_compiling
 
 from ..._switching import reports, takeover
 from .. import _private
 from .._arguments import are_plain_integers
 from .._op import PLAIN_TYPES
-from .._private import CONVOLUTIONS, SWITCH, is_function_mode_enabled, is_profiling, is_watched
+from .._private import CONVOLUTIONS, SWITCH, is_function_mode_enabled, is_watched
 from . import depthwise
 from .router import LIBRARY, MAX_VERDICTS, Router, router_for
 
 Function = Callable[..., Tensor]
 LAYERS = {1: torch.nn.Conv1d, 2: torch.nn.Conv2d}
+_IS_DEPTHWISE = 'self.groups == getattr(self, "in_channels", None)'
 _LEFT_AS_SMALL = LIBRARY, depthwise.FUNCTION, reports.TOO_SMALL
 
 
@@ -38,7 +39,8 @@ current = _Call()
 def install(always: bool, undo: ExitStack) -> None:
     for rank, layer in LAYERS.items():
         if method := takeover.own_function(layer._conv_forward, "torch.nn"):
-            undo.enter_context(takeover.taken_over(method, _stand_in(method, rank, always)))
+            stand_in = _stand_in(method, rank, always)
+            undo.enter_context(takeover.taken_over(method, stand_in, only_if=_IS_DEPTHWISE))
 
 
 @cache
@@ -49,9 +51,7 @@ def _stand_in(method: Any, rank: int, always: bool) -> Function:
     routed = takeover.copied(method, method.__globals__ | {"F": functional})
 
     def stand_in(self: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
-        if self.groups != getattr(self, "in_channels", None) or is_dynamo_compiling():
-            return stock(self, input, weight, bias)
-        return routed(self, input, weight, bias)
+        return (stock if is_dynamo_compiling() else routed)(self, input, weight, bias)
 
     return _private.never_compiled(stand_in)
 
@@ -115,13 +115,13 @@ def _judged(stock: Function, arguments: Sequence[Any], is_overridden: bool = Fal
 
 def _signature(x: Tensor, w: Tensor, bias: Tensor | None, *options: Any) -> Any:
     """All that PyTorch checks and chooses its kernel by. None if the kernel cannot be called."""
-    if not x.is_cuda or type(options[1]) is str or is_profiling() or x.is_neg() or w.is_neg():
+    if not x.is_cuda or (is_grad_enabled() and _private.any_requires_grad(x, w, bias)):
         return None
     try:
         tensors = x.shape, x.stride(), x.dtype, x.device, w.shape, w.stride(), w.dtype, w.device
     except RuntimeError:  # a sparse or nested tensor
         return None
-    added = bias is not None and (bias.shape, bias.dtype, bias.device, bias.is_neg())
+    added = bias is not None and (bias.shape, bias.dtype, bias.device)
     autocast = torch.is_autocast_enabled("cuda") and torch.get_autocast_dtype("cuda")
     return tensors, added, options, autocast, SWITCH.is_cudnn_enabled()
 
@@ -129,7 +129,8 @@ def _signature(x: Tensor, w: Tensor, bias: Tensor | None, *options: Any) -> Any:
 class _SmallLayers:
     """Calls PyTorch's own kernel for the small layers that PyTorch has been seen to give to it.
 
-    That passes the hook on the kernel by, which would double the host's time for such a layer.
+    The overload with `out` has no hook, which would double the host's time for such a layer. It
+    has no gradient either.
     """
 
     def __init__(self) -> None:
@@ -138,7 +139,8 @@ class _SmallLayers:
     def learn(self, signature: Any, stock: Function, arguments: Sequence[Any]) -> Tensor:
         y = _judged(stock, arguments)
         x, w, _, *geometry, _ = arguments
-        is_whole = x.dim() == w.dim() == 4 and all(len(own) == 2 for own in geometry)
+        has_pairs = all(type(own) is tuple and len(own) == 2 for own in geometry)
+        is_whole = has_pairs and x.dim() == w.dim() == 4  # as the kernel takes them
         if signature and current.kernel_type and is_whole:
             if len(self._types) >= MAX_VERDICTS:
                 self._types.clear()
@@ -150,4 +152,5 @@ class _SmallLayers:
             return None
         x, w, bias = [t if t is None or t.dtype == dtype else t.to(dtype) for t in arguments[:3]]
         reports.count(_LEFT_AS_SMALL)
-        return _private.depthwise_kernel(x.contiguous(), w, bias, *arguments[3:6])
+        kernel: Function = CONVOLUTIONS.depthwise_function
+        return kernel(x, w, w.shape[2:], bias, *arguments[3:6], out=x.new_empty(0))

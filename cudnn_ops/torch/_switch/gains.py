@@ -15,7 +15,9 @@ from ..._runtime import driver
 from ..._switching.reports import TOO_SMALL
 
 MIN_FORWARD_MICROSECONDS = 60
-MIN_TRAINING_MICROSECONDS = 500  # of both passes
+# Of both passes. Autograd's thread runs our backward pass in Python, and on some virtual machines
+# the two threads then take this long to wake each other.
+MIN_TRAINING_MICROSECONDS = 850
 AS_FAST = "PyTorch's kernels are as fast for this kind of call"
 H100_BANDWIDTH, H200_BANDWIDTH = 3.35e12, 4.82e12  # bytes a second
 

@@ -5,7 +5,7 @@ from functools import partial
 from torch import Tensor
 
 from .. import _sampling_ops
-from .._symbolic import is_known
+from .._symbolic import is_known, typical_sizes
 from . import offers
 from .gains import Compiled, Rate, Work
 from .offers import BAD_ARGUMENTS, COMMON, FLOATS, OTHER_TYPE, Hook, Offer, elements
@@ -13,9 +13,12 @@ from .offers import BAD_ARGUMENTS, COMMON, FLOATS, OTHER_TYPE, Hook, Offer, elem
 SPARSE_READS = 4  # pixels for each point
 SAMPLERS = {  # in the order of PyTorch's numbers
     "bilinear": Rate(7, 38, Compiled.ALWAYS, forward_step=0.2, backward_step=0.7),
-    "nearest": Rate(5, 10, Compiled.IN_TRAINING, forward_step=0.15, backward_step=0.3),
+    "nearest": Rate(4, 8, Compiled.IN_TRAINING, forward_step=0.15, backward_step=0.3),
     "bicubic": Rate(40, 180, Compiled.ALWAYS, forward_step=2.5, backward_step=10),
 }
+# The points of a 2-D warp lie close together, and so do PyTorch's atomic sums.
+BILINEAR_WARP = SAMPLERS["bilinear"]._replace(forward=5, backward=20)
+MIN_WARP_SIDE = 16
 _LEAST_SAMPLED = [rate.least() for rate in SAMPLERS.values()]
 
 
@@ -45,7 +48,9 @@ def sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: boo
     is_sparse = (
         x.dtype in offers.HALVES and x.requires_grad and elements(x.shape) > SPARSE_READS * values
     )
-    rate = None if is_sparse else SAMPLERS[modes[mode]]
+    is_warp = x.dim() == 4 and min(typical_sizes(grid.shape[1:-1])) >= MIN_WARP_SIDE
+    own_rate = BILINEAR_WARP if is_warp and modes[mode] == "bilinear" else SAMPLERS[modes[mode]]
+    rate = None if is_sparse else own_rate
     run = partial(offers.run_op, _sampling_ops.BY_GRID, options)
     if not (x.is_contiguous() and grid.is_contiguous()):
         run = partial(offers.with_gradients_in, offers.PLANAR, run)

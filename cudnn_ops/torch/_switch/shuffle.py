@@ -9,7 +9,7 @@ from torch import Tensor, is_grad_enabled, strided
 from .. import _shuffle
 from .._private import is_watched
 from . import offers
-from .gains import Compiled, Rate, Work, slowness
+from .gains import Compiled, Rate, Work
 from .offers import BAD_ARGUMENTS, COMMON, FLOATS, OTHER_TYPE, Hook, Offer, Stock, elements
 
 SHUFFLE = Rate(3.5, 3.5, Compiled.NEVER)
@@ -53,13 +53,7 @@ def _with_one_detour(to_depth: bool, stock: Stock) -> Stock:
         x, factor = arguments
         is_trained = x.requires_grad and is_grad_enabled() and x.is_cuda and type(x) is Tensor
         is_plain = is_trained and x.layout == strided and not (is_watched() or x.is_nested)
-        is_small = (
-            is_plain
-            and x.dim() == 4
-            and x.numel()
-            and is_small_shuffle(slowness(x.get_device()), x, factor)
-        )
-        y = by_views(to_depth, x, factor) if is_small else None
+        y = by_views(to_depth, x, factor) if is_plain and x.dim() == 4 and x.numel() else None
         return stock(keys, arguments) if y is None else y
 
     return leave

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .. import _private
 from . import convolution
-from .convolution import Geometry, Layer
+from .convolution import CUDNN_CHANNEL_MULTIPLE, Geometry, Layer
 from .gains import Compiled, Rate, Work
 from .offers import Hook, Offer, Stock
 
@@ -18,7 +18,9 @@ MAX_THIN_CHANNELS = 4
 MAX_DENSE_TAPS = 32  # larger kernels gain little, and their first call compiles an engine
 DEPTHWISE = Rate(10, 16, Compiled.ALWAYS)
 DEPTHWISE_VOLUME = DEPTHWISE._replace(backward_step=9)  # cuDNN takes one channel at a time
-THIN = Rate(6, 10, Compiled.ALWAYS)  # a layer with few output channels
+DEPTHWISE_LAST = Rate(3, 4, Compiled.ALWAYS)  # where cuDNN has a depthwise kernel
+CUDNN_KERNELS = ((3, 3), (5, 5), (7, 7))
+THIN = Rate(4, 6.5, Compiled.ALWAYS)  # a layer with few output channels
 DENSE = Rate(4, 8, Compiled.NEVER)  # only the part that we shorten: the bias and the layout
 _LEAST_VALUES = min(rate.least()[0] for rate in (DEPTHWISE, THIN, DENSE))
 _LEAST_GROUPS = DEPTHWISE_VOLUME.least()[1]
@@ -64,6 +66,12 @@ def _work(layer: Layer) -> Work:
 def _rate(layer: Layer) -> Rate | None:
     (inputs, outputs_per_group), kernel, groups = layer.weight[:2], layer.weight[2:], layer.groups
     if groups == inputs and outputs_per_group == 1:
+        if (
+            layer.is_channels_last
+            and kernel in CUDNN_KERNELS
+            and groups % CUDNN_CHANNEL_MULTIPLE == 0
+        ):
+            return DEPTHWISE_LAST
         return DEPTHWISE_VOLUME if len(kernel) == 3 else DEPTHWISE
     if groups == 1 and outputs_per_group <= MAX_THIN_CHANNELS:
         return THIN
