@@ -209,7 +209,13 @@ def _depthwise(random: Random) -> Call | None:
         return module._conv_forward(x, w, bias)
 
     details = f"{call.details} by {_text(shapes[1])}{' with bias' * (len(shapes) == 3)}"
-    return replace(call, family="depthwise_conv", details=details, eager=eager)
+    # cuDNN's float32 dw for one channel loses digits, in a sum of up to 2^26 terms.
+    exact = partial(_in_float64, call.eager) if channels == 1 else None
+    return replace(call, family="depthwise_conv", details=details, eager=eager, exact=exact)
+
+
+def _in_float64(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    return function(*(t.double() for t in tensors)).to(tensors[0].dtype)
 
 
 def _interpolate(random: Random) -> Call | None:

@@ -259,6 +259,7 @@ def test_a_call_gains_by_its_size_its_crowding_and_what_it_is_compared_with():
     assert why_left(to_65(33, batch=4)) == gains.TOO_SMALL
     assert why_left(to_65(1)) is None  # every atomic sum of a plane meets at one address
     assert why_left(to_65(1, batch=1), is_training=False) == gains.TOO_SMALL
+    assert why_left(to_65(1024, batch=1)) == gains.TOO_SMALL  # it reads few of those pixels
     large = to_65(33, batch=64)
     assert why_left(large, is_training=False) is why_left(large, is_compiled=True) is None
     assert "torch.compile's own code" in why_left(large, is_training=False, is_compiled=True)

@@ -5,6 +5,7 @@ import re
 from functools import partial
 from random import Random
 
+import numpy as np
 import pytest
 from switching import (
     assert_same_layout,
@@ -124,6 +125,8 @@ def depthwise(draw):
         return draw.rarely([values, choices[0]], tuple(values), 0.1)
 
     layer.stride, layer.dilation = per_axis(1, 1, 1, 2), per_axis(1, 1, 1, 2)
+    if 0 in np.ravel(layer.dilation):  # on a GPU, PyTorch accepts that and reads out of bounds
+        layer.dilation = (-1,)
     layer.padding = draw.rarely(["same", "same", "valid", "same_lower"], per_axis(0, 1, 1), 0.3)
     layer.groups = layer.in_channels = draw.rarely([0, -1, 3], channels)
     return lambda x, w, bias=None: layer._conv_forward(x, w, bias), tensors

@@ -145,7 +145,10 @@ def _resize(kind: Resize, op: Op, options: Options, x: Tensor) -> Offer:
     if kind.operator not in FOLLOWING_DY:
         run = partial(offers.with_gradients_in, _pools_channels_last(kind, x, options[0]), run)
     planes = elements(x.shape[:2])
-    values = max(elements(x.shape), planes * elements(options[0]))
+    results = planes * elements(options[0])
+    # The others read a few pixels for each result. A nearest resize's gradient visits them all.
+    reads_every_pixel = kind.antialias or kind.mode == "area" or "nearest" in kind.mode
+    values = max(elements(x.shape), results) if reads_every_pixel else results
     has_own_kernel = kind.mode == "bilinear" and looks_channels_last(x)  # which has no loop
     crowded = CROWDED_IN_HALF_PRECISION if x.dtype in offers.HALVES else CROWDED
     crowding = 1 if "nearest" in kind.mode else max(values / max(elements(x.shape), 1) / crowded, 1)

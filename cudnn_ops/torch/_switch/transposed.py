@@ -16,7 +16,7 @@ from .offers import Hook, Offer, Stock
 
 MAX_THIN_CHANNELS = 4
 MAX_DENSE_TAPS = 32  # larger kernels gain little, and their first call compiles an engine
-DEPTHWISE = Rate(10, 16, Compiled.ALWAYS)
+DEPTHWISE = Rate(10, 8, Compiled.ALWAYS)
 DEPTHWISE_VOLUME = DEPTHWISE._replace(backward_step=9)  # cuDNN takes one channel at a time
 DEPTHWISE_LAST = Rate(3, 4, Compiled.ALWAYS)  # where cuDNN has a depthwise kernel
 CUDNN_KERNELS = ((3, 3), (5, 5), (7, 7))
