@@ -27,7 +27,7 @@ def weights(done):
 def test_the_losses_fall_and_track_stock_pytorchs(device):
     with exact_convolutions():
         stock = train(torch.device(device), 40, 8)[1]
-        with taking(4 * 40):
+        with taking(5 * 40):  # a layer with one input channel counts as depthwise
             own = train(torch.device(device), 40, 8)[1]
     assert own == pytest.approx(stock, rel=0.02)
     assert own[-1] < own[0] / 4

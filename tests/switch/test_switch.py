@@ -28,7 +28,16 @@ from torch_calls import F, device, ours, randn, torch  # noqa: F401
 from cudnn_ops import SetupError, UnsupportedError
 from cudnn_ops._runtime import libraries, stack
 from cudnn_ops.torch import _front, _private
-from cudnn_ops.torch._switch import depthwise, gains, hooks, router, sampling, shuffle, transposed
+from cudnn_ops.torch._switch import (
+    affine_grid,
+    depthwise,
+    gains,
+    hooks,
+    router,
+    sampling,
+    shuffle,
+    transposed,
+)
 from cudnn_ops.torch._switch import resize as resizes
 
 early_grid_sample = F.grid_sample
@@ -270,6 +279,20 @@ def test_a_call_gains_by_its_size_its_crowding_and_what_it_is_compared_with():
     assert "as fast" in why_left(transposed.offer(2, x, wide, unallocated(64), [4]))
 
 
+def test_estimates_leave_calls_that_only_look_slow():
+    _private.CONVOLUTIONS.look_up()
+
+    def of_grid(*size):
+        theta = torch.zeros(size[0], len(size) - 2, len(size) - 1, requires_grad=True)
+        return why_left(affine_grid.affine_grid(theta, size, False))
+
+    assert of_grid(32, 1, 21, 21, 21) == of_grid(1, 1, 500, 500) == gains.TOO_SMALL
+    assert of_grid(4, 1, 500, 500) is None
+    (kind,) = (own for own in resizes.RESIZES if own.operator == "upsample_bilinear2d")
+    x = torch.empty(4, 17, 17, 128, dtype=torch.bfloat16).movedim(-1, 1)
+    assert why_left(resizes.filtered(kind, x, [136, 136], True, None)) == gains.TOO_SMALL
+
+
 def test_a_transposed_depthwise_volume_gains_by_its_channels():
     _private.CONVOLUTIONS.look_up()
     for channels, reason in ((512, None), (8, gains.TOO_SMALL)):
@@ -498,7 +521,7 @@ def test_a_dense_bfloat16_layer_is_left_before_sm_80(monkeypatch):
 
 @pytest.mark.gpu
 def test_small_calls_are_left_unless_algorithms_are_deterministic():
-    small, large = (torch.randn(4, 8, n, n, device="cuda", requires_grad=True) for n in (8, 512))
+    small, large = (torch.randn(4, 8, n, n, device="cuda", requires_grad=True) for n in (8, 704))
     with taking(1, always=False):
         resize(small), resize(large)
         assert "1  the call is too small to gain" in ours.report()

@@ -365,7 +365,7 @@ def test_inductor_keeps_the_calls_that_it_does_as_well(is_deterministic):
         return F.pixel_shuffle(y, 2)
 
     torch.compiler.reset()
-    x = torch.randn(4, 8, 256, 256, device="cuda")
+    x = torch.randn(8, 8, 256, 256, device="cuda")
     with taking(3 if is_deterministic else 1, always=False):  # noqa: SIM117
         with deterministic() if is_deterministic else nullcontext():
             got = with_gradients(torch.compile(function, fullgraph=True), x)

@@ -13,8 +13,7 @@ from .gains import Compiled, Rate, Work
 from .offers import BAD_ARGUMENTS, COMMON, FLOATS, OTHER_TYPE, Hook, Offer, elements, has_zero
 
 # Its gradient is a long, thin product. For a batch, cuBLAS goes through a grid's points in turn.
-BATCH = Rate(0, 1000, Compiled.IN_TRAINING, backward_step=0.007)
-ONE_GRID = Rate(0, 40, Compiled.IN_TRAINING)
+AFFINE_GRID = Rate(0, 40, Compiled.IN_TRAINING, backward_step=0.007)
 
 
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Offer | str:
@@ -31,7 +30,7 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Offe
         return "only its gradient runs here, since the grid's last bits decide ties"
     run = partial(_pytorchs_grid, (tuple(size), align_corners, *COMMON))
     batch, points = elements(size[:1]), elements(size[2:])
-    return Offer(run, Work(BATCH if batch > 1 else ONE_GRID, batch * points * rank, points))
+    return Offer(run, Work(AFFINE_GRID, batch * points * rank, points if batch > 1 else 0))
 
 
 def _generate(tensors: tuple[Tensor], options: Options) -> Tensor:

@@ -158,7 +158,7 @@ def _dw_steps(layer: Layer) -> tuple[int, float]:
     if not layer.trains_weight or channels == 1 or _is_cudnns_half(layer):
         return 0, 0
     if layer.is_channels_last:
-        return channels, CHANNEL_STEP if rank == 3 else 0
+        return channels, CHANNEL_STEP if rank == 3 and max(layer.dilation) == 1 else 0
     return ceil_div(batch, WARP) * prod(size) // WARP, DW_STEP[rank]
 
 

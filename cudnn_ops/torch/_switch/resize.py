@@ -150,7 +150,8 @@ def _resize(kind: Resize, op: Op, options: Options, x: Tensor) -> Offer:
     reads_every_pixel = kind.antialias or kind.mode == "area" or "nearest" in kind.mode
     values = max(elements(x.shape), results) if reads_every_pixel else results
     has_own_kernel = kind.mode == "bilinear" and looks_channels_last(x)  # which has no loop
-    crowded = CROWDED_IN_HALF_PRECISION if x.dtype in offers.HALVES else CROWDED
+    is_slow = x.dtype in offers.HALVES and not has_own_kernel
+    crowded = CROWDED_IN_HALF_PRECISION if is_slow else CROWDED
     crowding = 1 if "nearest" in kind.mode else max(values / max(elements(x.shape), 1) / crowded, 1)
     return Offer(run, Work(kind.rate, values, 0 if has_own_kernel else planes, crowding))
 
