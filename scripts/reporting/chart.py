@@ -61,7 +61,7 @@ def chart(results: Record) -> str:
             {label: speed_up(workloads[name]) for name, label in OPERATORS.items()},
         ),
     ]
-    gpu = results["machine"]["gpu"]
+    gpu = " and ".join(name for part, name in results["machine"].items() if part.endswith("gpu"))
     bottom = TOP + ROW_HEIGHT * max(len(panel.speed_ups) for panel in panels)
     size = f'width="{PANEL_WIDTH * len(panels) + MARGIN}" height="{bottom + MARGIN}"'
     lines = [

@@ -48,10 +48,13 @@ def _add_task(program: Program, problem: Convolution, task: Task) -> None:
     interleaved = tasks.is_channels_last(task) and not _gains_from_planes(problem, task, device)
     order = channels_last_order(task.fine.layout.ndim) if interleaved else None
     with tasks.packed(program, task, {"coarse": order, "fine": order}, aligned) as task:
-        route = _route(Volume.of(problem, task, interleaved, device))
+        volume = Volume.of(problem, task, interleaved, device)
+        route = _route(volume)
         orders = {"weight": route.weight_order}
         with tasks.packed(program, task, orders, aligned or interleaved) as task:
-            route.add(program, Volume.of(problem, task, interleaved, device))
+            if task != volume.task:
+                volume = Volume.of(problem, task, interleaved, device)
+            route.add(program, volume)
 
 
 def _route(volume: Volume) -> Route:
