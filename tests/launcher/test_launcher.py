@@ -161,7 +161,8 @@ WAITING = """
 import signal, sys, time
 signal.signal(signal.SIGUSR1, lambda *_: sys.exit(5))
 print(flush=True)
-time.sleep(60)
+for _ in range(600):  # a signal that comes just before a sleep is handled only after it
+    time.sleep(0.1)
 """
 
 
