@@ -21,10 +21,14 @@ def _follows_channels_last(options: Any, x: Tensor, w: Tensor, bias: Tensor | No
     return may_follow and (looks_channels_last(x) or looks_channels_last(w))
 
 
-def _in_lower_type(tensor: Tensor) -> Tensor:
+def autocast_type(tensor: Tensor) -> torch.dtype:
     """Autocast leaves float64 and integers alone."""
     is_eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
-    return tensor.to(torch.get_autocast_dtype(tensor.device.type)) if is_eligible else tensor
+    return torch.get_autocast_dtype(tensor.device.type) if is_eligible else tensor.dtype
+
+
+def _in_lower_type(tensor: Tensor) -> Tensor:
+    return tensor.to(autocast_type(tensor))
 
 
 def _flops(transposed: bool, x: Shape, w: Shape, *others: Any, out_shape: Shape) -> int:

@@ -9,7 +9,7 @@ import torch
 
 import cudnn_ops as ops
 
-from .rows import Calls, Row, Target, relative_error
+from .rows import Calls, Row, Target, as_channels_last, relative_error
 
 FORMATS = {
     "float32": (torch.float32, False),
@@ -111,11 +111,7 @@ def prepare(workload: Workload, format_name: str, part: str, compiled: bool) -> 
 
     def random(*shape: int) -> torch.Tensor:
         values = torch.randn(shape, dtype=dtype, device="cuda")
-        return (
-            values.movedim(1, -1).contiguous().movedim(-1, 1)
-            if channels_last and len(shape) > 1
-            else values
-        )
+        return as_channels_last(values) if channels_last and len(shape) > 1 else values
 
     x = random(*workload.shape)
     w = random(x.shape[1], workload.channels // workload.groups, *[workload.kernel] * rank)

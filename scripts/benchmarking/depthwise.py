@@ -11,7 +11,7 @@ from torch import Tensor
 
 import cudnn_ops as ops
 
-from .rows import Calls, Row, Target, relative_error
+from .rows import Calls, Row, Target, as_channels_last, relative_error
 
 PARTS = ("forward", "dx", "dw")
 TARGET = Target(floor=3)
@@ -72,9 +72,7 @@ def prepare(workload: Workload, part: str, compiled: bool) -> Calls:
 
     def image(sides: list[int]) -> Tensor:
         values = torch.randn(batch, channels, *sides, dtype=workload.dtype, device="cuda")
-        return (
-            values.movedim(1, -1).contiguous().movedim(-1, 1) if workload.channels_last else values
-        )
+        return as_channels_last(values) if workload.channels_last else values
 
     results = [
         (n + 2 * p - k) // stride + 1 for n, p, k in zip(sides, padding, kernel, strict=True)

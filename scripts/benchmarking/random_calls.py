@@ -14,6 +14,7 @@ from torch import Tensor
 import cudnn_ops.torch as layer
 
 from . import attention, sampler
+from .rows import as_channels_last
 
 Shape = tuple[int, ...]
 
@@ -56,7 +57,7 @@ class Call:
         torch.manual_seed(0)
         first, *others = (tensor.to(self.dtype) for tensor in self.tensors())
         if self.channels_last:
-            first = first.movedim(1, -1).contiguous().movedim(-1, 1)
+            first = as_channels_last(first)
         return [tensor.requires_grad_() for tensor in (first, *others)]
 
 

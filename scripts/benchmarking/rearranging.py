@@ -12,7 +12,7 @@ import torch.nn.functional as F
 
 import cudnn_ops as ops
 
-from .rows import Calls, Row, Target, relative_error
+from .rows import Calls, Row, Target, as_channels_last, relative_error
 
 ALIGNED, AWKWARD = Target(floor=1.1), Target(floor=1.5)
 TOLERANCE = {torch.float32: 1e-6, torch.float16: 1e-3, torch.bfloat16: 8e-3}
@@ -41,11 +41,7 @@ class Workload(NamedTuple):
             else torch.randint(256, (count,), device="cuda")
         )
         values = values.to(self.dtype)[start:].view(shape)
-        return (
-            values.movedim(1, -1).contiguous().movedim(-1, 1)
-            if self.note == "channels-last"
-            else values
-        )
+        return as_channels_last(values) if self.note == "channels-last" else values
 
 
 FEATURES, VIDEO = (16, 64, 256, 256), (2, 128, 16, 64, 64)

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 import cudnn_ops as ops
 
 from .rearranging import TOLERANCE
-from .rows import Calls, Row, Target, relative_error
+from .rows import Calls, Row, Target, as_channels_last, relative_error
 
 F32, BF16, U8 = torch.float32, torch.bfloat16, torch.uint8
 BYTE_TOLERANCE = 4e-3  # rounding alone gives 2.3e-3 on noise
@@ -61,7 +61,7 @@ class Workload(NamedTuple):
             values = torch.randint(256, shape, dtype=U8, device="cuda")
         else:
             values = torch.randn(shape, dtype=self.dtype, device="cuda")
-        return values.movedim(1, -1).contiguous().movedim(-1, 1) if self.last else values
+        return as_channels_last(values) if self.last else values
 
 
 FEATURES, LOGITS, VOLUME = (8, 256, 128, 128), (8, 150, 128, 128), (2, 32, 64, 64, 64)

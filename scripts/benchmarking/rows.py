@@ -35,6 +35,11 @@ class Row(NamedTuple):
     prepare: Callable[[bool], Calls]  # takes whether to include torch.compile
 
 
+def as_channels_last(values: torch.Tensor) -> torch.Tensor:
+    """For any rank. The shape stays as it is."""
+    return values.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
 def relative_error(got: object, want: torch.Tensor, tolerance: float) -> float:
     error = float((torch.from_dlpack(got).double() - want).norm()) / (float(want.norm()) or 1)
     if not error <= tolerance:

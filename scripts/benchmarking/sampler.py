@@ -12,7 +12,7 @@ import torch.nn.functional as F
 
 import cudnn_ops as ops
 
-from .rows import Calls, Row, Target, relative_error
+from .rows import Calls, Row, Target, as_channels_last, relative_error
 
 Shape = tuple[int, ...]
 
@@ -236,7 +236,7 @@ def _is_near_whole(positions: torch.Tensor) -> torch.Tensor:
 
 def _random(workload: Workload, shape: Shape) -> torch.Tensor:
     values = torch.randn(shape, dtype=workload.dtype, device="cuda")
-    return values.movedim(1, -1).contiguous().movedim(-1, 1) if workload.channels_last else values
+    return as_channels_last(values) if workload.channels_last else values
 
 
 def _inputs(workload: Workload) -> tuple[torch.Tensor, torch.Tensor, Shape]:

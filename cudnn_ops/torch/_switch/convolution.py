@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from .. import _private
 from .._arguments import looks_channels_last
 from .._autograd import Options
 from .._convolution import geometry_of
-from .._convolution_ops import CONV, TRANSPOSE
+from .._convolution_ops import CONV, TRANSPOSE, autocast_type
 from .._op import Op, is_autocast
 from .._request import result_specs
 from .._symbolic import is_known, typical_sizes
@@ -78,15 +78,19 @@ def offer(
             return BAD_ARGUMENTS
     options = *geometry, None, innermost, *COMMON
     run = partial(_convolve, op, options, is_batched, not (is_plain or innermost))
-    sizes: Any = map(typical_sizes, (images.shape, shape, w.shape, steps, spacings))
-    others = (
-        *typical_sizes([groups]),
-        _computed_type(x),
-        bias is not None,
-        innermost,
-        w.requires_grad,
+    layer = Layer(
+        input=typical_sizes(images.shape),
+        result=typical_sizes(shape),
+        weight=typical_sizes(w.shape),
+        stride=typical_sizes(steps),
+        dilation=typical_sizes(spacings),
+        groups=typical_sizes([groups])[0],
+        dtype=_computed_type(x),
+        has_bias=bias is not None,
+        is_channels_last=innermost,
+        trains_weight=w.requires_grad,
     )
-    return Offer(run, work_of(Layer._make((*sizes, *others))))
+    return Offer(run, work_of(layer))
 
 
 def _why_refused(
@@ -112,8 +116,7 @@ def _why_refused(
 
 def _computed_type(t: Tensor) -> torch.dtype:
     """Some calls are caught before autocast has converted their tensors."""
-    is_converted = is_autocast(t) and t.is_floating_point() and t.dtype != torch.float64
-    return torch.get_autocast_dtype(t.device.type) if is_converted else t.dtype
+    return autocast_type(t) if is_autocast(t) else t.dtype
 
 
 def _is_before_ampere(x: Tensor) -> bool:

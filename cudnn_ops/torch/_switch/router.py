@@ -51,9 +51,7 @@ class Router:
 
     def leaves_as_small(self, arguments: Sequence[Any]) -> bool:
         """Most calls are far too small, and this finds that sooner than a verdict is looked up."""
-        if not self._is_small or count_dispatch_modes() or is_jit_tracing():
-            return False
-        if are_algorithms_deterministic() and not self._is_repeatable:
+        if not self._is_small or count_dispatch_modes() or is_jit_tracing() or self._insists():
             return False
         try:
             gpu = arguments[0].get_device()
@@ -134,10 +132,11 @@ class Router:
         offer = self._offer(*arguments)
         if isinstance(offer, str):
             return offer
-        is_training = is_recording() and any(t.requires_grad for t in tensors)
-        reason = offer.work.why_no_gain(is_training, is_compiled, slowness(tensors[0].get_device()))
-        if reason and not self._insists():
-            return reason
+        if not self._insists():
+            is_training = is_recording() and any(t.requires_grad for t in tensors)
+            gpu = tensors[0].get_device()
+            if reason := offer.work.why_no_gain(is_training, is_compiled, slowness(gpu)):
+                return reason
         if tensors[0].is_cuda and not is_stack_working(tensors[0].device.index):
             return BROKEN
         if is_compiled or all(type(t) in PLAIN_TYPES for t in tensors):

@@ -1,6 +1,7 @@
 """Launches the depthwise kernels whose threads keep a strip and its weights in registers."""
 
 from collections.abc import Callable
+from functools import partial
 from math import prod
 
 from ....._core.layout import Layout, Shape
@@ -9,11 +10,11 @@ from ....._planning.channels import MAX_TERMS, sum_channels, sum_folds
 from ....._planning.launches import MAX_INT32_OFFSET, ceil_div, divisor, kernel, sum_type, template
 from ...geometry import Axis
 from . import schedule as schedules
+from .direct import MAX_PARTIAL_SUMS
 from .patches import MIN_INTERLEAVED_CHANNELS
 from .schedule import Schedule
 from .volume import Volume, flipped, fold_of, folded
 
-MAX_PARTIAL_SUMS = 2**24  # unless the fine image has four times as many values
 # The most taps for a fine pixel at which these kernels beat the tiled ones.
 MAX_TAPS = 25  # [k7; 3-D k3]
 MAX_STRIDED_TAPS = 9  # [k7, stride 2]
@@ -24,14 +25,16 @@ MAX_SCALAR_RUN = 7  # accesses by a thread in one row of a plane whose width is 
 def choose(volume: Volume) -> Callable[[Program, Volume], None] | None:
     """What adds the task, if these kernels can do it."""
     schedule = schedules.choose(volume)
-    if schedule is None or volume.task.kind == "contract":
-        return _add_contraction if schedule else None
+    if schedule is None:
+        return None
+    if volume.task.kind == "contract":
+        return partial(_add_contraction, schedule)
     if volume.task.kind == "correlate":
-        return _add_correlation if _splits(volume, schedule) else None
+        return partial(_add_correlation, schedule) if _splits(volume, schedule) else None
     mirror = flipped(volume)
-    if mirror and not volume.has_odd_rows and schedules.choose(mirror):
-        return _add_flipped
-    return _add_expansion
+    if mirror and not volume.has_odd_rows and (mirrored := schedules.choose(mirror)):
+        return partial(_add_flipped, mirrored)
+    return partial(_add_expansion, schedule)
 
 
 def is_faster(volume: Volume) -> bool:
@@ -83,24 +86,18 @@ def _columns(volume: Volume, schedule: Schedule) -> int:
     return ceil_div(width.fine, width.stride if volume.interleaved else schedule.size)
 
 
-def _scheduled(program: Program, volume: Volume) -> tuple[Volume, Schedule]:
-    """Of a sweep, which is folded where that is possible."""
-    fold = fold_of(volume)
-    wider = folded(program, volume, fold) if fold > 1 else volume
-    schedule = schedules.choose(wider)
-    if schedule and (volume.task.kind == "expand" or _splits(wider, schedule)):
-        return wider, schedule
-    return volume, _schedule(volume)
+def _fold_sweep(program: Program, volume: Volume, schedule: Schedule) -> tuple[Volume, Schedule]:
+    """Gives back its arguments where the sweep cannot be folded."""
+    if (fold := fold_of(volume)) > 1:
+        wider = folded(program, volume, fold)
+        wider_schedule = schedules.choose(wider)
+        if wider_schedule and (volume.task.kind == "expand" or _splits(wider, wider_schedule)):
+            return wider, wider_schedule
+    return volume, schedule
 
 
-def _schedule(volume: Volume) -> Schedule:
-    schedule = schedules.choose(volume)
-    assert schedule, "`choose` has found one"
-    return schedule
-
-
-def _add_expansion(program: Program, volume: Volume) -> None:
-    volume, schedule = _scheduled(program, volume)
+def _add_expansion(schedule: Schedule, program: Program, volume: Volume) -> None:
+    volume, schedule = _fold_sweep(program, volume, schedule)
     _add_sweep(program, volume, schedule, _jobs(volume, schedule), None)
 
 
@@ -113,8 +110,8 @@ def _splits(volume: Volume, schedule: Schedule) -> int | None:
     return splits if splits * _columns(volume, schedule) * volume.weight.size <= most_sums else None
 
 
-def _add_correlation(program: Program, volume: Volume) -> None:
-    volume, schedule = _scheduled(program, volume)
+def _add_correlation(schedule: Schedule, program: Program, volume: Volume) -> None:
+    volume, schedule = _fold_sweep(program, volume, schedule)
     splits, width = _splits(volume, schedule), volume.axes[-1]
     assert splits
     sums = volume.partial_sums(program, splits * _columns(volume, schedule))
@@ -145,23 +142,23 @@ def _add_sweep(
     volume.launch(program, own, owners * splits, sums, divisors, counts, (part, channel, tap_steps))
 
 
-def _add_flipped(program: Program, volume: Volume) -> None:
-    mirror = flipped(volume)
+def _add_flipped(schedule: Schedule, program: Program, volume: Volume) -> None:
+    mirror = flipped(volume)  # anew, since the weight may have been copied after `choose`
     assert mirror
-    _launch_contraction(program, mirror, _schedule(mirror), None)
+    _launch_contraction(program, mirror, schedule, None)
 
 
-def _add_contraction(program: Program, volume: Volume) -> None:
+def _add_contraction(schedule: Schedule, program: Program, volume: Volume) -> None:
     """A bias rules out folding, since it would have to be added after the rounding."""
     fold = 1 if volume.task.bias else fold_of(volume)
     wider = folded(program, volume, fold) if fold > 1 else None
-    if wider and (schedule := schedules.choose(wider)):
+    if wider and (wider_schedule := schedules.choose(wider)):
         channels, dtype = volume.coarse.shape[1], sum_type(volume.coarse.dtype)
         sums = program.allocate(Layout.dense((wider.coarse.size // channels, channels), dtype))
-        _launch_contraction(program, wider, schedule, sums)
+        _launch_contraction(program, wider, wider_schedule, sums)
         sum_folds(program, sums, volume.task.coarse, fold)
     else:
-        _launch_contraction(program, volume, _schedule(volume), None)
+        _launch_contraction(program, volume, schedule, None)
 
 
 def _launch_contraction(
