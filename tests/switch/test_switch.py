@@ -232,7 +232,7 @@ def why_left(offer, is_training=True, is_compiled=False, slowness=1):
 
 
 @pytest.mark.parametrize("slowness", [0.6, 1, 3])
-def test_the_quick_tests_leave_only_calls_that_are_too_small(slowness):
+def test_the_quick_tests_leave_only_calls_that_would_not_gain(slowness):
     _private.CONVOLUTIONS.look_up()  # as `enable` does
     answers = []
     for channels, side, k in product((1, 30, 900), (9, 100, 400, 2000), range(3)):
@@ -255,7 +255,7 @@ def test_the_quick_tests_leave_only_calls_that_are_too_small(slowness):
         ):
             answers.append(is_small(slowness, *arguments))
             reasons = {why_left(offer(*arguments), own, False, slowness) for own in (False, True)}
-            assert not answers[-1] or reasons == {gains.TOO_SMALL}
+            assert not answers[-1] or None not in reasons
     assert 0.3 < np.mean(answers) < 0.7
 
 
@@ -280,7 +280,7 @@ def test_a_call_gains_by_its_size_its_crowding_and_what_it_is_compared_with():
 
 
 def test_estimates_leave_calls_that_only_look_slow():
-    _private.CONVOLUTIONS.look_up()
+    _private.CONVOLUTIONS.look_up(), _private.RESIZES.look_up()
 
     def of_grid(*size):
         theta = torch.zeros(size[0], len(size) - 2, len(size) - 1, requires_grad=True)
@@ -291,6 +291,15 @@ def test_estimates_leave_calls_that_only_look_slow():
     (kind,) = (own for own in resizes.RESIZES if own.operator == "upsample_bilinear2d")
     x = torch.empty(4, 17, 17, 128, dtype=torch.bfloat16).movedim(-1, 1)
     assert why_left(resizes.filtered(kind, x, [136, 136], True, None)) == gains.TOO_SMALL
+    x = torch.empty(8, 29, 29, 48, dtype=torch.float16).movedim(-1, 1)
+    assert why_left(resizes.AREAS[2](x, [232, 232])) == gains.TOO_SMALL
+    signal, w = unallocated(4, 768, 4600), unallocated(768, 1, 31).requires_grad_()
+    for dtype, reason in ((torch.float16, gains.TOO_SMALL), (torch.bfloat16, None)):
+        arguments = signal.to(dtype), w.to(dtype), None, [1], [15], [1], 768
+        assert why_left(depthwise.offer(1, *arguments)) == reason
+    x, grid = unallocated(4, 320, 17, 17), unallocated(4, 8, 8, 2)
+    assert why_left(sampling.sampler(x, grid, 0, 0, True), False) == gains.TOO_SMALL  # on cuDNN
+    assert why_left(sampling.sampler(x, grid, 0, 0, False), False) is None
 
 
 def test_a_transposed_depthwise_volume_gains_by_its_channels():

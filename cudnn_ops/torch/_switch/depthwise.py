@@ -29,8 +29,9 @@ VOLUME_TAPS = 1.25  # that one tap of a 3-D kernel counts as
 DW_WASTED_PIXELS, DW_STEP = 90, {1: 0.09, 2: 0.09, 3: 0.025}
 # cuDNN takes a layer of one channel for a dense one. These are its least forward, dx and dw rates.
 ONE_CHANNEL = {1: (10, 20, 20), 2: (10, 20, 200), 3: (40, 300, 300)}
-CHANNEL_STEP = 18  # microseconds of its dw for each channel of a channels-last volume
-# It has kernels of its own for small channels-last images, and for some in float16.
+CHANNEL_STEP = 5  # microseconds of its dw for each channel of a channels-last volume
+# It has kernels of its own for small channels-last images, and in float16 for some others and
+# for signals.
 MAX_CUDNN_TAPS, MAX_CUDNN_FLOAT_TAPS = 49, 25
 CUDNN_FORWARD_TAP, CUDNN_BACKWARD_TAP = 0.14, 0.4
 MAX_CUDNN_HALF_TAPS, CUDNN_HALF = 25, (3.5, 7)
@@ -111,7 +112,8 @@ def _may_be_cudnns(layer: Layer, most_taps: int) -> bool:
 
 def _is_cudnns_half(layer: Layer) -> bool:
     is_half = layer.dtype == torch.float16 and max(layer.stride) == 1
-    return is_half and _may_be_cudnns(layer, MAX_CUDNN_HALF_TAPS)
+    is_signal = len(layer.stride) == 1 and layer.groups > 1 and max(layer.dilation) == 1
+    return is_half and (is_signal or _may_be_cudnns(layer, MAX_CUDNN_HALF_TAPS))
 
 
 def _rates(layer: Layer, taps: int) -> tuple[float, float]:

@@ -37,12 +37,12 @@ MAX_POOLED_PRODUCT = 2**31 - 1
 # Results for each input pixel, from where a resize's atomic sums wait for each other.
 CROWDED, CROWDED_IN_HALF_PRECISION = 32, 8
 RATES = {
-    **dict.fromkeys(("nearest", "nearest-exact"), Rate(3, 3, Compiled.NEVER)),
+    **dict.fromkeys(("nearest", "nearest-exact"), Rate(2.5, 2, Compiled.NEVER)),
     **dict.fromkeys(
         ("linear", "bilinear", "trilinear"),
-        Rate(5, 14, Compiled.IN_TRAINING, forward_step=0.18, backward_step=0.05),
+        Rate(4, 12, Compiled.IN_TRAINING, forward_step=0.18, backward_step=0.05),
     ),
-    "bicubic": Rate(10, 150, Compiled.ALWAYS, forward_step=0.55, backward_step=3.5),
+    "bicubic": Rate(10, 110, Compiled.ALWAYS, forward_step=0.5, backward_step=2.4),
     "area": Rate(6, 8, Compiled.IN_TRAINING),
 }
 ANTIALIASED = {
@@ -146,14 +146,22 @@ def _resize(kind: Resize, op: Op, options: Options, x: Tensor) -> Offer:
         run = partial(offers.with_gradients_in, _pools_channels_last(kind, x, options[0]), run)
     planes = elements(x.shape[:2])
     results = planes * elements(options[0])
-    # The others read a few pixels for each result. A nearest resize's gradient visits them all.
-    reads_every_pixel = kind.antialias or kind.mode == "area" or "nearest" in kind.mode
+    reads_every_pixel = kind.antialias or kind.mode == "area"
     values = max(elements(x.shape), results) if reads_every_pixel else results
     has_own_kernel = kind.mode == "bilinear" and looks_channels_last(x)  # which has no loop
-    is_slow = x.dtype in offers.HALVES and not has_own_kernel
-    crowded = CROWDED_IN_HALF_PRECISION if is_slow else CROWDED
-    crowding = 1 if "nearest" in kind.mode else max(values / max(elements(x.shape), 1) / crowded, 1)
+    crowding = max(_crowding(kind, x, max(values, 1) / max(elements(x.shape), 1)), 1)
     return Offer(run, Work(kind.rate, values, 0 if has_own_kernel else planes, crowding))
+
+
+def _crowding(kind: Resize, x: Tensor, values_per_pixel: float) -> float:
+    """By how much more PyTorch's gradient takes than its rate says."""
+    if "nearest" in kind.mode:  # it gathers, for every pixel
+        return 1 / values_per_pixel
+    is_last = looks_channels_last(x)
+    if kind.mode == "area" and is_last:  # so does this one
+        return 1
+    is_slow = x.dtype in offers.HALVES and not (kind.mode == "bilinear" and is_last)
+    return values_per_pixel / (CROWDED_IN_HALF_PRECISION if is_slow else CROWDED)
 
 
 def _pools_channels_last(kind: Resize, x: Tensor, size: Shape) -> bool:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import torch
 from torch import Tensor
 
 from .. import _sampling_ops
@@ -19,6 +20,7 @@ SAMPLERS = {  # in the order of PyTorch's numbers
 # The points of a 2-D warp lie close together, and so do PyTorch's atomic sums.
 BILINEAR_WARP = SAMPLERS["bilinear"]._replace(forward=5, backward=20)
 MIN_WARP_SIDE = 16
+CUDNN_OPTIONS = "bilinear", "zeros", True
 _LEAST_SAMPLED = [rate.least() for rate in SAMPLERS.values()]
 
 
@@ -54,7 +56,9 @@ def sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: boo
     run = partial(offers.run_op, _sampling_ops.BY_GRID, options)
     if not (x.is_contiguous() and grid.is_contiguous()):
         run = partial(offers.with_gradients_in, offers.PLANAR, run)
-    return Offer(run, Work(rate, values, elements(x.shape[1:2])))
+    # cuDNN's sampler has no loop over the planes.
+    is_cudnns = x.dim() == 4 and own[:3] == CUDNN_OPTIONS and x.dtype != torch.bfloat16
+    return Offer(run, Work(rate, values, 0 if is_cudnns else elements(x.shape[1:2])))
 
 
 HOOKS = (Hook("grid_sample", "grid_sampler.default", sampler, 2, is_small_sampler),)

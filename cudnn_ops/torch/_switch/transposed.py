@@ -15,6 +15,7 @@ from .gains import Compiled, Rate, Work
 from .offers import Hook, Offer, Stock
 
 MAX_THIN_CHANNELS = 4
+MAX_SHUFFLED_INPUTS = 256  # with more channels, the matrix product takes all the time
 MAX_DENSE_TAPS = 32  # larger kernels gain little, and their first call compiles an engine
 DEPTHWISE = Rate(10, 8, Compiled.ALWAYS)
 DEPTHWISE_VOLUME = DEPTHWISE._replace(backward_step=9)  # cuDNN takes one channel at a time
@@ -66,18 +67,22 @@ def _work(layer: Layer) -> Work:
 def _rate(layer: Layer) -> Rate | None:
     (inputs, outputs_per_group), kernel, groups = layer.weight[:2], layer.weight[2:], layer.groups
     if groups == inputs and outputs_per_group == 1:
-        if (
-            layer.is_channels_last
-            and kernel in CUDNN_KERNELS
-            and groups % CUDNN_CHANNEL_MULTIPLE == 0
-        ):
-            return DEPTHWISE_LAST
-        return DEPTHWISE_VOLUME if len(kernel) == 3 else DEPTHWISE
+        return _depthwise_rate(layer)
     if groups == 1 and outputs_per_group <= MAX_THIN_CHANNELS:
         return THIN
     if math.prod(kernel) > MAX_DENSE_TAPS:
         return None
-    return DENSE if layer.has_bias or (groups == 1 and kernel == layer.stride) else None
+    is_shuffle = groups == 1 and kernel == layer.stride and inputs <= MAX_SHUFFLED_INPUTS
+    return DENSE if layer.has_bias or is_shuffle else None
+
+
+def _depthwise_rate(layer: Layer) -> Rate:
+    if layer.is_channels_last and layer.weight[2:] in CUDNN_KERNELS:
+        if layer.groups % CUDNN_CHANNEL_MULTIPLE == 0:
+            return DEPTHWISE_LAST
+        if max(layer.stride) == 1:  # where channels leave our warps' lanes idle, and not cuDNN's
+            return DEPTHWISE._replace(forward=0)
+    return DEPTHWISE_VOLUME if len(layer.stride) == 3 else DEPTHWISE
 
 
 def _straight_to_convolution(rank: int, stock: Stock) -> Stock:
