@@ -12,6 +12,12 @@ from ._ops.sampling.api import (
     spatial_transformer,
     spatial_transformer_backward,
 )
+from ._ops.segmentation.api import (
+    resize_argmax,
+    resize_cross_entropy,
+    resize_cross_entropy_backward,
+    resize_labels,
+)
 from ._ops.shuffle.api import depth_to_space, space_to_depth
 from .errors import CudnnError, SetupError, UnsupportedError
 
@@ -33,7 +39,11 @@ __all__ = [
     "grid_sample_backward",
     "ndimage",
     "resize",
+    "resize_argmax",
     "resize_backward",
+    "resize_cross_entropy",
+    "resize_cross_entropy_backward",
+    "resize_labels",
     "resize_nearest",
     "resize_nearest_backward",
     "space_to_depth",

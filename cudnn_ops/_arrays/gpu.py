@@ -69,7 +69,7 @@ def run(call: Call, arrays: Sequence[Any], out: Array) -> Any:
 def uploaded(small: Array) -> Array:
     """CuPy asks after its earlier copies here, which would break another thread's capture."""
     with driver.relaxed_capture_mode():
-        return stack.cupy().asarray(np.ascontiguousarray(small))
+        return stack.cupy().asarray(np.asarray(small, order="C"))
 
 
 def _run(call: Call, arrays: Sequence[Any], out: Array) -> Any:

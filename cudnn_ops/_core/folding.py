@@ -26,6 +26,8 @@ class Fold:
 
     def is_worthwhile(self) -> bool:
         """Else the items need a call each."""
+        if not self._y:  # a sum over the batch would become one over all the items
+            return False
         copied, moved = 0, sum(self._bytes(own.shape, own) for own in present(self._results))
         for argument, item in self._items.items():
             if self._stays(argument):

@@ -29,7 +29,11 @@ class Sample(NamedTuple):
     backends: tuple[str, ...] = ("native",)
     dtype: str = "float32"
     adjusted: Mapping[str, Callable[[Array], Array]] = {}  # for arrays that must not be mere noise
+    types: Mapping[str, str] = {}  # of the arrays that do not have `dtype`
     function: str = ""  # its path in the package, if that is not the record's name
+
+    def type_of(self, name: str) -> str:
+        return self.types.get(name, self.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +47,8 @@ class Function:
         keyed: From the public function's keywords to the options. They are part of a cache key, so
             values that compare equal must mean the same call, as 2 and 2.0 do not.
         results: From the options and the arguments' Specs to the results' Specs, for a valid call
-            with channels first. Only PyTorch's front needs it. Every result has a batch axis.
+            with channels first. Only PyTorch's front needs it. Every result has a batch axis,
+            except that y may be one number for the whole batch.
         saved: Names further results, such as a statistic. They have no gradient, and the backward
             operator takes them last.
         adjoint: In place of a backward operator, gives the options that make `forward` its adjoint.

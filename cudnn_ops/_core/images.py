@@ -29,10 +29,10 @@ class ImageAxes:
     def describe(self, spatial: str) -> str:
         return f"(N, {spatial}, C)" if self.channels_last else f"(N, C, {spatial})"
 
-    def require_spatial_axes(self, x: Layout) -> None:
+    def require_spatial_axes(self, x: Layout, name: str = "x") -> None:
         if x.ndim not in (3, 4, 5):
             expected = f"{self.describe('*spatial')} with 1 to 3 spatial axes"
-            raise ValueError(f"x must have shape {expected}, got {x.shape}")
+            raise ValueError(f"{name} must have shape {expected}, got {x.shape}")
 
     def inward(self, image: Layout) -> Layout:
         return image.transpose(channels_first_order(image.ndim)) if self.channels_last else image

@@ -84,6 +84,9 @@ class Caller(NamedTuple):
         """The operands' gradients from the results', with complex ones as in PyTorch."""
         operator = self.operator
         if operator is self.function.forward:
+            for own in compress(operator.arguments, needs):
+                if not own.has_gradient:
+                    raise UnsupportedError(f"{operator.name} has no gradient by {own.name}")
             return self.backward(needs, upstream[0], *operands)
         if operator is self.function.backward:
             return self.second(needs, operands, spread(upstream, self.function.have_gradients))

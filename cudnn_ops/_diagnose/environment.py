@@ -13,7 +13,7 @@ from .._runtime import cublas, diagnosis, libraries, sources, stack, wheels
 from ..errors import SetupError
 from .small_calls import CALLS, SmallCall
 
-TOLERANCES = {"float32": 1e-4, "float16": 4e-3}  # of the largest value
+TOLERANCES = {"float32": 1e-4, "float16": 4e-3, "int16": 0}  # of the largest value
 
 
 class Finding(dict[str, Any]):

@@ -31,7 +31,8 @@ class SmallCall(NamedTuple):
     def arrays(self, seed: int = 0, **sizes: int) -> list[Array]:
         random, adjusted = np.random.default_rng(seed), self.sample.adjusted
         noise = {name: random.uniform(-1, 1, shape) for name, shape in self.shapes(**sizes).items()}
-        return [adjusted.get(k, np.positive)(a).astype(self.sample.dtype) for k, a in noise.items()]
+        type_of = self.sample.type_of
+        return [np.array(adjusted.get(k, np.positive)(a), type_of(k)) for k, a in noise.items()]
 
     def arguments(self, arrays: Sequence[Array]) -> dict[str, Any]:
         """NumPy arrays run on the reference, and `ndimage` has no choice of backend."""

@@ -6,7 +6,7 @@ from typing import Any, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from .._arrays.arguments import as_matrix
 from .._core.function import Function
@@ -18,6 +18,8 @@ from .._ops.convolution.api import CONV, TRANSPOSE, Padding, PerAxis
 from .._ops.nearest.api import NEAREST
 from .._ops.resize.api import RESIZE
 from .._ops.sampling.api import SAMPLE, TRANSFORM
+from .._ops.segmentation.api import ARGMAX, LABELS, LOSS
+from .._ops.segmentation.problem import integer_type
 from .._ops.shuffle.api import TO_DEPTH, TO_SPACE
 from ._primitives import JAX
 
@@ -29,6 +31,9 @@ __all__ = [
     "depth_to_space",
     "grid_sample",
     "resize",
+    "resize_argmax",
+    "resize_cross_entropy",
+    "resize_labels",
     "resize_nearest",
     "space_to_depth",
     "spatial_transformer",
@@ -234,6 +239,70 @@ def resize_nearest(
     [[[1, 1, 2, 3]]]
     """
     return _apply(NEAREST, **locals())
+
+
+def resize_cross_entropy(
+    logits: ArrayLike,
+    target: ArrayLike,
+    *,
+    align_corners: bool = False,
+    weight: ArrayLike | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+    channels_last: bool = False,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> jax.Array:
+    """The cross-entropy of resized logits, as `cudnn_ops.resize_cross_entropy` finds it.
+
+    ``logits`` is ``(N, C, *spatial)``, and ``target`` is ``(N, *size)``.
+
+    >>> resize_cross_entropy(jnp.array([[[1000.0], [-1000.0]]]), jnp.array([[0, 1]])).item()
+    1000.0
+    """
+    return _apply(LOSS, **locals())
+
+
+def resize_argmax(
+    scores: ArrayLike,
+    size: int | Sequence[int] | None = None,
+    *,
+    scale: float | Sequence[float] | None = None,
+    align_corners: bool = False,
+    dtype: DTypeLike = "int64",
+    channels_last: bool = False,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> jax.Array:
+    """The best class at each pixel of resized scores, as `cudnn_ops.resize_argmax` finds it.
+
+    ``(N, C, *spatial)`` becomes ``(N, *size)``. Unless JAX has 64-bit types on, int64 means int32.
+
+    >>> resize_argmax(jnp.array([[[4.0, 0.0], [0.0, 1.0], [2.5, 1.0]]]), 4).tolist()
+    [[0, 0, 2, 1]]
+    """
+    dtype = jax.dtypes.canonicalize_dtype(integer_type(dtype))
+    return _apply(ARGMAX, **locals())
+
+
+def resize_labels(
+    labels: ArrayLike,
+    size: int | Sequence[int] | None = None,
+    *,
+    scale: float | Sequence[float] | None = None,
+    align_corners: bool = False,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> jax.Array:
+    """Resizes a label map with smooth borders, as `cudnn_ops.resize_labels` does.
+
+    ``(N, *spatial)`` becomes ``(N, *size)``.
+
+    >>> resize_labels(jnp.array([[1, 9]]), 4).tolist()
+    [[1, 1, 9, 9]]
+    """
+    return _apply(LABELS, **locals())
 
 
 def deformable_attention(

@@ -14,6 +14,7 @@ from ._convolution import (
 from ._fuse import fuse_attention
 from ._resize import interpolate
 from ._sampling import grid_sample, spatial_transformer
+from ._segmentation import resize_argmax, resize_cross_entropy, resize_labels
 from ._shuffle import depth_to_space, pixel_shuffle, pixel_unshuffle, space_to_depth
 from ._switch import disable, enable, report
 
@@ -35,6 +36,9 @@ __all__ = [
     "pixel_shuffle",
     "pixel_unshuffle",
     "report",
+    "resize_argmax",
+    "resize_cross_entropy",
+    "resize_labels",
     "space_to_depth",
     "spatial_transformer",
 ]

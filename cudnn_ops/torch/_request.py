@@ -131,7 +131,7 @@ def _gradient_order(request: Request, argument: Argument) -> Shape | None:
     dy, array = request.arrays[0], request.arrays[request.call.slots[argument.name]]
     like = typical(array if isinstance(array, Tensor) else dy)
     layout = Layout(like.shape, like.stride(), numpy_type(like.dtype))
-    return argument.gradient_order(layout, typical(dy).shape[0])
+    return argument.gradient_order(layout, typical(dy).shape[0] if dy.dim() else 1)
 
 
 def _order(ndim: int, innermost: bool) -> Shape:

@@ -55,6 +55,12 @@ template <class T> __device__ inline T clamp(T value, T low, T high) {
 
 template <class T> __device__ inline T not_a_number() { return __uint_as_float(0x7fc00000u); }
 
+template <class T> __device__ inline T infinity() { return __uint_as_float(0x7f800000u); }
+
+template <class T> __device__ inline T lowest() {
+  return sizeof(T) == 4 ? -0x1.fffffep127 : -0x1.fffffffffffffp1023;
+}
+
 __device__ inline double multiply(double a, double b) { return __dmul_rn(a, b); }
 __device__ inline double multiply_add(double a, double b, double c) { return fma(a, b, c); }
 

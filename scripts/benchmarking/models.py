@@ -1,4 +1,4 @@
-"""Other people's models, unchanged, with random weights and inputs. Nothing is downloaded."""
+"""Other people's models, with random weights and inputs. Nothing is downloaded."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,8 +8,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cudnn_ops.torch import resize_cross_entropy
+
 Forward = Callable[[Any], Tensor]  # from the module to its loss, or in inference to its result
-Built = tuple[nn.Module, Forward]
+
+
+class Edit(NamedTuple):
+    """For a model that is changed to call this library."""
+
+    before: Forward
+    after: Forward
+
+
+Built = tuple[nn.Module, Forward | Edit]
 
 NO_SLOWER = 1 / 1.02
 
@@ -20,6 +31,7 @@ class Model(NamedTuple):
     is_trained: bool = False
     wall: float = NO_SLOWER  # the least speed-ups
     gpu: float | None = None
+    memory: float | None = None  # the least factor by which its peak falls
     is_deterministic: bool = False
     is_autocast: bool = True
 
@@ -231,7 +243,7 @@ def classifier(name: str, batch: int, order: torch.memory_format) -> Built:
     return module, lambda m: _cross_entropy(m(images), labels) if m.training else m(images)
 
 
-def upernet() -> Built:
+def upernet(is_fused: bool = False) -> Built:
     from transformers import ConvNextConfig, UperNetConfig, UperNetForSemanticSegmentation
 
     stages = [f"stage{stage}" for stage in range(1, 5)]
@@ -239,16 +251,28 @@ def upernet() -> Built:
     config = UperNetConfig(backbone_config=backbone, auxiliary_in_channels=384, num_labels=150)
     images = _images(8, 3, 512, 512)
     labels = _labels(images, 150)
-    return UperNetForSemanticSegmentation(config), lambda m: m(images, labels=labels).loss
+
+    def fused(module: Any) -> Tensor:
+        features = module.backbone(images).feature_maps
+        heads = module.decode_head, module.auxiliary_head
+        main, auxiliary = (resize_cross_entropy(head(features), labels) for head in heads)
+        return main + config.auxiliary_loss_weight * auxiliary
+
+    edit = Edit(lambda module: module(images, labels=labels).loss, fused)
+    return UperNetForSemanticSegmentation(config), edit if is_fused else edit.before
 
 
-def small_segformer() -> Built:
+def small_segformer(is_fused: bool = False) -> Built:
     from transformers import SegformerConfig, SegformerForSemanticSegmentation
 
     images = _images(16, 3, 512, 512)
     labels = _labels(images, 150)
     module = SegformerForSemanticSegmentation(SegformerConfig(num_labels=150))
-    return module, lambda module: module(images, labels=labels).loss
+    edit = Edit(
+        lambda module: module(images, labels=labels).loss,
+        lambda module: resize_cross_entropy(module(images).logits, labels),
+    )
+    return module, edit if is_fused else edit.before
 
 
 FIRST, LAST = torch.contiguous_format, torch.channels_last
@@ -271,6 +295,16 @@ MODELS = (
     ),
     Model("UperNet ConvNeXt-T, training, 8x512x512", upernet, True, wall=2.1),
     Model("SegFormer B0, training, 16x512x512", small_segformer, True, wall=1.25),
+    Model(
+        "UperNet with the fused loss, training, 8x512x512", partial(upernet, True), True, wall=2.5
+    ),
+    Model(
+        "SegFormer B0 with the fused loss, training, 16x512x512",
+        partial(small_segformer, True),
+        True,
+        gpu=2.2,
+        memory=2,
+    ),
     Model(
         "ConvNeXt-T, channels-last, training, 128x224x224",
         partial(classifier, "convnext_tiny", 128, LAST),

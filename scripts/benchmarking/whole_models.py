@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from cudnn_ops.torch import enable, fuse_attention
 
-from .models import MODELS, NO_SLOWER, Forward, Model
+from .models import MODELS, NO_SLOWER, Edit, Forward, Model
 from .rows import relative_error
 
 Record = dict[str, Any]
@@ -78,7 +78,8 @@ def _sides(model: Model) -> tuple[Side, Side]:
         module, forward = model.build()
     fused = copy.deepcopy(module.cuda().train(model.is_trained))
     fuse_attention(fused)
-    return Side(model, fused, forward, is_on=True), Side(model, module, forward, is_on=False)
+    before, after = forward if isinstance(forward, Edit) else (forward, forward)
+    return Side(model, fused, after, is_on=True), Side(model, module, before, is_on=False)
 
 
 def check(model: Model) -> Record:
@@ -127,13 +128,15 @@ def measure(model: Model) -> Record:
             gpu.append(_gpu_milliseconds(side))
     wall = [statistics.median(times) for times in walls]
     met = wall[1] / wall[0] >= model.wall and gpu[1] / gpu[0] >= (model.gpu or 0)
+    met &= memory[1] >= memory[0] * (model.memory or 0)
     times = {"wall": wall, "gpu time": gpu, "memory": memory}
     return times | {"target": _target(model), "met": met}
 
 
 def _target(model: Model) -> str:
     wall = "no slower" if model.wall == NO_SLOWER else f"wall {model.wall}"
-    return f"{wall}, GPU {model.gpu}" if model.gpu else wall
+    others = {"GPU": model.gpu, "memory": model.memory}
+    return ", ".join([wall, *[f"{name} {factor}" for name, factor in others.items() if factor]])
 
 
 def _wall_milliseconds(side: Side) -> float:

@@ -16,6 +16,7 @@ FAMILIES = {
     "resize": r"resize ",
     "attention": r"attention ",
     "filtered": r"filtered ",
+    "segmentation": r"fused ",
     "filters": r"ndimage (?=gaussian|uniform)",
     "ndimage": r"ndimage ",
     "training": r"training step: ",

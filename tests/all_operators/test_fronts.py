@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from arrays import assert_close
-from front_calls import CALLS, FIRST
+from front_calls import CALLS, EVERY
 from torch_calls import device, ours, torch  # noqa: F401
 
 from cudnn_ops import UnsupportedError
@@ -47,9 +47,10 @@ def counted(run):
 
 
 def test_both_fronts_have_every_function():
-    assert set(in_jax.__all__) == FIRST.keys()
-    for call in FIRST.values():
-        assert call.on(ours)(*on("cpu", call.arrays())).shape == call.upstream().shape
+    assert set(in_jax.__all__) == EVERY.keys()
+    for call in EVERY.values():
+        y = call.on(ours)(*on("cpu", call.arrays()))
+        assert_same(y, call.on(in_jax)(*call.arrays()))
 
 
 def with_gradients(vjp, function, conjugated, dy, *arrays):
@@ -74,17 +75,17 @@ def test_vmap_makes_the_same_calls(device, call, backward):
     of_tensors, of_arrays = both_passes(call) if backward else (call.on(ours), call.on(in_jax))
     for mapped in {*map(tuple, np.eye(len(fixed), dtype=bool)), (True,) * len(fixed)}:
         parts = zip(mapped, many, fixed, strict=True)
-        given = [np.moveaxis(m, 0, 1) if is_mapped else f for is_mapped, m, f in parts]
-        axes = tuple(1 if is_mapped else None for is_mapped in mapped)
+        given = [np.moveaxis(m, 0, -1) if is_mapped else f for is_mapped, m, f in parts]
+        axes = tuple(-1 if is_mapped else None for is_mapped in mapped)
         got, ran = counted(partial(func.vmap(of_tensors, axes), *on(device, given)))
         want, ran_in_jax = counted(partial(jax.vmap(of_arrays, axes), *given))
         assert_same(got, want)
         assert len(ran) == len(ran_in_jax) > 0
 
 
-@pytest.mark.parametrize("name", FIRST)
+@pytest.mark.parametrize("name", EVERY)
 def test_vmap_over_the_first_argument_is_one_call(device, name):
-    call = FIRST[name]
+    call = EVERY[name]
     first, *others = on(device, (call.arrays(1, (32,))[0], *call.arrays()[1:]))
     got, ran = counted(lambda: func.vmap(lambda x: call.on(ours)(x, *others))(first))
     assert len(ran) == 1

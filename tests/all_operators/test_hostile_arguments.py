@@ -33,6 +33,7 @@ AS_IN_SCIPY = RuntimeError | ArithmeticError
 
 
 def spoiled(random, array):
+    array = np.atleast_1d(array)
     axis = int(random.integers(array.ndim))
     changes = (
         lambda: array.astype(TYPES[random.integers(len(TYPES))]),

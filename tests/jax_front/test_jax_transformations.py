@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 from arrays import assert_close
-from front_calls import CALLS
+from front_calls import CALLS, EVERY
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jax.test_util import check_grads
@@ -51,8 +51,11 @@ def check(got, want):
     assert_close(tuple(map(np.asarray, got)), tuple(want))
 
 
-def test_every_function_has_a_call():
-    assert {call.name for call in CALLS.values()} == set(ours.__all__)
+@pytest.mark.parametrize("name", sorted(EVERY.keys() - CALLS.keys()))
+def test_a_function_without_a_gradient(name):
+    function, (many,) = EVERY[name].on(ours), EVERY[name].arrays(3, (ITEMS,))
+    want = np.stack(list(map(EVERY[name].on(ops), many)))
+    check([function(many[0]), jax.jit(jax.vmap(function))(many)], [want[0], want])
 
 
 def test_eagerly_and_under_jit_and_checkpoint(call, jax_devices):
@@ -98,8 +101,8 @@ def test_vmap_of_gradients_over_one_argument_or_all(call):
     for mapped in (*np.eye(len(fixed), dtype=bool), np.ones(len(fixed), bool)):
         parts = list(zip(mapped, many, fixed, strict=True))
         items = [[m[i] if own else f for own, m, f in parts] for i in range(ITEMS)]
-        given = [np.moveaxis(m, 0, 1) if own else f for own, m, f in parts]
-        axes = tuple(1 if own else None for own in mapped)
+        given = [np.moveaxis(m, 0, -1) if own else f for own, m, f in parts]
+        axes = tuple(-1 if own else None for own in mapped)
         got = jax.jit(jax.vmap(with_cotangents(call.on(ours)), axes))(*given)
         check(got, stacked(expected(call, *item) for item in items))
 

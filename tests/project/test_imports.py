@@ -24,7 +24,7 @@ LAYERS = [
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 # Other operators are independent of each other.
 BUILT_ON = {"sampling": {"affine_grid"}, "resize": {"nearest"}, "spline": {"sampling"}}
-BUILT_ON["filtering"] = {"spline"}
+BUILT_ON |= {"filtering": {"spline"}, "segmentation": {"nearest", "resize"}}
 PACKAGE = ROOT / "cudnn_ops"
 every_module = pytest.mark.parametrize(
     "path", sorted(p.relative_to(PACKAGE) for p in PACKAGE.rglob("*.py")), ids=str

@@ -47,7 +47,9 @@ def test_opcheck(device, name):
             BASIC[name].has_second or operator._opname == name
         )
         fresh = [
-            a.detach().requires_grad_(has_gradient) if isinstance(a, torch.Tensor) else a
+            a.detach().requires_grad_(has_gradient and a.is_floating_point())
+            if isinstance(a, torch.Tensor)
+            else a
             for a in arguments
         ]
         assert set(torch.library.opcheck(operator, fresh).values()) == {"SUCCESS"}

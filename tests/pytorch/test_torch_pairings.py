@@ -48,6 +48,27 @@ def attend(ops, x):
     )
 
 
+def resized_loss(ops, x):
+    (batch, _, height, width), options = x.shape, {"reduction": "none", "label_smoothing": 0.1}
+    target = (
+        torch.arange(batch * 2 * height * width, device=x.device).view(batch, 2 * height, width) % 4
+    )
+    if ops is ours:
+        return ours.resize_cross_entropy(x, target, **options)
+    return F.cross_entropy(F.interpolate(x, target.shape[1:], mode="bilinear"), target, **options)
+
+
+def by_best_class(ops, x):
+    if ops is ours:
+        labels = ours.resize_labels(
+            ours.resize_argmax(x, scale=(2, 1), dtype=torch.uint8), scale=(1, 2)
+        )
+    else:
+        best = F.interpolate(x.detach(), scale_factor=(2, 1), mode="bilinear").argmax(1)
+        labels = best.repeat_interleave(2, 2)  # the nearer of two taps always wins
+    return labels[:, ::2, ::2] * x[:, 0]
+
+
 # Each takes the library and one (N, 4, H, W) tensor, from which it makes all its arguments.
 FAMILIES = {
     "grid_sample": lambda ops, x: ops.grid_sample(
@@ -63,6 +84,8 @@ FAMILIES = {
     "resize_nearest": lambda ops, x: ops.interpolate(x, scale_factor=2),
     "resize_nearest by a fraction": lambda ops, x: ops.interpolate(x, scale_factor=(1.5, 0.5)),
     "resize": lambda ops, x: ops.interpolate(x, scale_factor=(1.5, 0.5), mode="bilinear"),
+    "resize_cross_entropy": resized_loss,
+    "resize_argmax and resize_labels": by_best_class,
 }
 every_family = pytest.mark.parametrize("family", FAMILIES)
 
@@ -210,7 +233,7 @@ def agrees(got, want, name):
 
 def is_lacking(error, name):
     needs_second = name in FORWARD or name == "grad of grad"
-    return needs_second and "deformable_attention has no second derivative" in str(error)
+    return needs_second and "has no second derivative" in str(error)
 
 
 def assert_as_stock(staged, plain, name=""):

@@ -146,6 +146,8 @@ def test_views_give_what_their_copies_give(call):
 )
 def test_the_surroundings_of_out_stay_untouched(cupy, call):
     (want,), arrays = call(call.arrays()), on_gpu(cupy, call)
+    if not want.ndim:
+        pytest.skip("one number has no surroundings")
     inside, spaced = slice(1, -1), slice(-2, 0, -2)
     for places in ([inside, ...], [inside] * want.ndim, [spaced] * want.ndim):
         sizes = [2 * n + 1 if places[0] is spaced else n + 2 for n in want.shape]
@@ -209,8 +211,8 @@ def memory_growth(cupy):
         for (batch, width), call in itertools.islice(shapes, count):
             call(
                 [
-                    cupy.zeros(shape, call.sample.dtype)
-                    for shape in call.shapes(batch, width).values()
+                    cupy.zeros(shape, call.sample.type_of(name))
+                    for name, shape in call.shapes(batch, width).items()
                 ]
             )
 

@@ -33,6 +33,8 @@ class Gpu(Reference):
         self.backend = backend
 
     def call(self, name, *args, out=None, **kwargs):
+        if "weight" in kwargs:
+            kwargs["weight"] = to_gpu(kwargs["weight"])
         if out is not None:
             kwargs["out"] = to_gpu(out)
         args = [to_gpu(a) if isinstance(a, np.ndarray) else a for a in args]

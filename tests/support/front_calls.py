@@ -1,5 +1,7 @@
 """The registry's samples as calls of any front, and the array functions' answers to them."""
 
+import functools
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -38,14 +40,24 @@ class Call(NamedTuple):
 
     @property
     def shapes(self):
-        return SmallCall(self.name, self.sample, "auto").shapes(width=WIDTH)
+        """Of the arrays that a test may vary. The others are `constants`."""
+        shapes = SmallCall(self.name, self.sample, "auto").shapes(width=WIDTH)
+        return {name: shape for name, shape in shapes.items() if name not in self.sample.types}
+
+    @property
+    def constants(self):
+        return {name: self._drawn(0)[name] for name in self.sample.types}
+
+    def _drawn(self, seed):
+        dtype = self.sample.dtype if "int" in self.sample.dtype else "f8"
+        small = SmallCall(self.name, self.sample._replace(dtype=dtype), "auto")
+        return dict(zip(small.shapes(), small.arrays(seed, width=WIDTH), strict=True))
 
     def arrays(self, seed=0, leading=()):
         if leading:
             items = [self.arrays(100 * seed + i, leading[1:]) for i in range(leading[0])]
             return list(map(np.stack, zip(*items, strict=True)))
-        small = SmallCall(self.name, self.sample._replace(dtype="f8"), "auto")
-        first, *others = small.arrays(seed, width=WIDTH)
+        first, *others = map(self._drawn(seed).get, self.shapes)
         return [first if self.dtype == "f8" else first + 1j * np.cos(9 * first), *others]
 
     def on(self, module):
@@ -54,9 +66,21 @@ class Call(NamedTuple):
         if module.__name__.endswith("torch") and not hasattr(module, name):
             name, keywords = in_pytorch(name, len(self.shapes["x"]) - 2, keywords)
         rest = {key: value for key, value in keywords.items() if key not in order}
+        constants = self.constants
+
+        @functools.cache
+        def as_tensors(device):
+            torch = sys.modules["torch"]
+            with torch._C._DisableFuncTorch():
+                return {key: torch.tensor(own, device=device) for key, own in constants.items()}
 
         def function(*arrays, **more):
-            given = keywords | self._named(arrays)
+            is_torch = constants and module.__name__.endswith("torch")
+            given = (
+                keywords
+                | self._named(arrays)
+                | (as_tensors(arrays[0].device) if is_torch else constants)
+            )
             return getattr(module, name)(
                 *[given[key] for key in order if key in given], **rest | more
             )
@@ -72,7 +96,7 @@ class Call(NamedTuple):
         if self.name in INVERSES:
             return (getattr(ops, INVERSES[self.name])(dy, **self.keywords),)
         backward = getattr(ops, f"{self.name}_backward")
-        gradients = backward(dy.conj(), **self._named(arrays), **self.keywords)
+        gradients = backward(dy.conj(), **self._named(arrays), **self.constants, **self.keywords)
         gradients = gradients if isinstance(gradients, tuple) else (gradients,)
         return tuple(gradient.conj() for gradient in gradients[: len(arrays)])
 
@@ -80,8 +104,9 @@ class Call(NamedTuple):
         return dict(zip(self.shapes, arrays, strict=True))
 
 
-# One call of each function that the frameworks have.
-FIRST = {own.name: Call(own, own.samples[0]) for own in FUNCTIONS if not own.samples[0].function}
+# One call of each function that the frameworks have, and of each among them that has a gradient.
+EVERY = {own.name: Call(own, own.samples[0]) for own in FUNCTIONS if not own.samples[0].function}
+FIRST = {name: call for name, call in EVERY.items() if any(call.record.have_gradients)}
 
 
 def variant(name, shapes, dtype="f8", **keywords):
@@ -109,6 +134,9 @@ CALLS = FIRST | {
         {"x": (2, 4, 5, 3), "theta": (3, 3)},
         mode="bspline",
         channels_last=True,
+    ),
+    "mean loss": variant(
+        "resize_cross_entropy", {"logits": (2, 3, 4, 5), "target": (2, 5, 6)}, channels_last=True
     ),
     "grid size with a batch": variant("affine_grid", {"theta": (2, 2, 3)}, size=(2, 1, 3, 4)),
     "convolution, channels last": variant(

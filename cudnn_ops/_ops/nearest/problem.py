@@ -63,12 +63,12 @@ def _describe(rules: Rules[Rule], x: Layout, options: Any) -> tuple[ImageAxes, l
     checks.require_plain_bytes("x", x)
     image = axes.inward(x)
     per_axis = rules(image.shape[2:], options)
-    y = axes.result(_output_shape(image.shape, per_axis), x.dtype, like=image)
+    y = axes.result(output_shape(image.shape, per_axis), x.dtype, like=image)
     require_pixels(x, y)
     return axes, per_axis, y
 
 
-def _output_shape(x: Shape, rules: list[Rule]) -> Shape:
+def output_shape(x: Shape, rules: list[Rule]) -> Shape:
     shape = (*x[:2], *(rule.size for rule in rules))
     largest = max(rules, key=lambda rule: rule.size)
     if largest.size > max(checks.MAX_STEP, *x) or prod(max(n, 1) for n in shape) > MAX_ELEMENTS:

@@ -46,6 +46,8 @@ WITHOUT_BARRIERS = (
     "resize_",
     "filter_direct<",
     "tabulate_weights<",
+    "tabulate_taps<",
+    "vote_outputs<",
     "prepare_levels<",
     "sort_samples<",
     "gather_value<",

@@ -18,7 +18,7 @@
 #define __launch_bounds__(...)
 
 using std::ceil, std::fabs, std::floor, std::fma, std::fmax, std::fmin, std::fmod, std::rint;
-using std::isfinite, std::isinf, std::isnan;
+using std::exp, std::isfinite, std::isinf, std::isnan, std::log;
 
 struct Dim3 {
   unsigned x, y, z;
@@ -47,7 +47,9 @@ inline float __uint_as_float(unsigned bits) { return bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return bit_cast<unsigned>(value); }
 inline double __longlong_as_double(long long bits) { return bit_cast<double>(bits); }
 inline long long __double_as_longlong(double value) { return bit_cast<long long>(value); }
+#define __expf expf  // the C library has taken that name
 inline float __fdividef(float a, float b) { return a / b; }
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __float2int_rn(float value) { return std::lrint(value); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }

@@ -39,7 +39,7 @@ def add_maps(program: Program, work: Pass, directions: Sequence[Direction], own_
     filters = list(dict.fromkeys(direction.filter for direction in directions))
     *starts, count = accumulate((own.size for own in filters), initial=0)
     pairs = zip(filters, starts, strict=True)
-    params = {own: _map_params(own, work.axis_headroom, start) for own, start in pairs}
+    params = {own: map_params(own, work.axis_headroom, start) for own, start in pairs}
     is_wide = any(own.most_taps > own_taps for own in filters)
     if work.weighting.family is not Family.ANTIALIASED or not is_wide:
         return Maps(None, params)
@@ -50,7 +50,7 @@ def add_maps(program: Program, work: Pass, directions: Sequence[Direction], own_
     return Maps(totals, params)
 
 
-def _map_params(own: AxisFilter, headroom: int, totals: int) -> tuple[Any, ...]:
+def map_params(own: AxisFilter, headroom: int = 1, totals: int = 0) -> tuple[Any, ...]:
     scale = 1 / own.step if own.step else 0
     reals = own.half, own.step, -own.half, scale, own.radius, own.reach, own.narrowing
     scale_down = np.float32(1 if own.is_identity else 1 / headroom)

@@ -1,0 +1,1 @@
+"""Scores and labels, resized linearly and reduced at once."""

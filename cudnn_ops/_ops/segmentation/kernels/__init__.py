@@ -1,0 +1,1 @@
+"""Plans the kernels in native/segmentation."""

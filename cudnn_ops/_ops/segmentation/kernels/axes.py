@@ -1,0 +1,65 @@
+"""Plans tabulate_taps.cu, and the parameters of axes.cuh."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...._core.layout import MAX_ALIGNMENT, DType, Layout, Shape
+from ...._core.program import Buffer, Program
+from ...._planning.launches import MAX_THREADS, ROW_BLOCK, ceil_div, kernel, launch, round_up
+from ...resize.kernels.tables import map_params
+from ...resize.weights import LINEAR, AxisFilter
+
+Z, Y, X = AXES = range(3)
+ONE_PIXEL = AxisFilter("", 1, 1, LINEAR)
+START_BYTES = 4
+MAX_COUNT = 2**31 - 2**16  # of an axis's pixels, or of the classes
+
+
+class Tables(NamedTuple):
+    buffer: Buffer
+    params: list[tuple[Any, ...]]  # of each Axis
+
+
+def why_too_long(filters: list[AxisFilter], classes: int = 1) -> str | None:
+    counts = [classes, *[max(own.inputs, own.size) for own in filters]]
+    return f"an axis has more than {MAX_COUNT} elements" if max(counts) > MAX_COUNT else None
+
+
+def three_axes(filters: list[AxisFilter]) -> list[AxisFilter]:
+    return [*[ONE_PIXEL] * (len(AXES) - len(filters)), *filters]
+
+
+def rank_of(filters: list[AxisFilter]) -> int:
+    """The kernels take a signal for an image of one row."""
+    return max(len(filters), 2)
+
+
+def score_strides(scores: Layout) -> Shape:
+    """The params of Strides."""
+    image, inner, *spatial = scores.steps
+    return image, inner, *[0] * (len(AXES) - len(spatial)), *spatial
+
+
+def pixel_strides(pixels: Layout) -> Shape:
+    """The same for (N, *spatial)."""
+    return score_strides(pixels.insert_axis(1))
+
+
+def add_tables(
+    program: Program, filters: list[AxisFilter], real: DType, with_cells: Collection[int] = ()
+) -> Tables:
+    """Only the axes in `with_cells` get the starts of their cells."""
+    taps_bytes = round_up(2 * (real.itemsize + START_BYTES), MAX_ALIGNMENT)
+    params, jobs, nbytes, threads = [], [], 0, 0
+    for axis, own in enumerate(three_axes(filters)):
+        starts = own.inputs + 2 if axis in with_cells else 0
+        params.append((own.inputs, own.size, nbytes, nbytes + own.size * taps_bytes))
+        jobs.append((threads, starts, params[-1], map_params(own)))
+        nbytes += own.size * taps_bytes + round_up(starts * START_BYTES, MAX_ALIGNMENT)
+        threads += max(own.size, starts)
+    tables = program.allocate(Layout.dense((nbytes,), np.dtype(np.uint8)))
+    tabulate, blocks = kernel("segmentation/tabulate_taps.cu", real), ceil_div(threads, MAX_THREADS)
+    program.steps.append(launch(tabulate, blocks, ROW_BLOCK, [tables], jobs))
+    return Tables(tables, params)
