@@ -35,6 +35,13 @@ __device__ inline float add_unless_zero(float a, float b, float c) {
   return c;
 }
 
+// a * b + c, clamped to [0, 1] by the same instruction. A NaN gives 0.
+__device__ inline float multiply_add_to_unit(float a, float b, float c) {
+  float sum;
+  asm("fma.rn.sat.f32 %0, %1, %2, %3;" : "=f"(sum) : "f"(a), "f"(b), "f"(c));
+  return sum;
+}
+
 // a * b, for a power of two b. It rounds towards zero, so finite factors never give an infinity.
 __device__ inline float multiply_saturating(float a, float b) {
   float product;

@@ -1,5 +1,5 @@
-// The cross-entropy's forward pass: one pass over the classes, with a running softmax for each
-// output. scores.cuh has the thread layout, and loss.cuh the formula.
+// The cross-entropy's forward pass. A thread has one patch of scores.cuh, and goes through the
+// classes once, with a running softmax for each output. loss.cuh has the formula.
 #include "segmentation/loss.cuh"
 
 enum : int { LOSS, WEIGHT, PARTIAL_SUMS };  // of a block
@@ -8,12 +8,12 @@ template <class T, class Label, class Index> struct LossParams {
   const T* scores;
   const char* tables;
   const Label* labels;
-  const Sum<T>* weights;          // this one and the rest may be null
-  Sum<T>* losses;                 // of each pixel
-  Statistic<Sum<T>>* statistics;  // dense
+  const Sum<T>* weights;  // this one and the rest may be null
+  Sum<T>* losses;         // of each pixel
+  Statistic<Sum<T>>* statistics;
   Sum<T> (*partials)[PARTIAL_SUMS];
   Tiling<AXES, Index> tiling;
-  StripLayout<Index> layout;
+  ScoreLayout<Index> layout;
   Targets<Sum<T>, Label> targets;
   Strides<AXES, Index> label_strides, loss_strides, statistic_strides;
 };
@@ -21,117 +21,86 @@ template <class T, class Label, class Index> struct LossParams {
 template <class Real> struct Softmax {
   Real greatest = lowest<Real>();  // finite, so that a score of -inf adds 0 and not NaN
   Real sum = 0;                    // of exponential(score - greatest)
-  Real weighted = 0;               // the sum of weight * score, for smoothing
-
-  __device__ void raise_to(Real score) {
-    const Real before = greatest;
-    greatest = fmax(greatest, score);
-    sum *= exponential(before - greatest);
-  }
 
   template <int COUNT> __device__ void add(const Real (&scores)[COUNT]) {
-    Real most = scores[0], added = 0;
+    const Real before = greatest;
 #pragma unroll
-    for (int k = 1; k < COUNT; ++k) most = fmax(most, scores[k]);
-    raise_to(most);
+    for (int k = 0; k < COUNT; ++k) greatest = fmax(greatest, scores[k]);
+    Real added = exponential(scores[0] - greatest);
 #pragma unroll
-    for (int k = 0; k < COUNT; ++k) added += exponential(scores[k] - greatest);
-    sum += added;
-  }
-
-  template <int LANES, bool IS_SMOOTHED> __device__ void join_lanes() {
-    if constexpr (LANES > 1) {
-      Real most = greatest;
-#pragma unroll
-      for (int distance = 1; distance < LANES; distance *= 2)
-        most = fmax(most, __shfl_xor_sync(WHOLE_WARP, most, distance));
-      raise_to(most);
-      sum = sum_over_lanes(sum, LANES);
-      if (IS_SMOOTHED) weighted = sum_over_lanes(weighted, LANES);
-    }
+    for (int k = 1; k < COUNT; ++k) added += exponential(scores[k] - greatest);
+    sum = fma(sum, exponential(before - greatest), added);
   }
 };
 
-template <class Real, int ROWS, int LANES, bool IS_SMOOTHED> struct SoftmaxOfRows {
+template <class Real, int ROWS, int COLUMNS, bool IS_SMOOTHED> struct PatchLoss {
   const Real* weights;
-  Softmax<Real> at[ROWS];
-  Real all_weights = 0;  // for smoothing
+  Softmax<Real> softmaxes[ROWS][COLUMNS];
+  Real all_weights = 0, weighted[2][2] = {};  // for smoothing: the sums of w[c] and w[c] * corner
 
-  template <int COUNT> __device__ void add(int32 first, const Real (&scores)[ROWS][COUNT]) {
+  template <class Patch, int COUNT>
+  __device__ void add(const Patch& patch, int32 first, const Real (&values)[COUNT][2][2]) {
 #pragma unroll
-    for (int r = 0; r < ROWS; ++r) at[r].add(scores[r]);
+    for (int i = 0; i < ROWS * COLUMNS; ++i) {
+      Real scores[COUNT];
+#pragma unroll
+      for (int k = 0; k < COUNT; ++k) scores[k] = patch.at(values[k], i % ROWS, i / ROWS);
+      softmaxes[i % ROWS][i / ROWS].add(scores);
+    }
 #pragma unroll
     for (int k = 0; IS_SMOOTHED && k < COUNT; ++k) {
-      const Real weight = weight_of(weights, first + k * LANES);
+      const Real weight = weight_of(weights, first + k);
       all_weights += weight;
 #pragma unroll
-      for (int r = 0; r < ROWS; ++r)
-        at[r].weighted = add_unless_zero(weight, scores[r][k], at[r].weighted);
+      for (int y = 0; y < 2; ++y) add_tap<true>(weighted[y], weight, values[k][y]);
     }
   }
 
-  __device__ void join_lanes() {
-#pragma unroll
-    for (int r = 0; r < ROWS; ++r) at[r].template join_lanes<LANES, IS_SMOOTHED>();
-    if (IS_SMOOTHED) all_weights = sum_over_lanes(all_weights, LANES);
-  }
-};
-
-// Stores what is wanted of the strip's output in row y, and adds it to the sums.
-template <bool IS_SMOOTHED, class Params, class Strip, class Real>
-__device__ inline void finish(const Params& p, const Strip& strip, int32 y,
-                              const Softmax<Real>& softmax, Real all_weights,
-                              Real (&sums)[PARTIAL_SUMS]) {
-  const auto place = [&](const decltype(p.label_strides)& strides) {
-    return offset_of(strides, strip.image, strip.z, y, strip.x);
-  };
-  const auto label = load(p.labels + place(p.label_strides));
-  Real loss = 0, factor = 0;
-  if (p.targets.ignores(label)) {
-  } else if (is_index(int64(label), int64(p.layout.classes))) {
-    const Taps<Real> rows = p.layout.axes[Y].template taps<Real>(p.tables, y);
-    const Real score = blend(rows.weights, strip.edge(label, 0), strip.edge(label, 1));
-    const Real weight = weight_of(p.weights, label), log_sum = log(softmax.sum);
+  // Stores what is wanted of one output, and adds it to the sums. It has no branch, so that the
+  // loads of all outputs overlap. One that the patch lacks repeats the first, and counts for
+  // nothing.
+  template <class Params, class Patch>
+  __device__ void finish(const Params& p, const Patch& patch, int r, int j,
+                         Real (&sums)[PARTIAL_SUMS]) const {
+    const bool exists = patch.has(r, j);
+    const auto label = load(p.labels + patch.offset(p.label_strides, r * exists, j * exists));
+    const bool is_class = is_index(int64(label), int64(p.layout.classes));
+    const int32 c = is_class ? label : 0;
+    Real values[2][2];
+    patch.read(values, c);
+    const Softmax<Real>& softmax = softmaxes[r][j];
+    const Real weight = is_class ? weight_of(weights, c) : not_a_number<Real>();
+    const Real log_sum = log(softmax.sum);
     Real share = p.targets.on_label * weight;
-    loss = share * (softmax.greatest - score + log_sum);
+    Real loss =
+        add_unless_zero(share, softmax.greatest - patch.at(values, r, j) + log_sum, Real(0));
     if constexpr (IS_SMOOTHED) {
-      const Real below = fma(all_weights, softmax.greatest, -softmax.weighted);
+      const Real below = fma(all_weights, softmax.greatest, -patch.at(weighted, r, j));
       loss += p.targets.on_all * (below + all_weights * log_sum);
       share += p.targets.on_all * all_weights;
     }
-    factor = share / softmax.sum;
-    sums[WEIGHT] += weight;
-  } else {
-    loss = factor = not_a_number<Real>();
+    const bool counts = exists && !p.targets.ignores(label);
+    if (counts) sums[LOSS] += loss, sums[WEIGHT] += is_class ? weight : 0;
+    if (exists && p.losses) p.losses[patch.offset(p.loss_strides, r, j)] = counts ? loss : 0;
+    const Statistic<Real> own = {softmax.greatest, counts ? quotient(share, softmax.sum) : 0};
+    if (exists && p.statistics) p.statistics[patch.offset(p.statistic_strides, r, j)] = own;
   }
-  sums[LOSS] += loss;
-  if (p.losses) p.losses[place(p.loss_strides)] = loss;
-  if (p.statistics) p.statistics[place(p.statistic_strides)] = {softmax.greatest, factor};
-}
+};
 
-template <class T, class Label, class Index, int RANK, int ROWS, int LANES, bool IS_SMOOTHED>
+template <class T, class Label, class Index, int RANK, int ROWS, int COLUMNS, bool IS_SMOOTHED>
 __global__ void __launch_bounds__(MAX_THREADS) pixel_losses(const LossParams<T, Label, Index> p) {
-  using Real = Sum<T>;
   if (is_spare_block<Index>(p.tiling.blocks)) return;
-  const Strip<T, Index, RANK, ROWS, LANES> strip(p.tiling, p.layout, p.tables, p.scores);
-  SoftmaxOfRows<Real, ROWS, LANES, IS_SMOOTHED> rows = {p.weights};
-  strip.add_own_classes(rows, p.layout.classes);
-  rows.join_lanes();
-
-  // The lanes finish a row each.
-  Real sums[PARTIAL_SUMS] = {};
-  const int lane = LANES > 1 ? threadIdx.x : 0;
+  const auto patch =
+      Patch<T, Index, RANK, ROWS, COLUMNS>::of_thread(p.tiling, p.layout, p.tables, p.scores);
+  Sum<T> sums[PARTIAL_SUMS] = {};
+  if (patch.has(0, 0)) {
+    PatchLoss<Sum<T>, ROWS, COLUMNS, IS_SMOOTHED> loss = {p.weights};
+    patch.add_classes(loss, p.layout.classes);
 #pragma unroll
-  for (int first = 0; first < ROWS; first += LANES) {
-    Softmax<Real> own = rows.at[first];
-#pragma unroll
-    for (int r = first + 1; r < lesser(first + LANES, ROWS); ++r)
-      if (r <= first + lane) own = rows.at[r];
-    if (first + lane < strip.rows)
-      finish<IS_SMOOTHED>(p, strip, strip.y + first + lane, own, rows.all_weights, sums);
+    for (int i = 0; i < ROWS * COLUMNS; ++i) loss.finish(p, patch, i / COLUMNS, i % COLUMNS, sums);
   }
   if (!p.partials) return;
-  const Real sum = sum_over_block(sums);
+  const Sum<T> sum = sum_over_block(sums);
   if (thread_index() < PARTIAL_SUMS) p.partials[block_index<Index>()][thread_index()] = sum;
 }
 

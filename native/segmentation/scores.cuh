@@ -9,99 +9,96 @@
 template <class T, class Index, int RANK> struct Corners {
   using Real = Sum<T>;
   static constexpr int SLICES = RANK - 1;
-  Index offsets[SLICES][2][2];
+  Place<const T, Index> pixels[SLICES][2][2];  // in class 0
+  Index class_step;
   Real slice_weights[2];
 
-  Corners() = default;
-  __device__ Corners(const Strides<AXES, Index>& strides, Index image, const Taps<Real>& slices,
-                     const int32 (&rows)[2], const int32 (&columns)[2]) {
+  __device__ Corners(const T* scores, const Strides<AXES, Index>& strides, Index image,
+                     const Taps<Real>& slices, const int32 (&rows)[2], const int32 (&columns)[2])
+      : class_step(strides.inner) {
     assign(slice_weights, slices.weights);
 #pragma unroll
     for (int i = 0; i < SLICES * 4; ++i) {
       const int z = i / 4, y = i / 2 % 2, x = i % 2;
-      offsets[z][y][x] = offset_of(strides, image, slices.pixels[z], rows[y], columns[x]);
+      pixels[z][y][x] = {scores, offset_of(strides, image, slices.pixels[z], rows[y], columns[x])};
     }
   }
 
-  // `plane` is the class's part of the offset.
-  __device__ Real at(Place<const T, Index> plane, int y, int x) const {
+  __device__ Real at(int32 c, int y, int x) const {
     const auto read = [&](int z) {
-      return convert<Real>(load((plane + offsets[z][y][x]).address()));
+      return convert<Real>(load((pixels[z][y][x] + c * class_step).address()));
     };
     return SLICES == 1 ? read(0) : blend(slice_weights, read(0), read(SLICES - 1));
   }
 };
 
-template <class Index> struct StripLayout {
+template <class Index> struct ScoreLayout {
   Axis axes[AXES];
-  Divisor<Index> parts;  // strips for each cell
-  Strides<AXES, Index> scores;
+  Strides<AXES, Index> strides;
   Param<int32> classes;
 };
 
-// A thread's outputs in a forward pass: up to ROWS of one column, all in one cell. They share their
-// loads, and all but the last blend. The tiling's middle axis counts strips, or rows if ROWS is 1.
-//
-// LANES neighbouring threads have the same strip, and take every LANES-th class.
-template <class T, class Index, int RANK, int ROWS, int LANES> struct Strip {
+// A thread's outputs: a run of rows by a run of columns, in one slice. They read the same corners.
+template <class T, class Index, int RANK, int ROWS, int COLUMNS> struct Patch {
   using Real = Sum<T>;
   static constexpr int CLASSES_AT_ONCE = sizeof(Real) == 4 ? 4 : 2;
   Index image;
-  int32 z, y, x, rows;  // `y` is the first row. A strip without rows repeats a place that exists.
-  Place<const T, Index> scores;
-  Index class_step;
+  int32 z;
+  Run rows, columns;
+  RunTaps<Real, ROWS> row_taps;
+  RunTaps<Real, COLUMNS> column_taps;
   Corners<T, Index, RANK> corners;
-  Real column_weights[2], row_weights[ROWS][2];
 
-  __device__ Strip(const Tiling<AXES, Index>& tiling, const StripLayout<Index>& layout,
-                   const char* tables, const T* array)
-      : scores{array, 0}, class_step(layout.scores.inner) {
-    const OutputPoint<AXES, Index> point = Tile<AXES, Index, 1, true>(tiling).outputs[0];
-    image = point.image, z = point.at[Z], x = point.at[X];
-    find_rows(layout, tables, point.at[Y]);
-    if (!point.live) rows = 0;
-    const auto taps = [&](int a, int32 i) { return layout.axes[a].template taps<Real>(tables, i); };
-    const Taps<Real> columns = taps(X, x);
-    corners = {layout.scores, image, taps(Z, z), taps(Y, y).pixels, columns.pixels};
-    assign(column_weights, columns.weights);
+  __device__ Patch(const ScoreLayout<Index>& layout, const char* tables, const T* scores,
+                   Index image, int32 z, Run rows, Run columns)
+      : image(image),
+        z(z),
+        rows(rows),
+        columns(columns),
+        row_taps(layout.axes[Y], tables, rows),
+        column_taps(layout.axes[X], tables, columns),
+        corners(scores, layout.strides, image, layout.axes[Z].template taps<Real>(tables, z),
+                row_taps.pixels, column_taps.pixels) {}
+
+  // For a tiling that counts slices, runs of rows and runs of columns.
+  __device__ static Patch of_thread(const Tiling<AXES, Index>& tiling,
+                                    const ScoreLayout<Index>& layout, const char* tables,
+                                    const T* scores) {
+    const OutputPoint<AXES, Index> own = Tile<AXES, Index, 1, true>(tiling).outputs[0];
+    const Run rows = own.live ? layout.axes[Y].template run<ROWS>(tables, own.at[Y]) : Run{0, 0};
+    const Run columns = layout.axes[X].template run<COLUMNS>(tables, own.at[X]);
+    return {layout, tables, scores, own.image, int32(own.at[Z]), rows, columns};
+  }
+
+  __device__ bool has(int r, int j) const { return r < rows.count && j < columns.count; }
+
+  __device__ Index offset(const Strides<AXES, Index>& strides, int r, int j) const {
+    return offset_of(strides, image, z, rows.first, columns.first) + r * strides.axis[Y] +
+           j * strides.axis[X];
+  }
+
+  __device__ void read(Real (&to)[2][2], int32 c) const {
 #pragma unroll
-    for (int r = 0; r < ROWS; ++r) assign(row_weights[r], taps(Y, r < rows ? y + r : y).weights);
+    for (int i = 0; i < 4; ++i) to[i / 2][i % 2] = corners.at(c, i / 2, i % 2);
   }
 
-  __device__ void find_rows(const StripLayout<Index>& layout, const char* tables, Index strip) {
-    y = strip, rows = 1;
-    if constexpr (ROWS > 1) {
-      const int32 part = layout.parts.split(strip);
-      const Range cell = layout.axes[Y].cells(tables, strip, strip + 1);
-      rows = greater(lesser(cell.end - cell.first - part * ROWS, ROWS), 0);
-      y = rows ? cell.first + part * ROWS : 0;
-    }
+  // The outputs of a column share the first two blends, which the compiler finds once.
+  __device__ Real at(const Real (&values)[2][2], int r, int j) const {
+    const Real above = blend(column_taps.weights[j], values[0][0], values[0][1]);
+    const Real below = blend(column_taps.weights[j], values[1][0], values[1][1]);
+    return blend(row_taps.weights[r], above, below);
   }
 
-  // A class's score in this column, in the input row above the strip or the one below it.
-  __device__ Real edge(int32 c, int side) const {
-    const Place<const T, Index> plane = scores + c * class_step;
-    return blend(column_weights, corners.at(plane, side, 0), corners.at(plane, side, 1));
-  }
-
-  // Calls to.add(c, scores), where scores[r][k] is row r's for class c + k * LANES, in rising
-  // order.
-  template <class Rows> __device__ void add_own_classes(Rows& to, int32 classes) const {
-    int32 c = rows ? threadIdx.x : classes;
-    for (; c + (CLASSES_AT_ONCE - 1) * LANES < classes; c += CLASSES_AT_ONCE * LANES)
-      interpolate<CLASSES_AT_ONCE>(to, c);
+  // Calls to.add(*this, c, values) in rising order, where values[k] has the corners of class c + k.
+  template <int AT_ONCE = CLASSES_AT_ONCE, class Outputs>
+  __device__ void add_classes(Outputs& to, int32 classes, int32 c = 0) const {
 #pragma unroll 1
-    for (; c < classes; c += LANES) interpolate<1>(to, c);
-  }
-
-  template <int COUNT, class Rows> __device__ void interpolate(Rows& to, int32 c) const {
-    Real found[ROWS][COUNT];
+    for (; c + AT_ONCE <= classes; c += AT_ONCE) {
+      Real values[AT_ONCE][2][2];
 #pragma unroll
-    for (int k = 0; k < COUNT; ++k) {
-      const Real above = edge(c + k * LANES, 0), below = edge(c + k * LANES, 1);
-#pragma unroll
-      for (int r = 0; r < ROWS; ++r) found[r][k] = blend(row_weights[r], above, below);
+      for (int k = 0; k < AT_ONCE; ++k) read(values[k], c + k);
+      to.add(*this, c, values);
     }
-    to.add(c, found);
+    if constexpr (AT_ONCE > 1) add_classes<1>(to, classes, c);
   }
 };

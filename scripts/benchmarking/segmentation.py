@@ -148,7 +148,10 @@ def labels(workload: Workload, compiled: bool) -> Calls:
 
     def stock(real: torch.dtype = F32) -> Tensor:
         masks = [workload.resized((x[:, None] == label).to(real)) for label in range(STRUCTURES)]
-        return torch.cat(masks, 1).argmax(1).to(x.dtype)
+        sums = torch.cat(masks, 1)
+        if real == torch.float64:  # or rounding would decide the ties
+            sums.round_(decimals=9)
+        return sums.argmax(1).to(x.dtype)
 
     def check() -> float:
         return _differing_share(ours(), stock(torch.float64))

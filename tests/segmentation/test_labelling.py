@@ -9,7 +9,7 @@ from cases.segmentation import regions
 
 import cudnn_ops as ops
 from cudnn_ops._ops.resize.problem import Options, exact_filters
-from cudnn_ops._ops.segmentation.kernels.strips import most_in_a_cell
+from cudnn_ops._ops.segmentation.kernels.runs import most_in_a_cell
 
 SIDES = {1: 200, 2: 24, 3: 10}
 

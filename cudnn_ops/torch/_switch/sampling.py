@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .. import _sampling_ops
+from .._arguments import looks_channels_last
 from .._symbolic import is_known, typical_sizes
 from . import offers
 from .gains import Compiled, Rate, Work
@@ -50,15 +51,22 @@ def sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: boo
     is_sparse = (
         x.dtype in offers.HALVES and x.requires_grad and elements(x.shape) > SPARSE_READS * values
     )
-    is_warp = x.dim() == 4 and min(typical_sizes(grid.shape[1:-1])) >= MIN_WARP_SIDE
-    own_rate = BILINEAR_WARP if is_warp and modes[mode] == "bilinear" else SAMPLERS[modes[mode]]
-    rate = None if is_sparse else own_rate
+    rate = None if is_sparse else _rate(x, grid, modes[mode])
     run = partial(offers.run_op, _sampling_ops.BY_GRID, options)
     if not (x.is_contiguous() and grid.is_contiguous()):
         run = partial(offers.with_gradients_in, offers.PLANAR, run)
     # cuDNN's sampler has no loop over the planes.
     is_cudnns = x.dim() == 4 and own[:3] == CUDNN_OPTIONS and x.dtype != torch.bfloat16
     return Offer(run, Work(rate, values, 0 if is_cudnns else elements(x.shape[1:2])))
+
+
+def _rate(x: Tensor, grid: Tensor, mode: str) -> Rate:
+    is_warp = min(typical_sizes(grid.shape[1:-1])) >= MIN_WARP_SIDE
+    if x.dim() == 4:
+        return BILINEAR_WARP if is_warp and mode == "bilinear" else SAMPLERS[mode]
+    # PyTorch reads the planes of a volume at scattered points as fast as we do, or faster.
+    is_matched = not is_warp and not looks_channels_last(x)
+    return SAMPLERS[mode]._replace(forward=0) if is_matched else SAMPLERS[mode]
 
 
 HOOKS = (Hook("grid_sample", "grid_sampler.default", sampler, 2, is_small_sampler),)

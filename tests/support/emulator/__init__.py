@@ -47,7 +47,6 @@ WITHOUT_BARRIERS = (
     "filter_direct<",
     "tabulate_weights<",
     "tabulate_taps<",
-    "vote_outputs<",
     "prepare_levels<",
     "sort_samples<",
     "gather_value<",

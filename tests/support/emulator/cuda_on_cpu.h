@@ -47,7 +47,6 @@ inline float __uint_as_float(unsigned bits) { return bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return bit_cast<unsigned>(value); }
 inline double __longlong_as_double(long long bits) { return bit_cast<double>(bits); }
 inline long long __double_as_longlong(double value) { return bit_cast<long long>(value); }
-#define __expf expf  // the C library has taken that name
 inline float __fdividef(float a, float b) { return a / b; }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
@@ -68,6 +67,9 @@ inline double __dmul_rz(double a, double b) { return saturating_product(a, b); }
 inline float multiply_saturating(float a, float b) { return saturating_product(a, b); }
 inline float multiply(float a, float b) { return a * b; }
 inline float multiply_add(float a, float b, float c) { return std::fma(a, b, c); }
+inline float multiply_add_to_unit(float a, float b, float c) {
+  return fmin(fmax(std::fma(a, b, c), 0.f), 1.f);
+}
 inline float add_unless_zero(float a, float b, float c) { return a == 0 ? c : std::fma(a, b, c); }
 inline unsigned shift_in_bytes(unsigned word, float high, float low) {
   const auto byte = [](float value) { return std::lrint(fmin(fmax(value, 0), 255)); };

@@ -145,7 +145,7 @@ def _walks_planes(problem: Sampling, device: Device) -> bool:
     """Whether all of an image's points should take its planes in step, to find them in cache."""
     fills_gpu = problem.batch * prod(problem.points) * MAX_IDLE_FACTOR >= device.busy_threads
     overflows = problem.channels * prod(problem.pixels) > device.cached_values
-    return problem.rank == 2 and is_list(problem) and fills_gpu and overflows
+    return is_list(problem) and fills_gpu and overflows
 
 
 def _leaves_gpu_idle(problem: Sampling, direct: Direct, device: Device) -> bool:

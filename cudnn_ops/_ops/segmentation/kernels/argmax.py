@@ -5,8 +5,8 @@ from ...._core.program import Program
 from ...._planning.copy import aligned, written_aligned
 from ...._planning.launches import kernel, sum_type, word_type
 from ..problem import Labelling
-from .axes import add_tables, pixel_strides, why_too_long
-from .strips import strips
+from .axes import add_tables, index_of, pixel_strides, rank_of, three_axes, why_too_long
+from .runs import patches
 
 
 def plan(problem: Labelling, device: Device) -> Program | str:
@@ -15,12 +15,13 @@ def plan(problem: Labelling, device: Device) -> Program | str:
         return program
     if reason := why_too_long(problem.filters, problem.x.layout.shape[1]):
         return reason
-    scores = aligned(program, problem.x)
-    x, work = scores.layout, strips(scores.layout, problem.filters, device)
-    tables = add_tables(program, problem.filters, sum_type(x.dtype), work.with_cells)
+    scores, axes = aligned(program, problem.x), three_axes(problem.filters)
+    x, (runs, tiling) = scores.layout, patches(scores.layout, axes, device)
+    tables = add_tables(program, axes, sum_type(x.dtype), runs)
     with written_aligned(program, problem.y) as y:
-        types = x.dtype, word_type(y.layout.dtype.itemsize), work.index_type([x, y.layout])
-        own = kernel("segmentation/best_classes.cu", *types, work.rank, work.rows, work.lanes)
-        params = work.params(x, tables.params), pixel_strides(y.layout)
-        program.steps.append(work.tiling.launch(own, (scores, tables.buffer, y), params))
+        types = x.dtype, word_type(y.layout.dtype.itemsize), index_of([x, y.layout], tiling.blocks)
+        patch = rank_of(problem.filters), runs[1].most, runs[2].most
+        own = kernel("segmentation/best_classes.cu", *types, *patch)
+        params = tables.score_layout(x), pixel_strides(y.layout)
+        program.steps.append(tiling.launch(own, (scores, tables.buffer, y), params))
     return program

@@ -1,17 +1,27 @@
 """Plans tabulate_taps.cu, and the parameters of axes.cuh."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...._core.layout import MAX_ALIGNMENT, DType, Layout, Shape
 from ...._core.program import Buffer, Program
-from ...._planning.launches import MAX_THREADS, ROW_BLOCK, ceil_div, kernel, launch, round_up
+from ...._planning.launches import (
+    MAX_THREADS,
+    ROW_BLOCK,
+    ceil_div,
+    divisor,
+    index_type,
+    kernel,
+    launch,
+    round_up,
+)
 from ...resize.kernels.tables import map_params
 from ...resize.weights import LINEAR, AxisFilter
+from .runs import Runs
 
-Z, Y, X = AXES = range(3)
+AXES = 3
 ONE_PIXEL = AxisFilter("", 1, 1, LINEAR)
 START_BYTES = 4
 MAX_COUNT = 2**31 - 2**16  # of an axis's pixels, or of the classes
@@ -21,14 +31,22 @@ class Tables(NamedTuple):
     buffer: Buffer
     params: list[tuple[Any, ...]]  # of each Axis
 
+    def score_layout(self, scores: Layout) -> tuple[Any, ...]:
+        """The params of a ScoreLayout."""
+        return self.params, score_strides(scores), scores.shape[1]
+
 
 def why_too_long(filters: list[AxisFilter], classes: int = 1) -> str | None:
     counts = [classes, *[max(own.inputs, own.size) for own in filters]]
     return f"an axis has more than {MAX_COUNT} elements" if max(counts) > MAX_COUNT else None
 
 
+def index_of(arrays: list[Layout], blocks: int) -> str:
+    return index_type(arrays, largest=blocks * MAX_THREADS)
+
+
 def three_axes(filters: list[AxisFilter]) -> list[AxisFilter]:
-    return [*[ONE_PIXEL] * (len(AXES) - len(filters)), *filters]
+    return [*[ONE_PIXEL] * (AXES - len(filters)), *filters]
 
 
 def rank_of(filters: list[AxisFilter]) -> int:
@@ -39,7 +57,7 @@ def rank_of(filters: list[AxisFilter]) -> int:
 def score_strides(scores: Layout) -> Shape:
     """The params of Strides."""
     image, inner, *spatial = scores.steps
-    return image, inner, *[0] * (len(AXES) - len(spatial)), *spatial
+    return image, inner, *[0] * (AXES - len(spatial)), *spatial
 
 
 def pixel_strides(pixels: Layout) -> Shape:
@@ -48,14 +66,20 @@ def pixel_strides(pixels: Layout) -> Shape:
 
 
 def add_tables(
-    program: Program, filters: list[AxisFilter], real: DType, with_cells: Collection[int] = ()
+    program: Program,
+    axes: list[AxisFilter],
+    real: DType,
+    runs: Sequence[Runs],
+    has_all_cells: bool = False,
 ) -> Tables:
-    """Only the axes in `with_cells` get the starts of their cells."""
+    """By default, only the axes whose runs need them get the starts of their cells."""
     taps_bytes = round_up(2 * (real.itemsize + START_BYTES), MAX_ALIGNMENT)
     params, jobs, nbytes, threads = [], [], 0, 0
-    for axis, own in enumerate(three_axes(filters)):
-        starts = own.inputs + 2 if axis in with_cells else 0
-        params.append((own.inputs, own.size, nbytes, nbytes + own.size * taps_bytes))
+    for own, cut in zip(axes, runs, strict=True):
+        starts = own.inputs + 2 if has_all_cells or cut.most > 1 else 0
+        params.append(
+            (own.inputs, own.size, nbytes, nbytes + own.size * taps_bytes, divisor(cut.parts))
+        )
         jobs.append((threads, starts, params[-1], map_params(own)))
         nbytes += own.size * taps_bytes + round_up(starts * START_BYTES, MAX_ALIGNMENT)
         threads += max(own.size, starts)

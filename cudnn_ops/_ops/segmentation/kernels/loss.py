@@ -10,13 +10,23 @@ from ...._core.device import Device
 from ...._core.layout import DType, Layout
 from ...._core.program import Buffer, Program
 from ...._planning.copy import aligned, read_as, written_aligned
-from ...._planning.launches import ROW_BLOCK, index_type, kernel, launch, sum_type
+from ...._planning.launches import ROW_BLOCK, kernel, launch, sum_type
 from ..problem import PER_PIXEL, Loss, loss_results
-from .axes import AXES, Tables, add_tables, pixel_strides, rank_of, score_strides, why_too_long
-from .strips import strips
+from .axes import (
+    Tables,
+    add_tables,
+    index_of,
+    pixel_strides,
+    rank_of,
+    score_strides,
+    three_axes,
+    why_too_long,
+)
+from .runs import patches, single
+from .tiles import cell_tiles
 from .walks import walks
 
-FORWARD, BACKWARD = "segmentation/pixel_losses.cu", "segmentation/gather_slopes.cu"
+FORWARD = "segmentation/pixel_losses.cu"
 PARTIAL_SUMS = 2  # of a block: its loss, and its labels' weight
 
 Optionals = Sequence[Buffer | None]
@@ -70,29 +80,28 @@ def _target_params(problem: Loss) -> tuple[Any, ...]:
 
 
 def _add_forward(
-    program: Program,
-    problem: Loss,
-    y: Buffer | None,
-    saved: Optionals,
-    tables: Tables | None = None,
-) -> None:
+    program: Program, problem: Loss, y: Buffer | None, saved: Optionals, with_cells: bool = False
+) -> Tables:
     """Writes the loss and the saved results, where those are given."""
     logits, target, real = problem.logits.layout, problem.target.layout, _real(problem)
     (statistics, total), is_reduced = saved, problem.options.reduction != "none"
-    work = strips(logits, problem.filters, program.device)
-    tables = tables or add_tables(program, problem.filters, real, work.with_cells)
-    losses, blocks, dense = None if is_reduced else y, work.tiling.blocks, target.packed()
+    axes = three_axes(problem.filters)
+    runs, tiling = patches(logits, axes, program.device)
+    tables = add_tables(program, axes, real, runs, with_cells)
+    losses, blocks, dense = None if is_reduced else y, tiling.blocks, target.packed()
     partials = program.allocate(Layout.dense((blocks, PARTIAL_SUMS), real)) if is_reduced else None
     pixels = [target, losses.layout if losses else dense, dense]
-    types = logits.dtype, target.dtype, work.index_type([logits, *pixels])
-    own = kernel(FORWARD, *types, work.rank, work.rows, work.lanes, _is_smoothed(problem))
+    types = logits.dtype, target.dtype, index_of([logits, *pixels], blocks)
+    patch = rank_of(problem.filters), runs[1].most, runs[2].most
+    own = kernel(FORWARD, *types, *patch, _is_smoothed(problem))
     inputs = problem.logits, tables.buffer, problem.target, problem.weight
-    params = work.params(logits, tables.params), _target_params(problem), map(pixel_strides, pixels)
-    program.steps.append(work.tiling.launch(own, (*inputs, losses, statistics, partials), params))
+    params = tables.score_layout(logits), _target_params(problem), map(pixel_strides, pixels)
+    program.steps.append(tiling.launch(own, (*inputs, losses, statistics, partials), params))
     if is_reduced:
         _add_total(program, problem, (partials, y, total), blocks)
     else:
         program.zero([total])
+    return tables
 
 
 def _is_smoothed(problem: Loss) -> bool:
@@ -105,33 +114,36 @@ def _add_total(program: Program, problem: Loss, buffers: Optionals, blocks: int)
     program.steps.append(launch(own, 1, ROW_BLOCK, buffers, blocks, images, is_mean))
 
 
-def _saved(program: Program, problem: Loss, tables: Tables) -> list[Buffer]:
-    """What the forward pass saved, or else the same from another one."""
+def _saved(program: Program, problem: Loss) -> tuple[Tables, Buffer, Buffer]:
+    """The tables, and what the forward pass saved or else the same from another one."""
     if problem.saved:
-        statistics, total = problem.saved
-        return [_dense_reals(program, problem, statistics, PER_PIXEL), aligned(program, total)]
+        (statistics, total), axes = problem.saved, three_axes(problem.filters)
+        tables = add_tables(program, axes, _real(problem), [*map(single, axes)], has_all_cells=True)
+        statistics = _dense_reals(program, problem, statistics, PER_PIXEL)
+        return tables, statistics, aligned(program, total)
     _, *specs = loss_results(problem.options, problem.logits.layout, problem.target.layout, None)
-    saved = [program.allocate(Layout.dense(*own)) for own in specs]
-    _add_forward(program, problem, None, saved, tables)
-    return saved
+    statistics, total = [program.allocate(Layout.dense(*own)) for own in specs]
+    return (
+        _add_forward(program, problem, None, (statistics, total), with_cells=True),
+        statistics,
+        total,
+    )
 
 
 def _add_backward(program: Program, problem: Loss, dlogits: Buffer) -> None:
     logits, target, real = problem.logits.layout, problem.target.layout, _real(problem)
-    tables = add_tables(program, problem.filters, real, AXES)
-    statistics, total = _saved(program, problem, tables)
-    dy = problem.y
+    (tables, statistics, total), dy = _saved(program, problem), problem.y
     dy = aligned(program, dy) if dy.layout.dtype == real else _dense_reals(program, problem, dy)
     upstream = dy.layout if dy.layout.ndim else Layout(target.shape, (0,) * target.ndim, real)
-    work, pixels = (
-        walks(logits, problem.filters, program.device),
+    pixels, geometry = (
         [target, target.packed(), upstream],
+        (logits, problem.filters, program.device),
     )
-    index = index_type([logits, dlogits.layout, *pixels], largest=work.total)
-    types = logits.dtype, target.dtype, index, work.total_type
-    own = kernel(BACKWARD, *types, rank_of(problem.filters), work.classes, _is_smoothed(problem))
+    work = cell_tiles(*geometry) or walks(*geometry)
+    types = logits.dtype, target.dtype, index_of([logits, dlogits.layout, *pixels], work.blocks)
+    own = kernel(work.file, *types, *work.template_arguments, _is_smoothed(problem))
     divisor = total if problem.options.reduction == "mean" else None
     inputs = problem.logits, tables.buffer, problem.target, problem.weight, statistics, dy, divisor
-    strides = score_strides(logits), map(pixel_strides, pixels), score_strides(dlogits.layout)
-    params = work.params(), logits.shape[1], tables.params, _target_params(problem), strides
+    strides = map(pixel_strides, pixels), score_strides(dlogits.layout)
+    params = tables.score_layout(logits), _target_params(problem), strides, work.params()
     program.steps.append(launch(own, work.blocks, work.block, (*inputs, dlogits), params))

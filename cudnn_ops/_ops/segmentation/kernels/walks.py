@@ -1,12 +1,13 @@
-"""Shares the loss's gradient among threads. The host side of gather_slopes.cu."""
+"""Shares the loss's gradient among threads. The host side of walk_slopes.cu."""
 
+from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...._core.device import Device
-from ...._core.layout import DType, Layout, has_channels_innermost
+from ...._core.layout import DType, Layout
 from ...._core.program import Dim3
 from ...._planning.launches import (
     MAX_AMPLE_SUM,
@@ -14,20 +15,21 @@ from ...._planning.launches import (
     ceil_div,
     divisor,
     even_share,
+    next_power_of_two,
     sum_type,
 )
 from ...resize.weights import AxisFilter
-from .axes import three_axes
+from .axes import rank_of, three_axes
 
-MAX_CLASSES = {4: 5, 8: 2}  # of a thread, by the bytes of its sums
-LANES = (4, 2, 1)  # in order of preference
-MAX_IDLE_SHARE = 0.15  # of the threads' classes, that may lie past the last
+MAX_CLASSES = {4: 7, 8: 2}  # of a thread, by the bytes of its sums
+MAX_LANES = 4  # which share their loads of labels and statistics
 MAX_BAND_ROWS, MIN_BAND_ROWS = 16, 2
 MAX_IDLE_FACTOR = 4  # by which threads may be too few, if each has several classes
 WAVES = 2  # times the threads that keep the GPU busy, so that the last blocks do not run alone
 
 
-class Walks(NamedTuple):
+@dataclass(frozen=True)
+class Walks:
     """Each takes a band of one input column, in a chunk of the classes."""
 
     counts: tuple[int, ...]  # of columns, chunks, bands, slices and images
@@ -35,6 +37,13 @@ class Walks(NamedTuple):
     classes: int  # of a thread
     lanes: int
     total_type: DType
+    rank: int
+
+    file = "segmentation/walk_slopes.cu"
+
+    @property
+    def template_arguments(self) -> tuple[Any, ...]:
+        return self.total_type, self.rank, self.classes
 
     @property
     def total(self) -> int:
@@ -61,21 +70,10 @@ def walks(logits: Layout, filters: list[AxisFilter], device: Device) -> Walks:
     cells = batch * slices * rows * columns
     affordable = cells * count * MAX_IDLE_FACTOR // (MIN_BAND_ROWS * device.busy_threads)
     most = max(min(MAX_CLASSES[total_type.itemsize], affordable), 1)
-    lanes, classes = _shared_classes(logits, most)
+    lanes = min(next_power_of_two(ceil_div(count, most)), MAX_LANES)
+    classes = even_share(ceil_div(count, lanes), most)
     chunks = ceil_div(count, lanes * classes)
     longest = cells * chunks * lanes // (WAVES * device.busy_threads)
     band_rows = even_share(rows, min(max(longest, MIN_BAND_ROWS), MAX_BAND_ROWS))
     counts = columns, chunks, ceil_div(rows, band_rows), slices, batch
-    return Walks(counts, band_rows, classes, lanes, total_type)
-
-
-def _shared_classes(logits: Layout, most: int) -> tuple[int, int]:
-    """The lanes, and the classes of each. Lanes share their loads of labels and statistics."""
-    count = logits.shape[1]
-    for lanes in LANES:
-        classes = even_share(ceil_div(count, lanes), most)
-        slots = ceil_div(count, lanes * classes) * lanes * classes
-        is_worthwhile = classes >= even_share(count, most) - has_channels_innermost(logits)
-        if count >= (1 - MAX_IDLE_SHARE) * slots and is_worthwhile:
-            break
-    return lanes, classes
+    return Walks(counts, band_rows, classes, lanes, total_type, rank_of(filters))

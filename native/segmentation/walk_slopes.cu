@@ -1,4 +1,4 @@
-// The cross-entropy's gradient, with no atomics. loss.cuh has the formula.
+// The cross-entropy's gradient at any ratio, with no atomics. loss.cuh has the formula.
 //
 // A thread has one input column of one slice, and CLASSES classes. It walks down a band of input
 // rows. In each row, it sums the slopes of the outputs whose low taps are that pixel, towards their
@@ -10,22 +10,14 @@
 // A band starts one row early, and a block one column early, for what those hand on.
 #include "segmentation/loss.cuh"
 
-template <class T, class Label, class Index> struct SlopeParams {
-  const T* scores;
-  const char* tables;
-  const Label* labels;
-  const Sum<T>* weights;  // may be null
-  const Statistic<Sum<T>>* statistics;
-  const Sum<T>* dy;
-  const Sum<T>* divisor;  // of dy; may be null
-  T* dscores;
-  Param<Index> blocks, walks;
+template <class Index> struct Walks {
+  Param<Index> blocks, count;
   Divisor<Index> columns, chunks, bands, slices;
-  Param<int32> band_rows, classes;
-  Axis axes[AXES];
-  Targets<Sum<T>, Label> targets;
-  Strides<AXES, Index> score_strides, label_strides, statistic_strides, dy_strides, dscore_strides;
+  Param<int32> band_rows;
 };
+
+template <class T, class Label, class Index>
+using WalkParams = SlopeParams<T, Label, Index, Walks<Index>>;
 
 // Total is the type of the sums, which is wider than Real where a cell is huge.
 template <class T, class Label, class Index, class Total, int RANK, int CLASSES, bool IS_SMOOTHED>
@@ -37,27 +29,27 @@ struct Walk {
     const Real* dy;
     const Taps<Real>* rows;
 
-    __device__ void move_down(const SlopeParams<T, Label, Index>& p) {
+    __device__ void move_down(const WalkParams<T, Label, Index>& p) {
       label += p.label_strides.axis[Y], statistic += p.statistic_strides.axis[Y];
       dy += p.dy_strides.axis[Y], ++rows;
     }
   };
 
-  const SlopeParams<T, Label, Index>& p;
+  const WalkParams<T, Label, Index>& p;
   Index image;
   int32 z, first_row, x, first_class;
   bool is_live;
   Real smoothed[CLASSES];  // e / C * w[c]
   Total sums[2][2][CLASSES] = {};
 
-  __device__ explicit Walk(const SlopeParams<T, Label, Index>& p) : p(p) {
+  __device__ explicit Walk(const WalkParams<T, Label, Index>& p) : p(p) {
     const Index walk = block_index<Index>() * Index(blockDim.y - 1) + Index(threadIdx.y) - 1;
-    is_live = is_index(walk, p.walks.value);
+    is_live = is_index(walk, p.schedule.count.value);
     image = is_live ? walk : 0;
-    x = p.columns.split(image);
-    first_class = p.chunks.split(image) * CLASSES * blockDim.x + threadIdx.x;
-    first_row = p.bands.split(image) * p.band_rows;
-    z = p.slices.split(image);
+    x = p.schedule.columns.split(image);
+    first_class = p.schedule.chunks.split(image) * CLASSES * blockDim.x + threadIdx.x;
+    first_row = p.schedule.bands.split(image) * p.schedule.band_rows;
+    z = p.schedule.slices.split(image);
 #pragma unroll
     for (int k = 0; IS_SMOOTHED && k < CLASSES; ++k)
       smoothed[k] = p.targets.on_all * weight_of(p.weights, read_class(k));
@@ -87,7 +79,7 @@ struct Walk {
       const Real share = own.pixels[0] == z ? own.weights[0] : own.weights[1];
       if (share == 0) continue;
       Real corners[2][2][CLASSES];
-      read(corners, {p.score_strides, image, own, ys, xs});
+      read(corners, {p.scores, p.strides, image, own, ys, xs});
 #pragma unroll 1
       for (int32 column = columns.first; column < columns.end; ++column)
         add_column(corners, slice, rows, column, share * inverse_divisor);
@@ -97,9 +89,8 @@ struct Walk {
   __device__ void read(Real (&to)[2][2][CLASSES], const Corners<T, Index, RANK>& corners) const {
 #pragma unroll
     for (int k = 0; k < CLASSES; ++k) {
-      const Place<const T, Index> plane = {p.scores, read_class(k) * p.score_strides.inner};
 #pragma unroll
-      for (int i = 0; i < 4; ++i) to[i / 2][i % 2][k] = corners.at(plane, i / 2, i % 2);
+      for (int i = 0; i < 4; ++i) to[i / 2][i % 2][k] = corners.at(read_class(k), i / 2, i % 2);
     }
   }
 
@@ -124,37 +115,26 @@ struct Walk {
       add_output(edge_sums, edges, output, scale);
       if (++row == rows.end) break;
     }
+    const Total weights[] = {own.weights[0], own.weights[1]};
 #pragma unroll
-    for (int side = 0; side < 2; ++side) spread(sums[side], own.weights, edge_sums[side]);
+    for (int i = 0; i < 2 * CLASSES; ++i) {
+      const int side = i / CLASSES, k = i % CLASSES;
+      spread(weights, edge_sums[side][k], sums[side][0][k], sums[side][1][k]);
+    }
   }
 
   __device__ void add_output(Total (&edge_sums)[2][CLASSES], const Real (&edges)[2][CLASSES],
                              const Output& output, Real scale) const {
-    const Label label = load(output.label);
-    const Statistic<Real> statistic = load(output.statistic);
-    const Real upstream = load(output.dy) * scale;
+    const Slopes<Real> slopes(p, load(output.label), load(output.statistic),
+                              load(output.dy) * scale);
     const Taps<Real> own = *output.rows;
-    if (p.targets.ignores(label)) return;
-    // The factor is NaN for a label that is no class, so any class will do for it.
-    const int32 c = lesser<uint32>(label, p.classes - 1);
-    const Real on_label = p.targets.on_label * weight_of(p.weights, c) * upstream;
-    const Real factor = statistic.factor * upstream;
-    Total slopes[CLASSES];
+    const Total weights[] = {own.weights[0], own.weights[1]};
 #pragma unroll
     for (int k = 0; k < CLASSES; ++k) {
-      const Real score = blend(own.weights, edges[0][k], edges[1][k]);
-      Real target = c == own_class(k) ? on_label : 0;
-      if (IS_SMOOTHED) target += smoothed[k] * upstream;
-      slopes[k] = fma(exponential(score - statistic.greatest), factor, -target);
+      Real slope = slopes.at(own_class(k), blend(own.weights, edges[0][k], edges[1][k]));
+      if (IS_SMOOTHED) slope -= smoothed[k] * slopes.upstream;
+      spread<Total>(weights, slope, edge_sums[0][k], edge_sums[1][k]);
     }
-    spread(edge_sums, own.weights, slopes);
-  }
-
-  // The adjoint of `blend`.
-  __device__ static void spread(Total (&to)[2][CLASSES], const Real (&weights)[2],
-                                const Total (&values)[CLASSES]) {
-    add_tap<false>(to[0], Total(weights[0]), values);
-    add_tap<true>(to[1], Total(weights[1]), values);
   }
 
   // Takes what the neighbour on the left hands on.
@@ -174,14 +154,14 @@ struct Walk {
 };
 
 template <class T, class Label, class Index, class Total, int RANK, int CLASSES, bool IS_SMOOTHED>
-__global__ void __launch_bounds__(MAX_THREADS, 2)
-    gather_slopes(const SlopeParams<T, Label, Index> p) {
+__global__ void __launch_bounds__(MAX_THREADS, SLOPE_BLOCKS<Index, IS_SMOOTHED>)
+    walk_slopes(const WalkParams<T, Label, Index> p) {
   __shared__ Total handed[2][CLASSES][MAX_THREADS];  // in turns, so one barrier a row is enough
-  if (is_spare_block<Index>(p.blocks)) return;
+  if (is_spare_block<Index>(p.schedule.blocks)) return;
   Walk<T, Label, Index, Total, RANK, CLASSES, IS_SMOOTHED> walk(p);
-  const Sum<T> inverse_divisor = p.divisor ? 1 / load(p.divisor) : 1;
+  const Sum<T> inverse_divisor = p.inverse_divisor();
 #pragma unroll 1
-  for (int32 i = -1; i < p.band_rows; ++i) {
+  for (int32 i = -1; i < p.schedule.band_rows; ++i) {
     const int32 y = walk.first_row + i;
     const bool exists = walk.is_live && is_index(y, p.axes[Y].inputs);
     if (exists) walk.add_cell(y, inverse_divisor);
