@@ -4,6 +4,7 @@ from . import compat, ndimage
 from ._ops.affine_grid.api import affine_grid, affine_grid_backward
 from ._ops.attention.api import deformable_attention, deformable_attention_backward
 from ._ops.convolution.api import conv, conv_backward, conv_transpose, conv_transpose_backward
+from ._ops.deformable.api import deform_conv, deform_conv_backward
 from ._ops.nearest.api import resize_nearest, resize_nearest_backward
 from ._ops.resize.api import resize, resize_backward
 from ._ops.sampling.api import (
@@ -32,6 +33,8 @@ __all__ = [
     "conv_backward",
     "conv_transpose",
     "conv_transpose_backward",
+    "deform_conv",
+    "deform_conv_backward",
     "deformable_attention",
     "deformable_attention_backward",
     "depth_to_space",

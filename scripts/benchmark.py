@@ -27,6 +27,7 @@ from benchmarking import (
     attention,
     convolution,
     dask_front,
+    deformable,
     depthwise,
     filters,
     host_time,
@@ -61,7 +62,7 @@ def measure(row: Row, compiled: bool) -> Record:
         "peers": peers,
         "relative_error": error,
         "target": str(row.target),
-        "met": row.target.is_met(ours, floor, min(peers.values())),
+        "met": row.target.is_met(ours, floor, peers),
     }
 
 
@@ -190,6 +191,7 @@ def main() -> None:
             sampler,
             convolution,
             depthwise,
+            deformable,
             rearranging,
             resize,
             segmentation,

@@ -99,7 +99,9 @@ def bind_after_nan(bind, step):
     product, result = bind(step), step.result
 
     def run(addresses, stream, allocate):
-        cupy.cuda.runtime.memsetAsync(addresses[result.slot], 0xFF, result.layout.nbytes, stream)
+        if not step.accumulates:
+            start = addresses[result.slot] + step.starts[2]
+            cupy.cuda.runtime.memsetAsync(start, 0xFF, result.layout.nbytes, stream)
         product(addresses, stream, allocate)
 
     return run

@@ -1,12 +1,13 @@
 """What a backend plans: steps over numbered buffers, as data that knows no array library."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 from .device import Device
 from .layout import MAX_ALIGNMENT, Layout
 
 Dim3 = tuple[int, int, int]
+Round = TypeVar("Round")
 
 # Gives the address of that many bytes, which last as long as the call's work. Raises MemoryError.
 Allocate = Callable[[int], int]
@@ -47,17 +48,19 @@ class Zero(NamedTuple):
 
 
 class MatrixProduct(NamedTuple):
-    """result = left @ right, for (batch, rows, columns) arrays with contiguous rows or columns.
+    """result = left @ right, or += if it accumulates.
 
-    A batch of 1 broadcasts. The result's rows are contiguous.
+    They are (batch, rows, columns) arrays with contiguous rows or columns. A batch of 1 broadcasts.
+    The result's rows are contiguous.
     """
 
     left: Buffer
     right: Buffer
     result: Buffer
     workspace: Buffer
-    starts: tuple[int, int]  # of `left` and `right` in their slots, in bytes
+    starts: tuple[int, ...]  # of the three matrices in their slots, in bytes
     tf32: bool
+    accumulates: bool = False
 
 
 class LibraryStep(Protocol):
@@ -82,6 +85,7 @@ class Program:
         self.device = device
         self.scratch: dict[int, int] = {}  # each slot's bytes
         self.steps: list[Step] = []
+        self._next_slot = NULL - 1
 
     @property
     def library_steps(self) -> list[LibraryStep]:
@@ -93,9 +97,16 @@ class Program:
         return sum(self.scratch.values()) + sum(step.workspace for step in self.library_steps)
 
     def allocate(self, layout: Layout) -> Buffer:
-        slot = NULL - 1 - len(self.scratch)
-        self.scratch[slot] = layout.nbytes
+        slot, self._next_slot = self._next_slot, self._next_slot - 1
+        self.scratch[slot] = max(self.scratch.get(slot, 0), layout.nbytes)
         return Buffer(slot, layout._replace(alignment=MAX_ALIGNMENT))
+
+    def repeated(self, rounds: Iterable[Round]) -> Iterator[Round]:
+        """Every round gets the same scratch from `allocate`."""
+        first = self._next_slot
+        for own in rounds:
+            self._next_slot = first
+            yield own
 
     def reuse(self, spent: Buffer, layout: Layout) -> Buffer:
         """Scratch in the place of some that no later step needs."""

@@ -3,6 +3,7 @@
 from .affine_grid.api import AFFINE_GRID
 from .attention.api import ATTENTION
 from .convolution.api import CONV, TRANSPOSE
+from .deformable.api import DEFORM
 from .filtering.api import CORRELATE
 from .nearest.api import NEAREST
 from .resize.api import RESIZE
@@ -12,7 +13,7 @@ from .shuffle.api import TO_DEPTH, TO_SPACE
 from .spline.api import AT_COORDINATES, BY_AXIS, BY_MATRIX, PREFILTER
 
 FUNCTIONS = (
-    *(SAMPLE, AFFINE_GRID, TRANSFORM, TRANSPOSE, CONV, ATTENTION, TO_DEPTH, TO_SPACE),
+    *(SAMPLE, AFFINE_GRID, TRANSFORM, TRANSPOSE, CONV, DEFORM, ATTENTION, TO_DEPTH, TO_SPACE),
     *(
         NEAREST,
         RESIZE,

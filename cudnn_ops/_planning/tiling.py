@@ -42,6 +42,7 @@ def tile(
     threads: int = MAX_THREADS,
     chunks: int = 1,
     may_be_flat: bool = False,
+    min_occupancy: float = MIN_BOX_OCCUPANCY,
 ) -> Tiling:
     """Blocks of whole warps, `width` points wide where the extent allows. All are powers of 2."""
     needed = [ceil_div(extent[0], points), *extent[1:]]  # threads along each axis
@@ -53,7 +54,7 @@ def tile(
     tiles = (*needed[:-2], ceil_div(needed[-2], height), ceil_div(needed[-1], width))
 
     occupancy = prod(extent) / (prod(tiles) * width * height * points)
-    if may_be_flat and (occupancy < MIN_BOX_OCCUPANCY or width * height < outputs):
+    if may_be_flat and (occupancy < min_occupancy or width * height < outputs):
         blocks = ceil_div(batch * prod(extent), outputs * points) * chunks
         return Tiling(batch, extent, (lanes, outputs, 1), (), chunks, blocks)
     blocks = batch * prod(tiles) * chunks

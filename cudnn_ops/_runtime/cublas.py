@@ -82,23 +82,24 @@ def _operand(matrices: Layout) -> tuple[bool, tuple[int, int, int]]:
 def bind(step: MatrixProduct) -> Run:
     (batch, rows, columns), depth = step.result.layout.shape, step.left.layout.shape[2]
     is_double = step.result.layout.dtype.itemsize == 8
-    one, zero = (ctypes.byref((c_double if is_double else c_float)(value)) for value in (1, 0))
+    real = c_double if is_double else c_float
+    one, kept = (ctypes.byref(real(value)) for value in (1, step.accumulates))
     compute = COMPUTE_64F if is_double else COMPUTE_32F_FAST_TF32 if step.tf32 else COMPUTE_32F
     # The result's transpose is the product of the transposes, in reverse.
     buffers = (step.right, step.left, step.result)
     (transposes_a, a), (transposes_b, b), (_, c) = (_operand(buffer.layout) for buffer in buffers)
     head = (transposes_a, transposes_b, columns, rows, depth, one)
-    tail = (batch, compute, GEMM_DEFAULT)
+    tail, workspace = (batch, compute, GEMM_DEFAULT), step.workspace.layout.nbytes
 
     def run(addresses: Sequence[int], stream: int, allocate: Allocate) -> None:
         handle = _handles.current().on(stream)
-        _call("cublasSetWorkspace_v2", handle, addresses[step.workspace.slot], WORKSPACE_BYTES)
+        _call("cublasSetWorkspace_v2", handle, addresses[step.workspace.slot], workspace)
         _call(
             "cublasGemmStridedBatchedEx",
             *(handle, *head),
             *(addresses[step.right.slot] + step.starts[1], *a),
             *(addresses[step.left.slot] + step.starts[0], *b),
-            *(zero, addresses[step.result.slot], *c, *tail),
+            *(kept, addresses[step.result.slot] + step.starts[2], *c, *tail),
         )
 
     return run

@@ -25,5 +25,6 @@ OF_PYTORCH = (
     "depthwise_conv",
     "pixel_shuffle",
     "pixel_unshuffle",
+    "deform_conv2d",
     "deformable_attention",
 )

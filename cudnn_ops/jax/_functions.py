@@ -15,6 +15,7 @@ from .._core.transforms import Caller
 from .._ops.affine_grid.api import AFFINE_GRID
 from .._ops.attention.api import ATTENTION, split_shapes
 from .._ops.convolution.api import CONV, TRANSPOSE, Padding, PerAxis
+from .._ops.deformable.api import DEFORM
 from .._ops.nearest.api import NEAREST
 from .._ops.resize.api import RESIZE
 from .._ops.sampling.api import SAMPLE, TRANSFORM
@@ -27,6 +28,7 @@ __all__ = [
     "affine_grid",
     "conv",
     "conv_transpose",
+    "deform_conv",
     "deformable_attention",
     "depth_to_space",
     "grid_sample",
@@ -303,6 +305,33 @@ def resize_labels(
     [[1, 1, 9, 9]]
     """
     return _apply(LABELS, **locals())
+
+
+def deform_conv(
+    x: ArrayLike,
+    offset: ArrayLike,
+    w: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    mask: ArrayLike | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    allow_tf32: bool = False,
+    channels_last: bool = False,
+    backend: str = "auto",
+    deterministic: bool = False,
+) -> jax.Array:
+    """Deformable convolution over two or three axes, as `cudnn_ops.deform_conv` does it.
+
+    ``x`` is ``(N, C_in, *spatial)``, ``offset`` is ``(N, G * K * d, *out)`` and ``mask`` is
+    ``(N, G * K, *out)``, for ``G`` offset groups, ``K`` kernel elements and ``d`` axes.
+
+    >>> x, offset = jnp.array([[[[0.0, 8.0, 4.0]]]]), jnp.zeros((1, 2, 1, 3)).at[:, 1].set(0.25)
+    >>> deform_conv(x, offset, jnp.ones((1, 1, 1, 1))).tolist()
+    [[[[2.0, 7.0, 3.0]]]]
+    """
+    return _apply(DEFORM, **locals())
 
 
 def deformable_attention(

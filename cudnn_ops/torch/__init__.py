@@ -11,6 +11,7 @@ from ._convolution import (
     conv_transpose2d,
     conv_transpose3d,
 )
+from ._deformable import deform_conv2d, deform_conv3d
 from ._fuse import fuse_attention
 from ._resize import interpolate
 from ._sampling import grid_sample, spatial_transformer
@@ -26,6 +27,8 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "deform_conv2d",
+    "deform_conv3d",
     "deformable_attention",
     "depth_to_space",
     "disable",

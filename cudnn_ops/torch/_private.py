@@ -159,9 +159,9 @@ if _missing := PROFILER.look_up():
 profiled = (lambda *_: nullcontext()) if _missing else PROFILER.labelled
 
 
-def determinism_and_tf32() -> tuple[bool, ...]:
+def determinism_and_tf32(operation: str) -> tuple[bool, ...]:
     # Both of PyTorch's TF32 interfaces end in this value. `allow_tf32` raises once they are mixed.
-    is_tf32 = fp32_precision("cuda", "conv") == "tf32"
+    is_tf32 = fp32_precision("cuda", operation) == "tf32"
     return are_algorithms_deterministic(), _is_cudnn_deterministic(), is_tf32
 
 

@@ -6,6 +6,7 @@ of that, so neither these rules nor a released function's options may change.
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple, get_type_hints
 
@@ -41,6 +42,7 @@ class Conventions(NamedTuple):
     is_innermost: Callable[..., bool] = lambda *_: False
     amended: Callable[[Call, Tensor], Call] = lambda call, first: call
     follows_cudnn: Callable[[Any], bool] = lambda options: True  # in its flag `deterministic`
+    tf32_of: str = "conv"  # the operation whose setting is the default of `allow_tf32`
     autocast: Callable[[Tensor], Tensor] | None = None  # for a device on which autocast is on
     # Checkpointing can recompute with either operator only if both save tensors in one order.
     saves_reversed: bool = False
@@ -63,7 +65,10 @@ class Schema:
         hints, left_out = get_type_hints(operator.options), operator.options._field_defaults
         self._kinds = {name: kind for name, kind in hints.items() if name not in left_out}
         # These are read as the operator runs, so a compiled graph follows them too.
-        self.settings = determinism_and_tf32 if "allow_tf32" in self._kinds else determinism
+        with_tf32 = partial(determinism_and_tf32, conventions.tf32_of)
+        self.settings: Callable[[], Settings] = (
+            with_tf32 if "allow_tf32" in self._kinds else determinism
+        )
 
     @property
     def saving(self) -> tuple[list[bool], int, bool]:

@@ -160,11 +160,15 @@ __device__ inline void load_or_zero(Sum<T>* to, const T* from, bool exists) {
   for (int i = 0; i < N; ++i) to[i] = convert<Sum<T>>(pack[i]);
 }
 
-template <int N, class T> __device__ inline void store_sums(T* to, const Sum<T>* from) {
+template <class T, int N> __device__ inline Pack<T, N> pack_sums(const Sum<T>* from) {
   T items[N];
 #pragma unroll
   for (int i = 0; i < N; ++i) items[i] = convert<T>(from[i]);
-  Pack<T, N>::of(items).store(to);
+  return Pack<T, N>::of(items);
+}
+
+template <int N, class T> __device__ inline void store_sums(T* to, const Sum<T>* from) {
+  pack_sums<T, N>(from).store(to);
 }
 
 // Any pack that has no vector instruction, one element at a time.

@@ -132,7 +132,7 @@ template <class T, class Label, class Index, int ROWS, int COLUMNS, bool IS_SMOO
 __global__ void __launch_bounds__(MAX_THREADS, SLOPE_BLOCKS<Index, IS_SMOOTHED>)
     patch_slopes(const TileParams<T, Label, Index> p) {
   using Real = Sum<T>;
-  constexpr int UNROLL = ROWS * COLUMNS <= 12 ? ROUND : 1;  // or it would spill registers
+  constexpr int UNROLL = ROWS * COLUMNS <= 9 ? ROUND : 1;  // or it would spill registers
   __shared__ CornerSums<Real> shared[2];  // in turns, so one barrier a round is enough
   if (is_spare_block<Index>(p.schedule.blocks)) return;
   const Cell<Index> cell(p, threadIdx.x);

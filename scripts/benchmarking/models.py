@@ -275,6 +275,36 @@ def small_segformer(is_fused: bool = False) -> Built:
     return module, edit if is_fused else edit.before
 
 
+class Deformable(nn.Module):
+    """A layer that finds its own offsets and mask, as in matting models."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int) -> None:
+        from torchvision.ops import DeformConv2d
+
+        super().__init__()
+        self.offset, self.mask = (
+            nn.Conv2d(inputs, n * kernel**2, kernel, padding=kernel // 2) for n in (2, 1)
+        )
+        self.layer = DeformConv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+        self.norm = nn.BatchNorm2d(outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(self.layer(x, self.offset(x), 2 * self.mask(x).sigmoid())).relu()
+
+
+def deformable_block() -> Built:
+    branches = nn.ModuleList([Deformable(64, 256, kernel) for kernel in (1, 1, 3, 7)])
+    module = nn.ModuleList([nn.Conv2d(64, 64, 3, padding=1), branches, nn.Conv2d(4 * 256, 64, 1)])
+    features = torch.randn(2, 64, 256, 256)
+
+    def loss(module: Any) -> Tensor:
+        first, branches, last = module
+        x = first(features)
+        return F.mse_loss(last(torch.cat([branch(x) for branch in branches], 1)), features)
+
+    return module, loss
+
+
 FIRST, LAST = torch.contiguous_format, torch.channels_last
 MODELS = (
     Model("MedNeXt-S k3, training, 128x128x128", partial(mednext, "S", 3), True, wall=6),
@@ -286,6 +316,7 @@ MODELS = (
         wall=4,
         is_autocast=False,
     ),
+    Model("Deformable layers k1 to k7, training, 2x256x256", deformable_block, True, wall=2.5),
     Model("Restormer, 768x768", restormer, wall=1.5),
     Model(
         "EfficientNet-B0, training, 128x224x224",

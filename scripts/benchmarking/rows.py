@@ -12,12 +12,16 @@ class Target(NamedTuple):
 
     floor: float | None = None
     peer: float | None = None
+    of: str = ""  # the peer that is meant, if not the best. No other may then be faster than ours.
 
     def __str__(self) -> str:
         return f"{self.floor:.3g}x floor" if self.floor else f"{self.peer:.3g}x speed-up"
 
-    def is_met(self, ours: float, floor: float | None, peer: float) -> bool:
-        return ours <= self.floor * floor if self.floor else ours * self.peer <= peer
+    def is_met(self, ours: float, floor: float | None, peers: dict[str, float]) -> bool:
+        if self.floor:
+            return ours <= self.floor * floor
+        best = min(peers.values())
+        return ours * self.peer <= peers.get(self.of, best) and (not self.of or ours <= best)
 
 
 @dataclass

@@ -25,6 +25,7 @@ LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 # Other operators are independent of each other.
 BUILT_ON = {"sampling": {"affine_grid"}, "resize": {"nearest"}, "spline": {"sampling"}}
 BUILT_ON |= {"filtering": {"spline"}, "segmentation": {"nearest", "resize"}}
+BUILT_ON["deformable"] = {"convolution"}
 PACKAGE = ROOT / "cudnn_ops"
 every_module = pytest.mark.parametrize(
     "path", sorted(p.relative_to(PACKAGE) for p in PACKAGE.rglob("*.py")), ids=str

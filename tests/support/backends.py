@@ -9,6 +9,8 @@ import numpy as np
 import cudnn_ops
 from cudnn_ops._core.layout import MAX_ALIGNMENT, Layout
 
+ARRAY_KEYWORDS = ("weight", "mask")
+
 
 class Reference:
     def __getattr__(self, name):
@@ -33,8 +35,11 @@ class Gpu(Reference):
         self.backend = backend
 
     def call(self, name, *args, out=None, **kwargs):
-        if "weight" in kwargs:
-            kwargs["weight"] = to_gpu(kwargs["weight"])
+        kwargs |= {
+            k: to_gpu(v)
+            for k, v in kwargs.items()
+            if k in ARRAY_KEYWORDS and isinstance(v, np.ndarray)
+        }
         if out is not None:
             kwargs["out"] = to_gpu(out)
         args = [to_gpu(a) if isinstance(a, np.ndarray) else a for a in args]

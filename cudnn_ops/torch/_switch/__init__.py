@@ -38,8 +38,8 @@ def enable(only: str | Iterable[str] | None = None, *, always: bool = False) -> 
     Args:
         only: Some of ``"grid_sample"``, ``"affine_grid"``, ``"interpolate"``,
             ``"conv_transpose1d"``, ``"conv_transpose2d"``, ``"conv_transpose3d"``,
-            ``"depthwise_conv"``, ``"pixel_shuffle"``, ``"pixel_unshuffle"`` and
-            ``"deformable_attention"``. The default is all of them.
+            ``"depthwise_conv"``, ``"pixel_shuffle"``, ``"pixel_unshuffle"``,
+            ``"deform_conv2d"`` and ``"deformable_attention"``. The default is all of them.
         always: Takes small calls and CPU tensors too, which is slow. It is for tests.
 
     Returns:

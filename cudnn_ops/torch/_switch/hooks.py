@@ -14,6 +14,7 @@ from .. import _private
 from . import (
     affine_grid,
     attention,
+    deformable,
     depthwise,
     depthwise_hooks,
     dispatcher,
@@ -26,7 +27,8 @@ from . import (
 from .router import router_for, warn_of_release
 
 HOOKS = (*sampling.HOOKS, *affine_grid.HOOKS, *resize.HOOKS, *transposed.HOOKS, *shuffle.HOOKS)
-_OTHERS = attention.HOOK, *depthwise.HOOKS.values()  # which their own modules install
+# Their own modules install these.
+_OTHERS = attention.HOOK, deformable.HOOK, *depthwise.HOOKS.values()
 NEEDS = {hook.function: hook.needs for hook in (*HOOKS, *_OTHERS) if hook.needs}
 
 
@@ -52,5 +54,6 @@ def install(setting: Setting, undo: ExitStack) -> None:
         interpolating.install(setting.always, undo)
     if depthwise.FUNCTION in setting.functions:
         depthwise_hooks.install(setting.always, undo)
-    if attention.FUNCTION in setting.functions:
-        attention.install(setting.always, undo)
+    for module in (attention, deformable):
+        if module.FUNCTION in setting.functions:
+            module.install(setting.always, undo)

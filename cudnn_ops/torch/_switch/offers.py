@@ -47,6 +47,7 @@ class Hook(NamedTuple):
     needs: Names | None = None  # besides the private names that every hook needs
     shortened: Callable[[Stock], Stock] = lambda stock: stock  # the way back to PyTorch
     is_repeatable: bool = False  # whether PyTorch's own kernels are deterministic at no cost
+    keeps_types: bool = False  # under torch.compile, which takes most other operators apart
 
 
 def run_op(op: Op, options: Options, *tensors: Tensor) -> Tensor:

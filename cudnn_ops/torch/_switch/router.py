@@ -41,7 +41,7 @@ class Router:
     def __init__(self, hook: Hook, always: bool) -> None:
         self._function, self._offer, self._tensors = hook.function, hook.offer, hook.tensors
         self._always, self._is_small = always, None if always else hook.is_small
-        self._is_repeatable = hook.is_repeatable
+        self._is_repeatable, self._keeps_types = hook.is_repeatable, hook.keeps_types
         self._verdicts: dict[tuple[Any, ...], Verdict] = {}
 
     def call(self, stock: Stock, keys: Any, arguments: Sequence[Any]) -> Tensor:
@@ -107,7 +107,7 @@ class Router:
         if is_compiled:
             compiling.guard()
         verdict = self._why_watchers_object(is_compiled) or self._judge(arguments, is_compiled)
-        if is_compiled and not isinstance(verdict, str):
+        if is_compiled and not isinstance(verdict, str) and not self._keeps_types:
             verdict = partial(compiling.run_like, stock(), verdict)
         # torch.compile passes over a call several times, and Dynamo's pass is the first.
         return self._run(verdict, arguments, int(not is_compiled or _private.is_dynamo_pass()))

@@ -50,6 +50,8 @@ WITHOUT_BARRIERS = (
     "prepare_levels<",
     "sort_samples<",
     "gather_value<",
+    "sort_offsets<",
+    "gather_columns<",
     "sum_folds<",
     "sort_points<",
     "overlap_add<",
@@ -82,7 +84,8 @@ def _multiply(step, arrays):
         return np.ndarray(layout.shape, layout.dtype, memory, start, layout.strides)
 
     left, right = (m.astype(np.float64) for m in map(matrices, step[:2], step.starts))
-    matrices(step.result, 0)[...] = left @ right
+    result = matrices(step.result, step.starts[2])
+    result[...] = left @ right + (result if step.accumulates else 0)
 
 
 def programs_of(run, device=H100):

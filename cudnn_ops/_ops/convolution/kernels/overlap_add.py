@@ -102,10 +102,10 @@ def _add_steps(
         x = Buffer(source.slot, Layout.dense((*rows, channels), dtype, x_order))
         result = Buffer(products.slot, Layout.dense((*rows, columns), kept, product_order))
         if across:
-            step = MatrixProduct(x, w, result, workspace, (start, 0), tf32)
+            step = MatrixProduct(x, w, result, workspace, (start, 0, 0), tf32)
         else:
             left, right, product = map(_transposed, (w, x, result))
-            step = MatrixProduct(left, right, product, workspace, (0, start), tf32)
+            step = MatrixProduct(left, right, product, workspace, (0, start, 0), tf32)
         program.steps += [step, _launch(problem, task, result, first, count, across)]
 
 

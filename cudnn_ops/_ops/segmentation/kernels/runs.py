@@ -12,9 +12,11 @@ from ...resize.weights import AxisFilter
 
 RATIO_ROUNDING, RATIO_SLACK = 2.0**-51, 2.0**-16
 MAX_CUT_SIZE = 2**29  # of an axis, so that its runs can be counted in 32 bits
+THREADS = 128  # small blocks leave less of the GPU idle at the end
+MIN_OCCUPANCY = 0.97  # of a tile, since idle lanes cost more here than a cache miss does
 MAX_PATCH = {4: 9, 8: 4}  # outputs, by the bytes of a sum
 # What a thread's outputs share, in units of one output's own work: for a patch, and for a column.
-PATCH_COST, COLUMN_COST = 3, 0.6
+PATCH_COST, COLUMN_COST = 3, 0.4
 
 
 class Runs(NamedTuple):
@@ -64,4 +66,4 @@ def patches(scores: Layout, axes: list[AxisFilter], device: Device) -> tuple[lis
     limit = MAX_PATCH[sum_type(scores.dtype).itemsize]
     runs = [single(slices), *cheapest(others[0], others[1], limit, batch * slices.size, device)]
     extent: Shape = tuple([own.total for own in runs])
-    return runs, tile(batch, extent, may_be_flat=True)
+    return runs, tile(batch, extent, threads=THREADS, may_be_flat=True, min_occupancy=MIN_OCCUPANCY)

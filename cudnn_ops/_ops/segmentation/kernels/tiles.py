@@ -13,8 +13,8 @@ from .runs import most_in_a_cell
 MAX_CELL = 16  # outputs, which a thread keeps in registers
 ROUND = 4  # as in the kernel
 WIDTHS = range(64, 11, -1)  # of a tile, in cells. Narrower ones would waste most of a cache line.
-MIN_CHUNK = 32  # classes, which repay reading a cell's labels and statistics again
-WAVES = 4  # times the threads that keep the GPU busy, so that the last blocks do not run alone
+MIN_CHUNK = 24  # classes, which repay reading a cell's labels and statistics again
+WAVES = 2  # times the threads that keep the GPU busy, so that the last blocks do not run alone
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,12 @@ class CellTiles:
 def cell_tiles(logits: Layout, filters: list[AxisFilter], device: Device) -> CellTiles | None:
     """None unless these are images with small cells."""
     cell = tuple(map(most_in_a_cell, filters))
-    if len(filters) != 2 or prod(cell) > MAX_CELL or logits.type_name == "float64":
+    if (
+        len(filters) != 2
+        or prod(cell) > MAX_CELL
+        or max(cell) > MAX_CELL // 2
+        or logits.type_name == "float64"
+    ):
         return None
     batch, classes, rows, columns = logits.shape
     all_rows = batch * (rows + 1)

@@ -1,0 +1,99 @@
+"""Plans how the columns' gradient is added to dx: by atomics, or else by a sort."""
+
+from math import gcd, prod
+
+from ...._core.layout import MAX_ALIGNMENT
+from ...._core.program import Buffer, Launch, Program
+from ...._planning.launches import (
+    MAX_THREADS,
+    ROW_BLOCK,
+    ceil_div,
+    divisor,
+    even_share,
+    kernel,
+    launch,
+    next_power_of_two,
+    round_up,
+)
+from ...._planning.sorting import HOT_BLOCK, HOT_CHANNELS, Sizes, add_sort
+from .layer import Layer, Part
+
+GATHER = "deformable/gather_columns.cu"
+TILE_SIDE, BINS = 16, 1024  # as in scatter_columns.cu
+MAX_ELEMENTS = 9  # of the kernel, that a block sorts at once
+MAX_SORTED_BYTES = 63 * 1024  # of its shared memory, which a T4 has too
+SCATTER_LANES, SCATTER_BLOCKS = 8, 3
+SCATTER_PACK_BYTES = 16  # of sums in one atomic addition
+LIST_POINTS = 12  # for each cell of a list, so that two cells seldom hold more than MAX_SORTED
+MAX_LISTS = 32
+
+
+def scattering(layer: Layer, part: Part, dcolumns: Buffer, sums: Buffer) -> Launch:
+    problem, width = layer.problem, layer.problem.axes[-1].coarse
+    fixed, per_element = _sorted_bytes(layer)
+    elements = even_share(
+        problem.elements, min(MAX_ELEMENTS, (MAX_SORTED_BYTES - fixed) // per_element)
+    )
+    pack = gcd(layer.pack, SCATTER_PACK_BYTES // layer.real.itemsize)
+    lanes = min(next_power_of_two(problem.group_channels // pack), SCATTER_LANES)
+    is_large = layer.rank == 3 or 8 in (problem.position_type.itemsize, layer.index_type.itemsize)
+    work = elements, lanes, pack, SCATTER_BLOCKS - is_large
+    own = kernel("deformable/scatter_columns.cu", layer.types, *work)
+    skipped = part.first % width
+    parts, across = ceil_div(problem.elements, elements), ceil_div(width, TILE_SIDE)
+    down = ceil_div(skipped + part.rows, width * TILE_SIDE)
+    blocks = problem.offset_groups * parts * across * down
+    params = layer.params(part), blocks, -skipped, divisor(parts), divisor(across)
+    step = launch(own, blocks, ROW_BLOCK, (*layer.inputs, dcolumns, sums), params)
+    return step._replace(shared=fixed + elements * per_element)
+
+
+def _sorted_bytes(layer: Layer) -> tuple[int, int]:
+    """Of SortedSamples: its bins, and what each element adds."""
+    index, real = layer.index_type.itemsize, layer.real.itemsize
+    point = round_up(round_up(index + 4, real) + (1 + layer.rank) * real, index)
+    return 6 * BINS + 8, MAX_THREADS * (round_up(point + index, 8) + 2)
+
+
+def _lists(layer: Layer) -> int:
+    problem = layer.problem
+    points = problem.elements * prod(problem.y.layout.shape[2:])
+    return min(
+        ceil_div(points, LIST_POINTS * prod(problem.x.layout.shape[2:])),
+        problem.elements,
+        MAX_LISTS,
+    )
+
+
+def sort_sizes(layer: Layer, part: Part) -> Sizes:
+    problem, index = layer.problem, layer.index_type
+    cells = part.images * problem.offset_groups * _lists(layer) * prod(problem.x.layout.shape[2:])
+    fields = (
+        round_up((1 + layer.rank) * layer.real.itemsize, index.itemsize)
+        + (1 + layer.rank) * index.itemsize
+    )
+    points = part.rows * problem.offset_groups * problem.elements
+    return Sizes(cells, points, 2**layer.rank, round_up(fields, MAX_ALIGNMENT), index)
+
+
+def add_gather(program: Program, layer: Layer, part: Part, dcolumns: Buffer, sums: Buffer) -> None:
+    problem, lists, sizes = layer.problem, _lists(layer), sort_sizes(layer, part)
+    common = layer.params(part), part.first // prod(problem.y.layout.shape[2:])
+    sort = kernel(GATHER, layer.types, lists, name="sort_offsets")
+
+    def launch_pass(scratch: tuple[Buffer, ...], number: int) -> Launch:
+        params = common, sizes.points, divisor(part.rows), number
+        blocks = ceil_div(sizes.points, MAX_THREADS)
+        return launch(sort, blocks, ROW_BLOCK, (*layer.inputs, *scratch), params)
+
+    points, channels = add_sort(program, sizes, launch_pass), problem.group_channels
+    shares, hot_pack = sizes.cells // lists * channels // layer.pack, gcd(layer.pack, HOT_CHANNELS)
+    hot_blocks = points.hot_blocks(program.device, channels // hot_pack)
+    for name, pack, blocks, block in (
+        ("gather_columns", layer.pack, ceil_div(shares, MAX_THREADS), ROW_BLOCK),
+        ("gather_hot_columns", hot_pack, hot_blocks, HOT_BLOCK),
+    ):
+        own = kernel(GATHER, layer.types, lists, pack, name=name)
+        divisors = [*map(divisor, (channels // pack, *problem.x.layout.shape[2:]))]
+        params = common, shares, divisors, points.hot_params
+        program.steps.append(launch(own, blocks, block, (dcolumns, *points, sums), params))
