@@ -7,7 +7,7 @@ source "$(dirname "$0")/environment.sh"
 prepare test
 cd "$ROOT"
 
-files=(tests/{sampling,convolution,nearest,resize,segmentation,spline,filtering,scipy_switch,dask_front,attention,shuffle,all_operators} tests/runtime/test_stress.py)
+files=(tests/{sampling,convolution,deformable,nearest,resize,segmentation,spline,filtering,scipy_switch,dask_front,attention,shuffle,all_operators} tests/runtime/test_stress.py)
 tools=(memcheck racecheck initcheck) status=0
 shards=$(env -u OMP_NUM_THREADS nproc)  # nproc reports that variable if it is set
 if [[ " ${tools[*]} " == *" ${1:-} "* ]]; then

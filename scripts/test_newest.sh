@@ -17,4 +17,4 @@ for folder in "${PYENV_ROOT:-$HOME/.pyenv}"/versions/*/bin; do PATH+=:$folder; d
 
 exec .venv-newest/bin/python -m pytest -n auto --dist loadgroup "$@" \
   cudnn_ops/{jax,torch} tests/{pytorch,switch,jax_front,scipy_switch,launcher} tests/project/test_released.py \
-  tests/all_operators/test_{fronts,record}.py
+  tests/all_operators/test_{fronts,record}.py tests/deformable/test_deformable.py::test_random_layers_are_torchvisions

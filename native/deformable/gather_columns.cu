@@ -79,9 +79,11 @@ template <class D, int LISTS, int PACK> struct Share {
     for (int a = D::RANK - 1; a >= 0; --a) at[a] = p.pixels[a].split(plane);
     const Index pixel = number - plane * p.layer.image_pixels;
     first_cell = plane * LISTS * p.layer.image_pixels + pixel;
-    const Index channel = p.layer.groups.split(plane) * p.layer.group_channels + first;
-    offset = ((p.first_image + plane) * p.layer.image_pixels + pixel) * p.layer.channels + channel;
-    channel_part = p.layer.channel_part(channel);
+    offset = (p.first_image * p.layer.groups.value * p.layer.image_pixels + number) *
+                 p.layer.group_channels +
+             first;
+    channel_part =
+        p.layer.channel_part(p.layer.groups.split(plane) * p.layer.group_channels + first);
   }
 
   __device__ static Share of_hot_pixel(const GatherParams<D>& p, Index number, Index first) {

@@ -1,8 +1,9 @@
 // From an output, an offset group and a kernel element to a point, and from that to its taps.
 //
-// The images are dense and channels-last. A launch covers some of the outputs, which are numbered
-// through the batch. Each has a row of the columns, as (weight groups, kernel elements, channels of
-// a weight group). A pack of channels lies within one group of either kind.
+// x and its gradient are dense, as (images, offset groups, pixels, channels of a group). A launch
+// covers some of the outputs, which are numbered through the batch. Each has a row of the columns,
+// as (weight groups, kernel elements, channels of a weight group). A pack of channels lies within
+// one group of either kind.
 #pragma once
 #include "common/reduce.cuh"
 #include "common/taps.cuh"
@@ -88,7 +89,7 @@ __device__ inline Real tap_weight(const Real (&fractions)[D::RANK], int tap) {
 template <class D> struct Point {
   using Index = typename D::Index;
   using Real = typename D::Real;
-  Index first;    // the pixel of tap 0 in the batch, which may be outside
+  Index first;    // the pixel of tap 0, counted through the images and groups, which may be outside
   uint32 inside;  // a bit for each tap
   Real mask, fractions[D::RANK];
 
@@ -108,7 +109,7 @@ template <class D> struct PlacedPoint : Point<D> {
                                        plane * D::RANK * layer.offset_strides.inner);
     const Index of_mask = layer.mask_strides.offset(output) + plane * layer.mask_strides.inner;
     const auto mask = in.mask ? convert<typename D::Real>(load(in.mask + of_mask)) : 1;
-    this->first = output.image * layer.image_pixels;
+    this->first = (output.image * layer.groups.value + group) * layer.image_pixels;
     this->inside = output.live ? (1 << D::TAPS) - 1 : 0;
 #pragma unroll
     for (int a = D::RANK - 1; a >= 0; --a) {

@@ -4,6 +4,7 @@
 // A block takes TILE_ROWS outputs, and a few of their slots: the pairs of a kernel element and an
 // offset group. It places these points with a warp along the outputs, as the offsets lie in memory.
 // Then a team of LANES threads takes one point after another, with its lanes along the channels.
+// If a group has few channels, a warp takes neighbouring outputs, whose taps share cache lines.
 #include "deformable/points.cuh"
 
 constexpr int TILE_ROWS = WARP, MAX_SLOTS = 18;
@@ -17,8 +18,9 @@ template <class D> struct ColumnParams {
   typename D::Mask* dmask;
   Layer<D> layer;
   Param<Index> blocks;
-  Divisor<Index> parts;  // of an output's slots
-  Param<int32> slots;    // of a block
+  Divisor<Index> parts;     // of an output's slots
+  Divisor<int32> together;  // slots of one output that neighbouring teams take; it divides the next
+  Param<int32> slots;       // of a block
   Strides<D::RANK, Index> doffset_strides, dmask_strides;
 };
 
@@ -33,10 +35,10 @@ template <class D, int LANES, int PACK, bool WRITES_COLUMNS, bool HAS_GRADIENTS>
   using Columns = Pack<typename D::Column, PACK>;
 
   // `dots` gets this lane's part of the product of the columns' gradient with each tap.
-  __device__ static void take_pack(const ColumnParams<D>& p, const SharedPoint<D>& point,
-                                   Index channel, Real (&dots)[D::TAPS]) {
-    const Place<const typename D::Value, Index> first = {p.x,
-                                                         point.first * p.layer.channels + channel};
+  __device__ static void take_pack(const ColumnParams<D>& p, const SharedPoint<D>& point, Index c,
+                                   Real (&dots)[D::TAPS]) {
+    const Index channel = point.channel + c, step = p.layer.group_channels;
+    const Place<const typename D::Value, Index> first = {p.x, point.first * step + c};
     auto* own =
         reinterpret_cast<Columns*>(p.columns + (point.row_part + p.layer.channel_part(channel)));
     Real upstream[PACK], sums[PACK] = {};
@@ -44,8 +46,7 @@ template <class D, int LANES, int PACK, bool WRITES_COLUMNS, bool HAS_GRADIENTS>
 #pragma unroll
     for (int tap = 0; tap < D::TAPS; ++tap) {
       Pack<typename D::Value, PACK> pack = {};
-      if (point.has(tap))
-        pack = pack.load((first + p.layer.distance(tap) * p.layer.channels).address());
+      if (point.has(tap)) pack = pack.load((first + p.layer.distance(tap) * step).address());
       Real values[PACK];
       unpack(values, pack);
       if (WRITES_COLUMNS)
@@ -64,7 +65,7 @@ template <class D, int LANES, int PACK, bool WRITES_COLUMNS, bool HAS_GRADIENTS>
     const Index end = point.channel >= 0 ? p.layer.group_channels : 0;
 #pragma unroll 1
     for (Index c = threadIdx.x % LANES * PACK; c < end; c += LANES * PACK)
-      take_pack(p, point, point.channel + c, dots);
+      take_pack(p, point, c, dots);
     if constexpr (HAS_GRADIENTS) {
       Real sample = weighted<-1>(point, dots),
            slopes[] = {weighted<0>(point, dots), weighted<1>(point, dots),
@@ -101,7 +102,10 @@ template <class D> struct OwnOutput {
     output = p.layer.output(row);
   }
 
-  __device__ int place(int slot) const { return threadIdx.x % TILE_ROWS * p.slots + slot; }
+  __device__ int place(int slot) const {
+    const int within = p.together.split(slot);
+    return (slot * TILE_ROWS + threadIdx.x % TILE_ROWS) * p.together.value + within;
+  }
 
   // Gives whether the output has that slot.
   __device__ bool find(int slot, Index& group, Index& element) const {

@@ -1,13 +1,14 @@
 // dx from the columns' gradient by atomics, into sums that are zeroed beforehand.
 //
 // About as many points as the kernel has elements share their taps, and atomics would bound the
-// time. So a block takes a square of outputs, one offset group and a few elements, and sorts those
-// points in shared memory by their first tap. A team of LANES threads then sums one bin's points,
-// with its lanes along the channels, and adds to memory once. Any offsets are right; smooth or
-// small ones are faster.
+// time. So a block takes a square of outputs, a few elements and some channels of one offset group,
+// and sorts those points in shared memory by their first tap. A team of LANES threads then sums one
+// bin's points, with its lanes along the channels, and adds to memory once. Any offsets are right;
+// smooth or small ones are faster.
 #include "deformable/points.cuh"
 
 constexpr int TILE_SIDE = 16;
+constexpr int AT_ONCE = 4;                             // points whose gradients a thread loads
 constexpr int BIN_ROW = 32, BINS = BIN_ROW * BIN_ROW;  // an image wraps round a square of bins
 constexpr int BINS_PER_THREAD = BINS / MAX_THREADS;
 constexpr int SLICE_SHIFT = 11 * BIN_ROW + 11;  // which keeps a volume's slices in different bins
@@ -20,19 +21,17 @@ template <class D> struct ScatterParams {
   typename D::Real* sums;
   Layer<D> layer;
   Param<Index> blocks;
-  Param<Index> first_row;        // of the line of outputs in which the launch starts: 0 or less
-  Divisor<Index> parts, across;  // of the elements, and tiles along a line
+  Param<Index> first_row;  // of the line of outputs in which the launch starts: 0 or less
+  Param<Index> chunk_channels;
+  Divisor<Index> chunks, parts, across;  // of a group's channels, of the elements, and of a line
 };
 
-template <class D> struct alignas(8) Sample : Point<D> {
-  typename D::Index row_part;
-};
-
-template <class D, int ELEMENTS> struct SortedSamples {
+template <class D, int ELEMENTS> struct SortedPoints {
   using Index = typename D::Index;
-  Sample<D> samples[ELEMENTS * MAX_THREADS];  // where their threads put them
-  uint16 order[ELEMENTS * MAX_THREADS];       // by bin
-  uint16 starts[BINS + 1];                    // in `order`, of the bins that are filled
+  Point<D> points[ELEMENTS * MAX_THREADS];  // by element and thread
+  Index row_parts[MAX_THREADS];             // of the first element
+  uint16 order[ELEMENTS * MAX_THREADS];     // by bin
+  uint16 starts[BINS + 1];                  // in `order`, of the bins that are filled
   int32 bins[BINS];
 
   // Gives how many bins are filled.
@@ -46,9 +45,9 @@ template <class D, int ELEMENTS> struct SortedSamples {
       const Index element = lesser<Index>(first_element + i, p.layer.elements - 1);
       const PlacedPoint<D> point(p.in, p.layer, output, group, element);
       own_bins[i] = point.inside && element == first_element + i ? bin_of(point) : -1;
-      samples[i * MAX_THREADS + threadIdx.x] = {point,
-                                                p.layer.row_part(output.live ? row : 0, element)};
+      points[i * MAX_THREADS + threadIdx.x] = point;
     }
+    row_parts[threadIdx.x] = p.layer.row_part(output.live ? row : 0, first_element);
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < ELEMENTS; ++i)
@@ -85,56 +84,53 @@ template <class D, int ELEMENTS> struct SortedSamples {
   }
 };
 
-template <class Real, int PACK>
-__device__ inline void add_atomically(Real* to, const Real (&sums)[PACK]) {
-  constexpr int AT_ONCE = lesser<int>(PACK, 16 / sizeof(Real));
-#pragma unroll
-  for (int i = 0; i < PACK; i += AT_ONCE) {
-    Real part[AT_ONCE];
-    memcpy(part, sums + i, sizeof(part));
-    atomic_add(to + i, part);
-  }
-}
-
-// Sums the samples from `at` on that have the same taps, adds them to memory, and gives their end.
+// Sums the points from `at` on that have the same taps, adds them to memory, and gives their end.
 template <int PACK, class D, class List, class Index>
 __device__ inline int add_alike(const ScatterParams<D>& p, const List& list, int at, int end,
-                                Index channel) {
+                                Index group, Index c) {
   using Real = typename D::Real;
-  using Columns = Pack<typename D::Column, PACK>;
+  const Index step = p.layer.group_channels;
   const Place<const typename D::Column, Index> dcolumns = {p.dcolumns,
-                                                           p.layer.channel_part(channel)};
-  const Point<D> taps = list.samples[list.order[at]];
+                                                           p.layer.channel_part(group * step + c)};
+  const Point<D> taps = list.points[list.order[at]];
   Real sums[D::TAPS][PACK] = {};
-  Sample<D> next = list.samples[list.order[at]];
-  Columns loaded = Columns::load((dcolumns + next.row_part).address());
-  do {
-    const Sample<D> sample = next;
-    Real values[PACK];
-    unpack(values, loaded);
-    if (++at < end) {
-      next = list.samples[list.order[at]];
-      loaded = Columns::load((dcolumns + next.row_part).address());
+  for (bool is_alike = true; is_alike && at < end;) {
+    uint32 numbers[AT_ONCE];
+    Pack<typename D::Column, PACK> packs[AT_ONCE];
+#pragma unroll
+    for (int i = 0; i < AT_ONCE; ++i) {
+      numbers[i] = list.order[lesser(at + i, end - 1)];
+      const Index row_part = list.row_parts[numbers[i] % MAX_THREADS] +
+                             Index(numbers[i] / MAX_THREADS) * p.layer.weight_channels.value;
+      packs[i] = packs[i].load((dcolumns + row_part).address());
     }
 #pragma unroll
-    for (int tap = 0; tap < D::TAPS; ++tap)
-      add_tap<false>(sums[tap], sample.mask * tap_weight<D>(sample.fractions, tap), values);
-  } while (at < end && next.first == taps.first && next.inside == taps.inside);
-
-  const Place<Real, Index> first = {p.sums, taps.first * p.layer.channels + channel};
+    for (int i = 0; i < AT_ONCE; ++i, ++at) {
+      const Point<D> point = list.points[numbers[i]];
+      is_alike = point.first == taps.first && point.inside == taps.inside;
+      if (!is_alike || at == end) break;
+      Real values[PACK];
+      unpack(values, packs[i]);
+#pragma unroll
+      for (int tap = 0; tap < D::TAPS; ++tap)
+        add_tap<false>(sums[tap], point.mask * tap_weight<D>(point.fractions, tap), values);
+    }
+  }
+  const Place<Real, Index> first = {p.sums, taps.first * step + c};
 #pragma unroll
   for (int tap = 0; tap < D::TAPS; ++tap)
-    if (taps.has(tap))
-      add_atomically((first + p.layer.distance(tap) * p.layer.channels).address(), sums[tap]);
+    if (taps.has(tap)) atomic_add((first + p.layer.distance(tap) * step).address(), sums[tap]);
   return at;
 }
 
 template <class D, int ELEMENTS, int LANES, int PACK, int BLOCKS>
 __global__ void __launch_bounds__(MAX_THREADS, BLOCKS) scatter_columns(const ScatterParams<D> p) {
   using Index = typename D::Index;
-  auto& list = dynamic_shared<SortedSamples<D, ELEMENTS>>();
+  auto& list = dynamic_shared<SortedPoints<D, ELEMENTS>>();
   if (is_spare_block<Index>(p.blocks)) return;
   Index tile = block_index<Index>();
+  const Index first = p.chunks.split(tile) * p.chunk_channels;
+  const Index last = lesser<Index>(first + p.chunk_channels, p.layer.group_channels);
   const Index group = p.layer.groups.split(tile), part = p.parts.split(tile);
   const Index column = p.across.split(tile) * TILE_SIDE + threadIdx.x % TILE_SIDE;
   const Index line = tile * TILE_SIDE + threadIdx.x / TILE_SIDE,
@@ -144,10 +140,10 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS) scatter_columns(const Sca
 #pragma unroll 1
   for (int bin = threadIdx.x / LANES; bin < filled; bin += MAX_THREADS / LANES) {
 #pragma unroll 1
-    for (Index c = threadIdx.x % LANES * PACK; c < p.layer.group_channels; c += LANES * PACK) {
+    for (Index c = first + threadIdx.x % LANES * PACK; c < last; c += LANES * PACK) {
 #pragma unroll 1
       for (int at = list.starts[bin], end = list.starts[bin + 1]; at < end;)
-        at = add_alike<PACK>(p, list, at, end, group * p.layer.group_channels + c);
+        at = add_alike<PACK>(p, list, at, end, group, c);
     }
   }
 }

@@ -129,10 +129,11 @@ template <class Index> struct Result {
 };
 
 template <class T, class Label, class Index, int ROWS, int COLUMNS, bool IS_SMOOTHED>
-__global__ void __launch_bounds__(MAX_THREADS, SLOPE_BLOCKS<Index, IS_SMOOTHED>)
+__global__ void __launch_bounds__(MAX_THREADS,
+                                  SLOPE_BLOCKS<Index, IS_SMOOTHED> + (ROWS * COLUMNS <= 4))
     patch_slopes(const TileParams<T, Label, Index> p) {
   using Real = Sum<T>;
-  constexpr int UNROLL = ROWS * COLUMNS <= 9 ? ROUND : 1;  // or it would spill registers
+  constexpr int UNROLL = ROWS * COLUMNS <= 6 ? ROUND : 1;  // or it would spill registers
   __shared__ CornerSums<Real> shared[2];  // in turns, so one barrier a round is enough
   if (is_spare_block<Index>(p.schedule.blocks)) return;
   const Cell<Index> cell(p, threadIdx.x);

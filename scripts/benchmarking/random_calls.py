@@ -28,6 +28,7 @@ ELEMENTS = (2**15, 2**26)  # the range for a call's largest array
 OFF_CENTRE = 0.0137  # in normalised coordinates
 MAX_PRODUCTS = 2**36  # in a convolution
 MAX_DEPTHWISE_PRODUCTS = 2**32
+MAX_COLUMNS = 2**28  # values, in a deformable one
 DEPTHWISE_KERNELS = {
     1: (3, 4, 7, 12, 31, 63),
     2: (3, 3, 3, 3, 5, 5, 7, 7, 11, 31),
@@ -215,6 +216,43 @@ def _depthwise(random: Random) -> Call | None:
     return replace(call, family="depthwise_conv", details=details, eager=eager, exact=exact)
 
 
+def _deformable(random: Random) -> Call | None:
+    """torchvision has bfloat16 only under autocast."""
+    from torchvision.ops import deform_conv2d
+
+    shape, kernel = _image(random, 2), random.choice((1, 3, 3, 3, 3, 5, 7))
+    (batch, channels, *sides), stride = shape, random.choice((1, 1, 1, 2))
+    groups, offset_groups = (
+        random.choice((*[1] * 6, 4, channels)),
+        random.choice((1, 1, 1, 2, 8, 16)),
+    )
+    outputs = channels if groups > 1 else random.choice((channels, channels, 64, 256))
+    size, points = [(side - 1) // stride + 1 for side in sides], offset_groups * kernel**2
+    weight, pixels = (outputs, channels // groups, kernel, kernel), batch * math.prod(size)
+    is_large = (
+        pixels * math.prod(weight) > MAX_PRODUCTS or pixels * channels * kernel**2 > MAX_COLUMNS
+    )
+    if channels % groups or channels % offset_groups or is_large:
+        return None
+
+    def run(
+        function: Callable[..., Tensor], x: Tensor, offset: Tensor, w: Tensor, mask: Tensor
+    ) -> Tensor:
+        with torch.autocast("cuda", torch.bfloat16, enabled=x.dtype == torch.bfloat16):
+            return function(x, offset, w, None, stride, kernel // 2, 1, mask)
+
+    return Call(
+        "deform_conv",
+        f"{_text(shape)} stride={stride} offset_groups={offset_groups} by {_text(weight)}",
+        partial(run, layer.deform_conv2d),
+        partial(run, deform_conv2d),
+        partial(_normal, shape, (batch, 2 * points, *size), weight, (batch, points, *size)),
+        max(math.prod(shape), pixels * max(outputs, 2 * points)),
+        random.choice(TYPES),
+        random.random() < 0.4,
+    )
+
+
 def _in_float64(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
     return function(*(t.double() for t in tensors)).to(tensors[0].dtype)
 
@@ -277,5 +315,6 @@ def _attention(random: Random) -> Call:
 FAMILIES = (
     *[_grid_sample, _convolution, _interpolate] * 5,
     *[_depthwise] * 4,
+    *[_deformable] * 2,
     *(_convolution, _shuffle, _transformer, _affine_grid, _attention),
 )

@@ -21,7 +21,7 @@ from .rows import relative_error
 
 Record = dict[str, Any]
 
-CALLS = 360
+CALLS = 390
 GROUPS = 3
 MAX_PROCESSES = 16  # each of which holds a few GiB of the GPU's memory
 SLACK_RATIO, SLACK_MICROSECONDS = 1.1, 2  # beyond both together, a call has lost

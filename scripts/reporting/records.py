@@ -12,6 +12,7 @@ FAMILIES = {
     "depthwise": r"depthwise ",
     "depthwise transposed": r"conv depthwise ",
     "dense": r"conv ",
+    "deformable": r"deform ",
     "shuffles": r"shuffle ",
     "resize": r"resize ",
     "attention": r"attention ",

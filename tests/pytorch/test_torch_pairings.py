@@ -11,6 +11,7 @@ import io
 
 import numpy as np
 import pytest
+from deforming import by_grid_sample
 from torch_calls import BASIC, F, device, ours, randn, torch  # noqa: F401
 
 func, forward_ad, Dim = torch.func, torch.autograd.forward_ad, torch.export.Dim
@@ -48,6 +49,12 @@ def attend(ops, x):
     )
 
 
+def deform(ops, x):
+    convolve = ours.deform_conv2d if ops is ours else by_grid_sample
+    with torch.autocast(x.device.type, enabled=ops is ours and torch.is_autocast_enabled()):
+        return convolve(x, x.sin(), weight(x)[..., :1, :1], mask=x[:, :2])
+
+
 def resized_loss(ops, x):
     (batch, _, height, width), options = x.shape, {"reduction": "none", "label_smoothing": 0.1}
     target = (
@@ -78,6 +85,7 @@ FAMILIES = {
     "affine_grid": grid_of,
     "conv_transpose": lambda ops, x: ops.conv_transpose2d(x, weight(x), None, 2, 1),
     "conv": lambda ops, x: ops.conv2d(x, weight(x), None, 2, 1, groups=2),
+    "deform_conv": deform,
     "deformable_attention": attend,
     "depth_to_space": lambda ops, x: ops.pixel_shuffle(x, 2),
     "space_to_depth": lambda ops, x: ops.pixel_unshuffle(x, 2),

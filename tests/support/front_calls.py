@@ -13,7 +13,7 @@ from cudnn_ops._diagnose.small_calls import SmallCall
 from cudnn_ops._ops import FUNCTIONS
 
 INVERSES = {"space_to_depth": "depth_to_space", "depth_to_space": "space_to_depth"}
-WIDTH = 2
+WIDTH, KEYWORD_ARRAYS = 2, ("mask",)
 
 
 def in_pytorch(name, rank, keywords):
@@ -22,7 +22,7 @@ def in_pytorch(name, rank, keywords):
         own = {"mode": "bilinear"} if name == "resize" else {}
         renamed = {"scale_factor" if key == "scale" else key: v for key, v in keywords.items()}
         return "interpolate", own | renamed
-    return (f"{name}{rank}d" if name.startswith("conv") else name), keywords
+    return (f"{name}{rank}d" if "conv" in name else name), keywords
 
 
 class Call(NamedTuple):
@@ -81,6 +81,7 @@ class Call(NamedTuple):
                 | self._named(arrays)
                 | (as_tensors(arrays[0].device) if is_torch else constants)
             )
+            more |= {key: given.pop(key) for key in KEYWORD_ARRAYS if key in given}
             return getattr(module, name)(
                 *[given[key] for key in order if key in given], **rest | more
             )

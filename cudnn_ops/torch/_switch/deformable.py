@@ -21,6 +21,7 @@ from .. import _private
 from .._autograd import Options, Tensors
 from .._deformable import DEFORMED, geometry
 from .._op import PLAIN_TYPES
+from .._symbolic import typical_sizes
 from . import offers
 from .gains import Compiled, Rate, Work
 from .offers import BAD_ARGUMENTS, COMMON, FLOATS, HALVES, OTHER_TYPE, Hook, Offer, elements
@@ -29,6 +30,8 @@ from .router import LIBRARY, router_for
 FUNCTION, MODULE = "deform_conv2d", "torchvision.ops.deform_conv"
 PARAMETERS = "input", "offset", "weight", "bias", "stride", "padding", "dilation", "mask"
 RATE = Rate(7, 45, Compiled.ALWAYS)  # for each value of the columns
+# Beyond these, our float32 forward pass is no faster: by an offset group, and by a weight group.
+MIN_GROUP_CHANNELS, MAX_GROUP_OUTPUTS = 16, 256
 
 
 def install(always: bool, undo: ExitStack) -> None:
@@ -92,7 +95,18 @@ def _offer(
         return OTHER_TYPE
     own = *geometry(2, *options), None, offers.PLANAR, *COMMON
     values = elements(x.shape[:2]) * elements(offset.shape[2:]) * elements(w.shape[2:])
-    return Offer(partial(_run, own), Work(RATE, values))
+    return Offer(partial(_run, own), Work(_rate(x, offset, w), values))
+
+
+def _rate(x: Tensor, offset: Tensor, w: Tensor) -> Rate:
+    channels, planes, outputs, inputs = typical_sizes((x.size(1), offset.size(1), *w.shape[:2]))
+    is_narrow = 2 * elements(w.shape[2:]) * channels < MIN_GROUP_CHANNELS * planes
+    is_all_product = outputs * inputs > MAX_GROUP_OUTPUTS * channels
+    return (
+        RATE._replace(forward=0)
+        if x.dtype not in HALVES and (is_narrow or is_all_product)
+        else RATE
+    )
 
 
 def _is_autocast(tensor: Tensor) -> bool:

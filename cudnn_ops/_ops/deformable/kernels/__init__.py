@@ -12,8 +12,10 @@ from ...._runtime import cublas
 from ..problem import Deformation
 from . import dx as routes
 from .columns import sampling
-from .layer import Layer, Part, channels_last, parts_of
+from .layer import Layer, Part, by_pixels, channels_last, grouped, parts_of
 from .products import Products
+
+FORWARD_BY_COLUMNS, BACKWARD_BY_COLUMNS = False, True
 
 
 def plan(problem: Deformation, device: Device) -> Program | str:
@@ -32,8 +34,9 @@ def plan(problem: Deformation, device: Device) -> Program | str:
     return program
 
 
-def _pixels(program: Program, x: Buffer) -> Buffer:
-    return read_as(program, x, channels_last(x.layout, x.layout.dtype))
+def _pixels(program: Program, problem: Deformation) -> Buffer:
+    x = grouped(problem.x, 1, problem.offset_groups)
+    return read_as(program, x, by_pixels(x.layout, x.layout.dtype))
 
 
 def _parts(layer: Layer, is_sorted: bool = False) -> list[Part]:
@@ -44,10 +47,10 @@ def _parts(layer: Layer, is_sorted: bool = False) -> list[Part]:
 
 def _add_forward(program: Program, problem: Deformation, y: Buffer) -> None:
     if problem.x.layout.size:
-        layer, x = Layer.prepared(program, problem), _pixels(program, problem.x)
+        layer, x = Layer.prepared(program, problem), _pixels(program, problem)
         parts = _parts(layer)
         products = Products(program, layer, y, parts[0])
-        weights = products.weights()
+        weights = products.weights(FORWARD_BY_COLUMNS)
         for part in parts:
             program.steps.append(sampling(layer, part, x, products.columns))
             products.add_forward(part, weights)
@@ -68,12 +71,12 @@ def _add_backward(program: Program, problem: Deformation, dy: Buffer) -> None:
         return
     layer = Layer.prepared(program, problem)
     with ExitStack() as stack:
-        dx_sums, dw_sums = [
-            own
-            and stack.enter_context(written_as(program, own, channels_last(own.layout, layer.real)))
-            for own in (dx, dw)
-        ]
-        _add_parts(program.zero([dx_sums]), layer, dy, dx_sums, dw_sums)
+        if dx:
+            dx = grouped(dx, 1, problem.offset_groups)
+            dx = stack.enter_context(written_as(program, dx, by_pixels(dx.layout, layer.real)))
+        if dw:
+            dw = stack.enter_context(written_as(program, dw, channels_last(dw.layout, layer.real)))
+        _add_parts(program.zero([dx]), layer, dy, dx, dw)
 
 
 def _add_parts(
@@ -83,8 +86,8 @@ def _add_parts(
     problem, (_, doffset, _, _, dmask) = layer.problem, layer.problem.gradients
     parts = _parts(layer, is_sorted=bool(dx) and problem.deterministic)
     products = Products(program, layer, dy, parts[0])
-    weights = products.weights() if dx or doffset or dmask else None
-    x = _pixels(program, problem.x) if dw or doffset or dmask else None
+    weights = products.weights(BACKWARD_BY_COLUMNS) if dx or doffset or dmask else None
+    x = _pixels(program, problem) if dw or doffset or dmask else None
     for part in program.repeated(parts):
         products.add_read(part)
         if weights:
@@ -92,7 +95,9 @@ def _add_parts(
         if dx and problem.deterministic:
             routes.add_gather(program, layer, part, products.columns, dx)
         elif dx:
-            program.steps.append(routes.scattering(layer, part, products.columns, dx))
+            program.steps.append(
+                routes.scattering(layer, part, products.columns, dx, program.device)
+            )
         if x:
             program.steps.append(
                 sampling(layer, part, x, products.columns, bool(dw), doffset, dmask)

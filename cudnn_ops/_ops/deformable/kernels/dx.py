@@ -2,6 +2,7 @@
 
 from math import gcd, prod
 
+from ...._core.device import Device
 from ...._core.layout import MAX_ALIGNMENT
 from ...._core.program import Buffer, Launch, Program
 from ...._planning.launches import (
@@ -22,37 +23,45 @@ GATHER = "deformable/gather_columns.cu"
 TILE_SIDE, BINS = 16, 1024  # as in scatter_columns.cu
 MAX_ELEMENTS = 9  # of the kernel, that a block sorts at once
 MAX_SORTED_BYTES = 63 * 1024  # of its shared memory, which a T4 has too
-SCATTER_LANES, SCATTER_BLOCKS = 8, 3
-SCATTER_PACK_BYTES = 16  # of sums in one atomic addition
+MAX_LANES, MIN_CHUNK = 16, 8  # packs of the channels
+SCATTER_BLOCKS = 3  # resident ones
+WAVES = 2  # times the threads that keep the GPU busy, so that the last blocks do not run alone
 LIST_POINTS = 12  # for each cell of a list, so that two cells seldom hold more than MAX_SORTED
 MAX_LISTS = 32
 
 
-def scattering(layer: Layer, part: Part, dcolumns: Buffer, sums: Buffer) -> Launch:
+def scattering(layer: Layer, part: Part, dcolumns: Buffer, sums: Buffer, device: Device) -> Launch:
     problem, width = layer.problem, layer.problem.axes[-1].coarse
     fixed, per_element = _sorted_bytes(layer)
-    elements = even_share(
-        problem.elements, min(MAX_ELEMENTS, (MAX_SORTED_BYTES - fixed) // per_element)
-    )
-    pack = gcd(layer.pack, SCATTER_PACK_BYTES // layer.real.itemsize)
-    lanes = min(next_power_of_two(problem.group_channels // pack), SCATTER_LANES)
-    is_large = layer.rank == 3 or 8 in (problem.position_type.itemsize, layer.index_type.itemsize)
-    work = elements, lanes, pack, SCATTER_BLOCKS - is_large
-    own = kernel("deformable/scatter_columns.cu", layer.types, *work)
-    skipped = part.first % width
+    most = min(MAX_ELEMENTS, (MAX_SORTED_BYTES - fixed) // per_element)
+    elements, skipped = even_share(problem.elements, most), part.first % width
     parts, across = ceil_div(problem.elements, elements), ceil_div(width, TILE_SIDE)
-    down = ceil_div(skipped + part.rows, width * TILE_SIDE)
-    blocks = problem.offset_groups * parts * across * down
-    params = layer.params(part), blocks, -skipped, divisor(parts), divisor(across)
-    step = launch(own, blocks, ROW_BLOCK, (*layer.inputs, dcolumns, sums), params)
+    tiles = (
+        problem.offset_groups * parts * across * ceil_div(skipped + part.rows, width * TILE_SIDE)
+    )
+    pack = gcd(layer.pack, MAX_ALIGNMENT // layer.real.itemsize)
+    chunk = _chunk(problem.group_channels // pack, tiles, device)
+    chunks = ceil_div(problem.group_channels, chunk * pack)
+    is_large = layer.rank == 3 or 8 in (problem.position_type.itemsize, layer.index_type.itemsize)
+    work = elements, min(next_power_of_two(chunk), MAX_LANES), pack, SCATTER_BLOCKS - is_large
+    own = kernel("deformable/scatter_columns.cu", layer.types, *work)
+    tiling = tiles * chunks, -skipped, chunk * pack, map(divisor, (chunks, parts, across))
+    buffers = *layer.inputs, dcolumns, sums
+    step = launch(own, tiles * chunks, ROW_BLOCK, buffers, layer.params(part), tiling)
     return step._replace(shared=fixed + elements * per_element)
 
 
+def _chunk(packs: int, tiles: int, device: Device) -> int:
+    """The packs of a block. Each block sorts anew, so they are split only to fill the GPU."""
+    chunks = ceil_div(WAVES * device.busy_threads, tiles * MAX_THREADS)
+    return min(round_up(ceil_div(packs, chunks), MIN_CHUNK), packs)
+
+
 def _sorted_bytes(layer: Layer) -> tuple[int, int]:
-    """Of SortedSamples: its bins, and what each element adds."""
+    """Of SortedPoints: what it has in any case, and what each element adds."""
     index, real = layer.index_type.itemsize, layer.real.itemsize
     point = round_up(round_up(index + 4, real) + (1 + layer.rank) * real, index)
-    return 6 * BINS + 8, MAX_THREADS * (round_up(point + index, 8) + 2)
+    return 6 * BINS + 8 + MAX_THREADS * index, MAX_THREADS * (point + 2)
 
 
 def _lists(layer: Layer) -> int:

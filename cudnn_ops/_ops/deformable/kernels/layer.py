@@ -12,7 +12,7 @@ from ...._planning.copy import aligned
 from ...._planning.launches import divisor, even_share, index_type, sum_type, template
 from ..problem import Deformation
 
-MAX_PART_BYTES = 192 * 2**20  # of the scratch that grows with a part's outputs
+MAX_PART_BYTES = 220 * 2**20  # with cuBLAS's workspace and small weights, that makes 256 MiB
 MAX_PART_ROWS = 2**30  # well within cuBLAS's limit
 
 
@@ -41,6 +41,19 @@ def parts_of(problem: Deformation, row_bytes: int) -> list[Part]:
     step = even_share(pixels, most)
     starts = range(0, pixels, step)
     return [Part(n * pixels + i, 1, min(step, pixels - i)) for n in range(batch) for i in starts]
+
+
+def grouped(array: Buffer, axis: int, groups: int) -> Buffer:
+    """A view with that axis as two: the groups, and what each has."""
+    shape, strides = list(array.layout.shape), list(array.layout.strides)
+    size = shape[axis] // groups
+    shape[axis : axis + 1], strides[axis:axis] = (groups, size), [size * strides[axis]]
+    return array._replace(layout=array.layout._replace(shape=tuple(shape), strides=tuple(strides)))
+
+
+def by_pixels(image: Layout, dtype: DType) -> Layout:
+    """For a `grouped` image: as (images, groups, pixels, channels of a group)."""
+    return Layout.dense(image.shape, dtype, (0, 1, *range(3, image.ndim), 2))
 
 
 def channels_last(image: Layout, dtype: DType) -> Layout:

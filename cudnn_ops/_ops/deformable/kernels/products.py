@@ -8,7 +8,7 @@ from ...._core.layout import DType, Layout, channels_last_order
 from ...._core.program import Buffer, MatrixProduct, Program
 from ...._planning.copy import read_as
 from ...._planning.copy_launch import copy_launch
-from .layer import Layer, Part, channels_last
+from .layer import Layer, Part, grouped
 
 WORKSPACE_BYTES = 32 * 2**20  # with less, cuBLAS cannot split dw's long sums over the whole GPU
 TRANSPOSED = (0, 2, 1)  # the axes of a batch of matrices
@@ -36,11 +36,18 @@ class Products:
         rows = Layout.dense((largest.rows, y.layout.shape[1]), dtype)
         self._staged = None if is_direct else program.allocate(rows)
 
-    def weights(self) -> Buffer:
+    def weights(self, by_columns: bool) -> Buffer:
         """As (groups, output channels of one, elements * input channels of one)."""
-        w = self._layer.problem.w
-        return self._as_weights(
-            read_as(self._program, w, channels_last(w.layout, self._layer.column_type))
+        w = grouped(self._layer.problem.w, 0, self._groups)
+        inner = *range(3, w.layout.ndim), 2
+        order = (0, *inner, 1) if by_columns else (0, 1, *inner)
+        packed = read_as(
+            self._program, w, Layout.dense(w.layout.shape, self._layer.column_type, order)
+        )
+        shape = *w.layout.shape[:2], prod(w.layout.shape[2:])
+        return Buffer(
+            packed.slot,
+            Layout.dense(shape, packed.layout.dtype, TRANSPOSED if by_columns else None),
         )
 
     def add_forward(self, part: Part, weights: Buffer) -> None:

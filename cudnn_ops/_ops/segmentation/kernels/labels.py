@@ -13,7 +13,7 @@ from .runs import cheapest, single
 
 MAX_STRIP = 8  # outputs
 MAX_BAND = 16  # strips, as in the kernel
-WAVES = 4  # times the threads that keep the GPU busy, before a thread takes more than one strip
+WAVES = 8  # times the threads that keep the GPU busy, before a thread takes more than one strip
 TILE_WIDTH = 128  # so that a block stores whole cache lines of bytes
 
 
