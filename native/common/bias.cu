@@ -22,8 +22,10 @@ template <class T, class Index> struct BiasParams {
   }
 };
 
+// A channel for each value needs more registers than the compiler allows itself. 0 leaves it free.
 template <class T, class Index, int PACK, Run RUN>
-__global__ void __launch_bounds__(MAX_THREADS) add_bias(const BiasParams<T, Index> p) {
+__global__ void __launch_bounds__(MAX_THREADS, RUN == Run::anything ? 4 : 0)
+    add_bias(const BiasParams<T, Index> p) {
   using Values = Pack<T, PACK>;
   if (is_spare_block<Index>(p.blocks)) return;
   const Index first = (p.blocks - 1 - block_index<Index>()) * BIAS_PACKS * blockDim.x + threadIdx.x;

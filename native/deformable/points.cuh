@@ -21,6 +21,7 @@ struct Deformable {
   using Index = Index_;
   using Real = Sum<Value>;
   static constexpr int RANK = RANK_, TAPS = 1 << RANK;
+  static constexpr bool IS_WIDE = sizeof(Position) == 8 || sizeof(Index) == 8;
 
   // 0 or 1: on which side of the point a tap lies.
   __device__ static constexpr int side(int tap, int axis) { return tap >> (RANK - 1 - axis) & 1; }

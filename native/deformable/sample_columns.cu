@@ -137,8 +137,16 @@ template <class D> struct OwnOutput {
   }
 };
 
+// As many as fit without spilling registers.
+template <class D, bool HAS_GRADIENTS>
+constexpr int RESIDENT_BLOCKS = D::IS_WIDE      ? 2
+                                : D::RANK == 3  ? 3
+                                : HAS_GRADIENTS ? 4
+                                                : MAX_RESIDENT_BLOCKS;
+
 template <class D, int LANES, int PACK, bool WRITES_COLUMNS, bool HAS_GRADIENTS>
-__global__ void __launch_bounds__(MAX_THREADS) sample_columns(const ColumnParams<D> p) {
+__global__ void __launch_bounds__(MAX_THREADS, (RESIDENT_BLOCKS<D, HAS_GRADIENTS>))
+    sample_columns(const ColumnParams<D> p) {
   constexpr int SLOTS_AT_ONCE = MAX_THREADS / TILE_ROWS;
   __shared__ SharedPoint<D> points[TILE_ROWS * MAX_SLOTS];
   if (is_spare_block<typename D::Index>(p.blocks)) return;

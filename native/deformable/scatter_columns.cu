@@ -123,8 +123,9 @@ __device__ inline int add_alike(const ScatterParams<D>& p, const List& list, int
   return at;
 }
 
-template <class D, int ELEMENTS, int LANES, int PACK, int BLOCKS>
-__global__ void __launch_bounds__(MAX_THREADS, BLOCKS) scatter_columns(const ScatterParams<D> p) {
+template <class D, int ELEMENTS, int LANES, int PACK>
+__global__ void __launch_bounds__(MAX_THREADS, D::IS_WIDE || D::RANK == 3 ? 2 : 3)
+    scatter_columns(const ScatterParams<D> p) {
   using Index = typename D::Index;
   auto& list = dynamic_shared<SortedPoints<D, ELEMENTS>>();
   if (is_spare_block<Index>(p.blocks)) return;

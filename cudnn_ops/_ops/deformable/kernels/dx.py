@@ -24,7 +24,6 @@ TILE_SIDE, BINS = 16, 1024  # as in scatter_columns.cu
 MAX_ELEMENTS = 9  # of the kernel, that a block sorts at once
 MAX_SORTED_BYTES = 63 * 1024  # of its shared memory, which a T4 has too
 MAX_LANES, MIN_CHUNK = 16, 8  # packs of the channels
-SCATTER_BLOCKS = 3  # resident ones
 WAVES = 2  # times the threads that keep the GPU busy, so that the last blocks do not run alone
 LIST_POINTS = 12  # for each cell of a list, so that two cells seldom hold more than MAX_SORTED
 MAX_LISTS = 32
@@ -42,8 +41,7 @@ def scattering(layer: Layer, part: Part, dcolumns: Buffer, sums: Buffer, device:
     pack = gcd(layer.pack, MAX_ALIGNMENT // layer.real.itemsize)
     chunk = _chunk(problem.group_channels // pack, tiles, device)
     chunks = ceil_div(problem.group_channels, chunk * pack)
-    is_large = layer.rank == 3 or 8 in (problem.position_type.itemsize, layer.index_type.itemsize)
-    work = elements, min(next_power_of_two(chunk), MAX_LANES), pack, SCATTER_BLOCKS - is_large
+    work = elements, min(next_power_of_two(chunk), MAX_LANES), pack
     own = kernel("deformable/scatter_columns.cu", layer.types, *work)
     tiling = tiles * chunks, -skipped, chunk * pack, map(divisor, (chunks, parts, across))
     buffers = *layer.inputs, dcolumns, sums
