@@ -2,8 +2,8 @@
 //
 // x and its gradient are dense, as (images, offset groups, pixels, channels of a group). A launch
 // covers some of the outputs, which are numbered through the batch. Each has a row of the columns,
-// as (weight groups, kernel elements, channels of a weight group). A pack of channels lies within
-// one group of either kind.
+// as (bundles, kernel elements, channels of a bundle). A bundle is the most channels that lie
+// within one group of either kind, so the points that read the same pixels also store side by side.
 #pragma once
 #include "common/reduce.cuh"
 #include "common/taps.cuh"
@@ -42,8 +42,8 @@ template <class D> struct Layer {
     Axis<Index, typename D::Position> pixels;
   };
   Param<Index> first_output, outputs;  // of this launch
-  Param<Index> image_pixels, channels, group_channels, elements;
-  Divisor<Index> groups, weight_channels;
+  Param<Index> image_pixels, channels, group_channels;
+  Divisor<Index> elements, groups, bundle;
   AxisStep axes[D::RANK];
   Strides<D::RANK, Index> offset_strides, mask_strides;
 
@@ -58,11 +58,11 @@ template <class D> struct Layer {
 
   // An element of the columns is at the sum of these two.
   __device__ Index row_part(Index row, Index element) const {
-    return row * elements * channels + element * weight_channels.value;
+    return row * elements.value * channels + element * bundle.value;
   }
   __device__ Index channel_part(Index channel) const {
-    const Index within = weight_channels.split(channel);
-    return channel * elements * weight_channels.value + within;
+    const Index within = bundle.split(channel);
+    return channel * elements.value * bundle.value + within;
   }
 
   // From the first tap, in pixels.
@@ -105,7 +105,7 @@ template <class D> struct PlacedPoint : Point<D> {
 
   __device__ PlacedPoint(const Inputs<D>& in, const Layer<D>& layer,
                          const OutputPoint<D::RANK, Index>& output, Index group, Index element) {
-    const Index plane = group * layer.elements + element;
+    const Index plane = group * layer.elements.value + element;
     const auto* offsets = in.offset + (layer.offset_strides.offset(output) +
                                        plane * D::RANK * layer.offset_strides.inner);
     const Index of_mask = layer.mask_strides.offset(output) + plane * layer.mask_strides.inner;

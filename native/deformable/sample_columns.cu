@@ -1,10 +1,10 @@
 // Samples the columns, and finds the gradients of the offsets and the mask from those of the
 // columns.
 //
-// A block takes TILE_ROWS outputs, and a few of their slots: the pairs of a kernel element and an
-// offset group. It places these points with a warp along the outputs, as the offsets lie in memory.
-// Then a team of LANES threads takes one point after another, with its lanes along the channels.
-// If a group has few channels, a warp takes neighbouring outputs, whose taps share cache lines.
+// A block takes TILE_ROWS outputs, and a few of their slots: the pairs of an offset group and a
+// kernel element. It places these points with a warp along the outputs, as the offsets lie in
+// memory. Then a team of LANES threads takes one point after another, with its lanes along the
+// channels.
 #include "deformable/points.cuh"
 
 constexpr int TILE_ROWS = WARP, MAX_SLOTS = 18;
@@ -18,9 +18,8 @@ template <class D> struct ColumnParams {
   typename D::Mask* dmask;
   Layer<D> layer;
   Param<Index> blocks;
-  Divisor<Index> parts;     // of an output's slots
-  Divisor<int32> together;  // slots of one output that neighbouring teams take; it divides the next
-  Param<int32> slots;       // of a block
+  Divisor<Index> parts;  // of an output's slots
+  Param<int32> slots;    // of a block
   Strides<D::RANK, Index> doffset_strides, dmask_strides;
 };
 
@@ -102,16 +101,13 @@ template <class D> struct OwnOutput {
     output = p.layer.output(row);
   }
 
-  __device__ int place(int slot) const {
-    const int within = p.together.split(slot);
-    return (slot * TILE_ROWS + threadIdx.x % TILE_ROWS) * p.together.value + within;
-  }
+  __device__ int place(int slot) const { return threadIdx.x % TILE_ROWS * p.slots + slot; }
 
   // Gives whether the output has that slot.
   __device__ bool find(int slot, Index& group, Index& element) const {
-    element = first_slot + slot;
-    group = p.layer.groups.split(element);
-    return output.live && element < p.layer.elements;
+    group = first_slot + slot;
+    element = p.layer.elements.split(group);
+    return output.live && group < p.layer.groups.value;
   }
 
   __device__ SharedPoint<D> point(int slot) const {
@@ -124,7 +120,7 @@ template <class D> struct OwnOutput {
   __device__ void store_gradients(int slot, const Point<D>& found) const {
     Index group, element;
     if (!find(slot, group, element)) return;
-    const Index plane = group * p.layer.elements + element;
+    const Index plane = group * p.layer.elements.value + element;
     if (p.dmask)
       p.dmask[p.dmask_strides.offset(output) + plane * p.dmask_strides.inner] =
           convert<typename D::Mask>(found.mask);

@@ -42,7 +42,7 @@ template <class D, int ELEMENTS> struct SortedPoints {
     for (int i = 0; i < BINS_PER_THREAD; ++i) bins[i * MAX_THREADS + threadIdx.x] = 0;
 #pragma unroll
     for (int i = 0; i < ELEMENTS; ++i) {
-      const Index element = lesser<Index>(first_element + i, p.layer.elements - 1);
+      const Index element = lesser<Index>(first_element + i, p.layer.elements.value - 1);
       const PlacedPoint<D> point(p.in, p.layer, output, group, element);
       own_bins[i] = point.inside && element == first_element + i ? bin_of(point) : -1;
       points[i * MAX_THREADS + threadIdx.x] = point;
@@ -101,7 +101,7 @@ __device__ inline int add_alike(const ScatterParams<D>& p, const List& list, int
     for (int i = 0; i < AT_ONCE; ++i) {
       numbers[i] = list.order[lesser(at + i, end - 1)];
       const Index row_part = list.row_parts[numbers[i] % MAX_THREADS] +
-                             Index(numbers[i] / MAX_THREADS) * p.layer.weight_channels.value;
+                             Index(numbers[i] / MAX_THREADS) * p.layer.bundle.value;
       packs[i] = packs[i].load((dcolumns + row_part).address());
     }
 #pragma unroll

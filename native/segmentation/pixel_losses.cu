@@ -35,7 +35,6 @@ template <class Real> struct Softmax {
 
 template <class Real, int ROWS, int COLUMNS, bool IS_SMOOTHED> struct PatchLoss {
   const Real* weights;
-  int32 classes;
   Softmax<Real> softmaxes[ROWS][COLUMNS];
   Real all_weights = 0, weighted[2][2] = {};  // for smoothing: the sums of w[c] and w[c] * corner
 
@@ -50,7 +49,7 @@ template <class Real, int ROWS, int COLUMNS, bool IS_SMOOTHED> struct PatchLoss 
     }
 #pragma unroll
     for (int k = 0; IS_SMOOTHED && k < COUNT; ++k) {
-      const Real weight = first + k < classes ? weight_of(weights, first + k) : 0;
+      const Real weight = weight_of(weights, first + k);
       all_weights += weight;
 #pragma unroll
       for (int y = 0; y < 2; ++y) add_tap<true>(weighted[y], weight, values[k][y]);
@@ -95,7 +94,7 @@ __global__ void __launch_bounds__(MAX_THREADS) pixel_losses(const LossParams<T, 
       Patch<T, Index, RANK, ROWS, COLUMNS>::of_thread(p.tiling, p.layout, p.tables, p.scores);
   Sum<T> sums[PARTIAL_SUMS] = {};
   if (patch.has(0, 0)) {
-    PatchLoss<Sum<T>, ROWS, COLUMNS, IS_SMOOTHED> loss = {p.weights, p.layout.classes};
+    PatchLoss<Sum<T>, ROWS, COLUMNS, IS_SMOOTHED> loss = {p.weights};
     patch.add_classes(loss, p.layout.classes);
 #pragma unroll
     for (int i = 0; i < ROWS * COLUMNS; ++i) loss.finish(p, patch, i / COLUMNS, i % COLUMNS, sums);

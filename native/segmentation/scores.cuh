@@ -24,6 +24,11 @@ template <class T, class Index, int RANK> struct Corners {
     }
   }
 
+  // The neighbouring threads fetch the other corners. Classes that are innermost come unasked.
+  __device__ void read_ahead(int32 c) const {
+    if (class_step != 1) prefetch((pixels[SLICES - 1][1][1] + c * class_step).address());
+  }
+
   __device__ Real at(int32 c, int y, int x) const {
     const auto read = [&](int z) {
       return convert<Real>(load((pixels[z][y][x] + c * class_step).address()));
@@ -41,7 +46,9 @@ template <class Index> struct ScoreLayout {
 // A thread's outputs: a run of rows by a run of columns, in one slice. They read the same corners.
 template <class T, class Index, int RANK, int ROWS, int COLUMNS> struct Patch {
   using Real = Sum<T>;
-  static constexpr int CLASSES_AT_ONCE = sizeof(Real) == 4 && RANK == 2 ? 4 : 2;
+  static constexpr int CLASSES_AT_ONCE = sizeof(Real) == 4 ? 4 : 2, AHEAD = 2 * CLASSES_AT_ONCE;
+  // A small patch has too little work to hide the latency of memory.
+  static constexpr bool READS_AHEAD = ROWS * COLUMNS <= 4 && RANK == 2;
   Index image;
   int32 z;
   Run rows, columns;
@@ -90,26 +97,18 @@ template <class T, class Index, int RANK, int ROWS, int COLUMNS> struct Patch {
   }
 
   // Calls to.add(*this, c, values) in rising order, where values[k] has the corners of class c + k.
-  // Past the last class they are -inf. The next classes load meanwhile.
   template <int AT_ONCE = CLASSES_AT_ONCE, class Outputs>
-  __device__ void add_classes(Outputs& to, int32 classes) const {
-    Real values[AT_ONCE][2][2], next[AT_ONCE][2][2];
-    read_several(next, 0, classes);
+  __device__ void add_classes(Outputs& to, int32 classes, int32 c = 0) const {
 #pragma unroll 1
-    for (int32 c = 0; c < classes; c += AT_ONCE) {
-      memcpy(values, next, sizeof(values));
-      read_several(next, c + AT_ONCE, classes);
+    for (; c + AT_ONCE <= classes; c += AT_ONCE) {
+      Real values[AT_ONCE][2][2];
+#pragma unroll
+      for (int k = 0; k < AT_ONCE; ++k) read(values[k], c + k);
+#pragma unroll
+      for (int k = 0; READS_AHEAD && AT_ONCE > 1 && k < AT_ONCE; ++k)
+        if (c + AHEAD + k < classes) corners.read_ahead(c + AHEAD + k);
       to.add(*this, c, values);
     }
-  }
-
-  template <int COUNT>
-  __device__ void read_several(Real (&to)[COUNT][2][2], int32 first, int32 classes) const {
-#pragma unroll
-    for (int k = 0; k < COUNT; ++k) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) to[k][i / 2][i % 2] = -infinity<Real>();
-      if (first + k < classes) read(to[k], first + k);
-    }
+    if constexpr (AT_ONCE > 1) add_classes<1>(to, classes, c);
   }
 };

@@ -49,8 +49,8 @@ def test_channels_last_as_a_keyword(device):
 
 def test_it_keeps_only_its_inputs(device):
     tensors = [t.requires_grad_() for t in layer(device)]
-    kept = masked(ours.deform_conv2d)(*tensors).grad_fn.saved_tensors
-    assert [t.data_ptr() for t in kept] == [t.data_ptr() for t in tensors]
+    y = masked(ours.deform_conv2d)(*tensors)
+    assert [t.data_ptr() for t in y.grad_fn.saved_tensors] == [t.data_ptr() for t in tensors]
 
 
 def test_tf32_follows_the_setting_for_matrix_products(emulator, monkeypatch):

@@ -59,7 +59,8 @@ def test_half_precision_under_autocast_and_deterministic_algorithms(device):
 
 def test_it_keeps_its_inputs_and_8_bytes_a_pixel(device):
     logits, target = inputs(device, torch.float32)
-    kept = ours.resize_cross_entropy(logits, target).grad_fn.saved_tensors
+    loss = ours.resize_cross_entropy(logits, target)
+    kept = loss.grad_fn.saved_tensors
     more = sum(t.nbytes for t in kept if t is not None) - logits.nbytes - target.nbytes
     assert more == 8 * target.numel() + 4 * len(target)
 

@@ -29,9 +29,11 @@ from .router import LIBRARY, router_for
 
 FUNCTION, MODULE = "deform_conv2d", "torchvision.ops.deform_conv"
 PARAMETERS = "input", "offset", "weight", "bias", "stride", "padding", "dilation", "mask"
-RATE = Rate(7, 45, Compiled.ALWAYS)  # for each value of the columns
-# Beyond these, our float32 forward pass is no faster: by an offset group, and by a weight group.
-MIN_GROUP_CHANNELS, MAX_GROUP_OUTPUTS = 16, 256
+RATE = Rate(5.5, 28, Compiled.ALWAYS)  # for each value of the columns
+MIN_GROUP_CHANNELS = 3  # of an offset group; with fewer, placing the points takes all the time
+# Our forward pass alone is no faster with fewer channels in a group of either kind, or in float32
+# with more outputs in a weight group.
+MIN_FORWARD_CHANNELS, MAX_GROUP_OUTPUTS = 8, 512
 
 
 def install(always: bool, undo: ExitStack) -> None:
@@ -98,15 +100,14 @@ def _offer(
     return Offer(partial(_run, own), Work(_rate(x, offset, w), values))
 
 
-def _rate(x: Tensor, offset: Tensor, w: Tensor) -> Rate:
+def _rate(x: Tensor, offset: Tensor, w: Tensor) -> Rate | None:
     channels, planes, outputs, inputs = typical_sizes((x.size(1), offset.size(1), *w.shape[:2]))
-    is_narrow = 2 * elements(w.shape[2:]) * channels < MIN_GROUP_CHANNELS * planes
-    is_all_product = outputs * inputs > MAX_GROUP_OUTPUTS * channels
-    return (
-        RATE._replace(forward=0)
-        if x.dtype not in HALVES and (is_narrow or is_all_product)
-        else RATE
-    )
+    group_channels = 2 * elements(w.shape[2:]) * channels // planes
+    if group_channels < MIN_GROUP_CHANNELS:
+        return None
+    is_narrow = min(group_channels, inputs) < MIN_FORWARD_CHANNELS
+    is_all_product = x.dtype not in HALVES and outputs * inputs > MAX_GROUP_OUTPUTS * channels
+    return RATE._replace(forward=0) if is_narrow or is_all_product else RATE
 
 
 def _is_autocast(tensor: Tensor) -> bool:

@@ -64,6 +64,9 @@ deform("float64 offsets", types=(np.float32, np.float64, *[np.float32] * 3), bac
 deform("no mask", has_mask=False, kernel=(1, 1), padding=0, shape=(1, 72, 20, 19))
 deform("groups", shape=(2, 24, 5, 6), outputs=6, groups=(2, 3))
 deform("groups, sorted", shape=(2, 24, 5, 6), outputs=6, groups=(3, 2), backward=SORTED)
+deform(
+    "a product for each group", shape=(1, 12, 33, 34), outputs=4, groups=(2, 3), arrange=innermost
+)
 deform("depthwise", shape=(1, 3, 5, 6), outputs=3, groups=(3, 1))
 deform(
     "strided", shape=(1, 5, 11, 9), kernel=(2, 3), stride=(3, 2), padding=(0, 2), dilation=(2, 1)

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 from ...._core.device import Device
 from ...._core.images import image_order
+from ...._core.layout import Layout
 from ...._core.program import Buffer, Program
 from ...._planning.channels import add_bias, sum_channels
 from ...._planning.copy import read_as, written_as
@@ -12,10 +13,8 @@ from ...._runtime import cublas
 from ..problem import Deformation
 from . import dx as routes
 from .columns import sampling
-from .layer import Layer, Part, by_pixels, channels_last, grouped, parts_of
+from .layer import Layer, Part, by_pixels, grouped, parts_of
 from .products import Products
-
-FORWARD_BY_COLUMNS, BACKWARD_BY_COLUMNS = False, True
 
 
 def plan(problem: Deformation, device: Device) -> Program | str:
@@ -50,7 +49,7 @@ def _add_forward(program: Program, problem: Deformation, y: Buffer) -> None:
         layer, x = Layer.prepared(program, problem), _pixels(program, problem)
         parts = _parts(layer)
         products = Products(program, layer, y, parts[0])
-        weights = products.weights(FORWARD_BY_COLUMNS)
+        weights = products.weights(is_forward=True)
         for part in parts:
             program.steps.append(sampling(layer, part, x, products.columns))
             products.add_forward(part, weights)
@@ -75,7 +74,10 @@ def _add_backward(program: Program, problem: Deformation, dy: Buffer) -> None:
             dx = grouped(dx, 1, problem.offset_groups)
             dx = stack.enter_context(written_as(program, dx, by_pixels(dx.layout, layer.real)))
         if dw:
-            dw = stack.enter_context(written_as(program, dw, channels_last(dw.layout, layer.real)))
+            dw = layer.bundled(dw)
+            dw = stack.enter_context(
+                written_as(program, dw, Layout.dense(dw.layout.shape, layer.real))
+            )
         _add_parts(program.zero([dx]), layer, dy, dx, dw)
 
 
@@ -86,7 +88,7 @@ def _add_parts(
     problem, (_, doffset, _, _, dmask) = layer.problem, layer.problem.gradients
     parts = _parts(layer, is_sorted=bool(dx) and problem.deterministic)
     products = Products(program, layer, dy, parts[0])
-    weights = products.weights(BACKWARD_BY_COLUMNS) if dx or doffset or dmask else None
+    weights = products.weights(is_forward=False) if dx or doffset or dmask else None
     x = _pixels(program, problem) if dw or doffset or dmask else None
     for part in program.repeated(parts):
         products.add_read(part)

@@ -15,8 +15,6 @@ from .layer import Layer, Part
 
 TILE_ROWS, MAX_SLOTS = WARP, 18  # as in the kernel
 MAX_LANES, MAX_LANES_WITH_GRADIENTS = 16, 8  # which must add up their dot products
-LINE_BYTES = 128  # of the cache
-STORED_BYTES = 32  # in one run at least, or the cache would have to merge them
 
 
 def sampling(
@@ -31,16 +29,13 @@ def sampling(
     """`x` is as `by_pixels` lays it out."""
     problem = layer.problem
     all_slots = problem.elements * problem.offset_groups
-    group_bytes = problem.group_channels * layer.column_type.itemsize
-    together = min(ceil_div(STORED_BYTES, group_bytes), all_slots, MAX_SLOTS)
-    slots = together * even_share(ceil_div(all_slots, together), MAX_SLOTS // together)
-    together = slots if group_bytes >= LINE_BYTES else together
+    slots = even_share(all_slots, MAX_SLOTS)
     blocks = ceil_div(part.rows, TILE_ROWS) * ceil_div(all_slots, slots)
     has_gradients = bool(doffset or dmask)
     most = MAX_LANES_WITH_GRADIENTS if has_gradients else MAX_LANES
     lanes = min(next_power_of_two(problem.group_channels // layer.pack), most)
     work = lanes, layer.pack, writes_columns, has_gradients
     own = kernel("deformable/sample_columns.cu", layer.types, *work)
-    tiles = blocks, divisor(ceil_div(all_slots, slots)), divisor(together), slots
+    tiles = blocks, divisor(ceil_div(all_slots, slots)), slots
     params = layer.params(part), tiles, layer.strides(doffset), layer.strides(dmask)
     return launch(own, blocks, ROW_BLOCK, (*layer.inputs, x, columns, doffset, dmask), params)

@@ -21,9 +21,9 @@ from .layer import Layer, Part
 
 GATHER = "deformable/gather_columns.cu"
 TILE_SIDE, BINS = 16, 1024  # as in scatter_columns.cu
-MAX_ELEMENTS = 9  # of the kernel, that a block sorts at once
+MAX_ELEMENTS = 5  # of the kernel, that a block sorts at once; more would crowd out the L1 cache
 MAX_SORTED_BYTES = 63 * 1024  # of its shared memory, which a T4 has too
-MAX_LANES, MIN_CHUNK = 16, 8  # packs of the channels
+MAX_LANES, MIN_CHUNK = 16, 16  # packs of the channels
 WAVES = 2  # times the threads that keep the GPU busy, so that the last blocks do not run alone
 LIST_POINTS = 12  # for each cell of a list, so that two cells seldom hold more than MAX_SORTED
 MAX_LISTS = 32

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._core.device import AMPERE
-from ...._core.layout import MAX_ALIGNMENT, DType, Layout, Shape, channels_last_order
+from ...._core.layout import MAX_ALIGNMENT, DType, Layout, Shape
 from ...._core.program import Buffer, Program
 from ...._planning.copy import aligned
 from ...._planning.launches import divisor, even_share, index_type, sum_type, template
@@ -56,10 +56,6 @@ def by_pixels(image: Layout, dtype: DType) -> Layout:
     return Layout.dense(image.shape, dtype, (0, 1, *range(3, image.ndim), 2))
 
 
-def channels_last(image: Layout, dtype: DType) -> Layout:
-    return Layout.dense(image.shape, dtype, channels_last_order(image.ndim))
-
-
 class Layer(NamedTuple):
     problem: Deformation
     column_type: DType
@@ -104,16 +100,29 @@ class Layer(NamedTuple):
         return template("Deformable", x, self.column_type, offset, mask, *positions)
 
     @property
+    def bundle(self) -> int:
+        """The most channels that lie within one group of either kind."""
+        return gcd(self.problem.group_channels, self.problem.w.layout.shape[1])
+
+    def bundled(self, w: Buffer) -> Buffer:
+        """A view as (weight groups, output channels of one, bundles, *kernel, channels of one)."""
+        view = grouped(
+            grouped(w, 1, w.layout.shape[1] // self.bundle), 0, self.problem.weight_groups
+        )
+        return view._replace(
+            layout=view.layout.transpose((0, 1, 2, *range(4, view.layout.ndim), 3))
+        )
+
+    @property
     def pack(self) -> int:
-        """The channels in one access, which lie within one group of either kind."""
-        most = MAX_ALIGNMENT // self.column_type.itemsize
-        return gcd(most, self.problem.group_channels, self.problem.w.layout.shape[1])
+        """The channels in one access."""
+        return gcd(MAX_ALIGNMENT // self.column_type.itemsize, self.bundle)
 
     def params(self, part: Part) -> tuple[Any, ...]:
         """Of a Layer."""
         problem, (_, channels, *size) = self.problem, self.problem.x.layout.shape
-        counts = prod(size), channels, problem.group_channels, problem.elements
-        groups = divisor(problem.offset_groups), divisor(problem.w.layout.shape[1])
+        counts = prod(size), channels, problem.group_channels
+        groups = [*map(divisor, (problem.elements, problem.offset_groups, self.bundle))]
         axes = [self._axis(a, size) for a in range(self.rank)]
         return part.first, part.rows, counts, groups, axes, [*map(self.strides, self.inputs)]
 

@@ -8,14 +8,29 @@ from ...._core.layout import DType, Layout, channels_last_order
 from ...._core.program import Buffer, MatrixProduct, Program
 from ...._planning.copy import read_as
 from ...._planning.copy_launch import copy_launch
-from .layer import Layer, Part, grouped
+from .layer import Layer, Part
 
 WORKSPACE_BYTES = 32 * 2**20  # with less, cuBLAS cannot split dw's long sums over the whole GPU
+MIN_FLOAT32_ROWS = 128  # of weights; with fewer, cuBLAS is faster on their transpose
+MIN_SPLIT_ROWS = 512  # of a part for each group, from where a product for each repays its launch
 TRANSPOSED = (0, 2, 1)  # the axes of a batch of matrices
 
 
 def transposed(matrices: Buffer) -> Buffer:
     return matrices._replace(layout=matrices.layout.transpose(TRANSPOSED))
+
+
+def _as_matrices(bundled: Buffer) -> Buffer:
+    layout = bundled.layout
+    shape, order = (
+        (*layout.shape[:2], prod(layout.shape[2:])),
+        None if layout.is_dense() else TRANSPOSED,
+    )
+    return Buffer(bundled.slot, Layout.dense(shape, layout.dtype, order))
+
+
+def _first_matrix(matrices: Buffer) -> Buffer:
+    return matrices._replace(layout=matrices.layout._replace(shape=(1, *matrices.layout.shape[1:])))
 
 
 class Products:
@@ -36,19 +51,12 @@ class Products:
         rows = Layout.dense((largest.rows, y.layout.shape[1]), dtype)
         self._staged = None if is_direct else program.allocate(rows)
 
-    def weights(self, by_columns: bool) -> Buffer:
-        """As (groups, output channels of one, elements * input channels of one)."""
-        w = grouped(self._layer.problem.w, 0, self._groups)
-        inner = *range(3, w.layout.ndim), 2
-        order = (0, *inner, 1) if by_columns else (0, 1, *inner)
-        packed = read_as(
-            self._program, w, Layout.dense(w.layout.shape, self._layer.column_type, order)
-        )
-        shape = *w.layout.shape[:2], prod(w.layout.shape[2:])
-        return Buffer(
-            packed.slot,
-            Layout.dense(shape, packed.layout.dtype, TRANSPOSED if by_columns else None),
-        )
+    def weights(self, is_forward: bool) -> Buffer:
+        """As (groups, output channels of one, their part of a row of the columns)."""
+        w, dtype = self._layer.bundled(self._layer.problem.w), self._layer.column_type
+        by_columns = is_forward and dtype == np.float32 and w.layout.shape[1] < MIN_FLOAT32_ROWS
+        order = (0, *range(2, w.layout.ndim), 1) if by_columns else None
+        return _as_matrices(read_as(self._program, w, Layout.dense(w.layout.shape, dtype, order)))
 
     def add_forward(self, part: Part, weights: Buffer) -> None:
         rows, start = self._rows(part)
@@ -68,10 +76,16 @@ class Products:
         self._multiply(rows, weights, self._columns(part), (start, 0, 0))
 
     def add_dw(self, part: Part, sums: Buffer) -> None:
-        """`sums` is channels-last."""
+        """`sums` is `bundled`, and dense. cuBLAS splits a long sum only in a batch of one."""
         rows, start = self._rows(part)
-        operands = transposed(rows), self._columns(part), self._as_weights(sums)
-        self._multiply(*operands, (start, 0, 0), accumulates=part.first > 0)
+        operands, count = [transposed(rows), self._columns(part), _as_matrices(sums)], 1
+        strides = [own.layout.strides[0] for own in operands]
+        if part.rows >= self._groups * MIN_SPLIT_ROWS:
+            operands, count = [*map(_first_matrix, operands)], self._groups
+        for group in range(count):
+            starts = [group * stride for stride in strides]
+            left, right, result = operands
+            self._multiply(left, right, result, (start + starts[0], *starts[1:]), part.first > 0)
 
     def _multiply(
         self,
@@ -84,10 +98,6 @@ class Products:
         tf32 = self._layer.problem.allow_tf32 and self._layer.column_type == np.float32
         step = MatrixProduct(left, right, result, self._workspace, starts, tf32, accumulates)
         self._program.steps.append(step)
-
-    def _as_weights(self, w: Buffer) -> Buffer:
-        shape = self._groups, w.layout.shape[0] // self._groups, prod(w.layout.shape[1:])
-        return Buffer(w.slot, Layout.dense(shape, w.layout.dtype))
 
     def _by_groups(self, slot: int, rows: int, length: int, dtype: DType) -> Buffer:
         layout = Layout.dense((self._groups, rows, length // self._groups), dtype, (1, 0, 2))
