@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -60,10 +60,14 @@ def rows() -> Iterator[Row]:
 
 
 def _peers() -> dict[str, Callable[..., Tensor]]:
-    from deformops.integrations.torchvision import deform_conv2d as rival
+    from deformops.integrations import torchvision as deformops
     from torchvision.ops import deform_conv2d  # no other family of rows needs these two
 
-    return {"torchvision": deform_conv2d, "deformops": rival}
+    def by_deformops(x: Tensor, offset: Tensor, w: Tensor, bias: Tensor, **options: Any) -> Tensor:
+        """It has no rule for autocast."""
+        return deformops.deform_conv2d(x, offset, w.to(x.dtype), bias.to(x.dtype), **options)
+
+    return {"torchvision": deform_conv2d, "deformops": by_deformops}
 
 
 def prepare(workload: Workload, dtype: torch.dtype, name: str, compiled: bool) -> Calls:

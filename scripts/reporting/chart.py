@@ -49,7 +49,7 @@ def chart(results: Record) -> str:
     models = sorted(results["whole models"], key=speed_up, reverse=True)
     panels = [
         Panel(
-            "Whole PyTorch models, unchanged",
+            "Whole PyTorch models",
             "speed-up of one step with enable() and fuse_attention()",
             (1, 2, 4, 8, 16),
             {_model_label(record["name"]): speed_up(record) for record in models},

@@ -56,7 +56,8 @@ def _number(value: float) -> str:
 def _summary(results: Record) -> Iterable[Row]:
     family = families(results)
     samplers = family["sampling"] + family["other grids"]
-    strict = [r for r in samplers + family["attention"] if "deterministic" in r["name"]]
+    repeatable = samplers + family["attention"] + family["deformable"]
+    strict = [r for r in repeatable if "deterministic" in r["name"]]
     groups = {
         "[Whole PyTorch models](#whole-models), with the switch": (
             "the switch off",
@@ -75,10 +76,12 @@ def _summary(results: Record) -> Iterable[Row]:
         ),
         "[Sampling and warping](#sampling)": ("PyTorch, cuDNN or CuPy", samplers),
         "[Deformable attention](#deformable-attention)": ("deformops", family["attention"]),
-        "Deterministic gradients of sampling and attention": (
-            "PyTorch or cuDNN, not deterministic",
-            strict,
+        "[Deformable convolution](#deformable-convolution)": (
+            "torchvision or deformops",
+            family["deformable"],
         ),
+        "Deterministic gradients of those three": ("the same, not deterministic", strict),
+        "[Fused loss, argmax and vote](#scores-and-labels)": (PYTORCH, family["segmentation"]),
         "[Depthwise convolution](#depthwise-convolution)": ("PyTorch", family["depthwise"]),
         "[Dense transposed convolution](#dense-transposed-convolution)": (
             "PyTorch",
