@@ -105,7 +105,11 @@ def _convolve(
         return DEFORMED(tensors, (*options, None, *common))  # type: ignore[no-any-return]
     x, offset = channels_first("input", x), channels_first("offset", offset)
     mask = None if mask is None else channels_first("mask", mask)
-    y: Tensor = DEFORMED((x, offset, w, bias, mask), (*options, True, *common))
+    try:
+        y: Tensor = DEFORMED((x, offset, w, bias, mask), (*options, True, *common))
+    except ValueError as error:
+        note = "An image's shape is shown with the channels second, but pass it with them last"
+        raise ValueError(f"{error}. {note}") from None
     return y.movedim(1, -1)
 
 

@@ -133,6 +133,7 @@ DYNAMO = Names(
     install_guard="torch._dynamo.guards:install_guard",
     thread_state="torch._dynamo.symbolic_convert:tls",
 )
+INDUCTOR = Names(cacheable_functions="torch._inductor.config:unsafe_marked_cacheable_functions")
 
 MISSING_FROM_FRONT = FRONT.look_up()
 
@@ -293,6 +294,13 @@ def guard_on(module: str, name: str) -> None:
     if translator:  # which is gone if the compiler's later stages are put off until the first call
         source = DYNAMO.attribute_source(translator.import_source(module), name)
         DYNAMO.install_guard(source.make_guard(DYNAMO.equals))
+
+
+def mark_cacheable(function: Callable[..., Any]) -> None:
+    """Or a graph that calls it would miss the cache on disk. Each thread has its own marks."""
+    if not INDUCTOR.look_up():
+        name = f"{function.__module__}.{function.__name__}"
+        INDUCTOR.cacheable_functions[name] = name
 
 
 def never_compiled(function: Function) -> Function:

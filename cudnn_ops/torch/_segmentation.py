@@ -112,7 +112,9 @@ def resize_labels(
 
 def _real(smoothing: Any) -> Any:
     """Anything that is no number stays as it is, for the problem to refuse."""
-    is_number = hasattr(smoothing, "__float__") and not is_sequence(smoothing)
+    is_number = isinstance(smoothing, (int, float)) or (
+        hasattr(smoothing, "__float__") and not is_sequence(smoothing)
+    )
     return constant(float(smoothing)) if is_number else smoothing
 
 
@@ -131,9 +133,15 @@ def _geometry(size: Any, scale: Any, rank: int) -> tuple[Any, Any]:
 
 
 def _scale(given: Any) -> Any:
-    """A float that is read as the same fraction, which a float32's own value is not."""
-    if type(given) in (int, float) or is_dynamo_compiling():
+    if type(given) in (int, float):
         return constant(float(given))
+    if is_dynamo_compiling():
+        return torch.compiler.disable(_as_float)(given)  # type: ignore[no-untyped-call]
+    return _as_float(given)
+
+
+def _as_float(given: Any) -> Any:
+    """One that is read as the same fraction, which a float32's own value is not."""
     ratio: Any = fractions(
         given.numpy(force=True).reshape(()) if isinstance(given, Tensor) else given
     )

@@ -36,10 +36,15 @@ template <class Real> struct Softmax {
 template <class Real, int ROWS, int COLUMNS, bool IS_SMOOTHED> struct PatchLoss {
   const Real* weights;
   Softmax<Real> softmaxes[ROWS][COLUMNS];
-  Real all_weights = 0, weighted[2][2] = {};  // for smoothing: the sums of w[c] and w[c] * corner
+  // For smoothing: the sums of w[c], and of w[c] * (level() - corner).
+  Real all_weights = 0, shortfalls[2][2] = {};
+
+  // Near the scores, so that an offset which they share does not take the sums' digits.
+  __device__ Real level() const { return softmaxes[0][0].greatest; }
 
   template <class Patch, int COUNT>
   __device__ void add(const Patch& patch, int32 first, const Real (&values)[COUNT][2][2]) {
+    const Real before = level();
 #pragma unroll
     for (int i = 0; i < ROWS * COLUMNS; ++i) {
       Real scores[COUNT];
@@ -47,13 +52,22 @@ template <class Real, int ROWS, int COLUMNS, bool IS_SMOOTHED> struct PatchLoss 
       for (int k = 0; k < COUNT; ++k) scores[k] = patch.at(values[k], i % ROWS, i / ROWS);
       softmaxes[i % ROWS][i / ROWS].add(scores);
     }
+    if constexpr (IS_SMOOTHED) add_shortfalls(level() - before, first, values);
+  }
+
+  template <int COUNT>
+  __device__ void add_shortfalls(Real rise, int32 first, const Real (&values)[COUNT][2][2]) {
 #pragma unroll
-    for (int k = 0; IS_SMOOTHED && k < COUNT; ++k) {
-      const Real weight = weight_of(weights, first + k);
-      all_weights += weight;
+    for (int i = 0; i < 4; ++i) {
+      Real& sum = shortfalls[i / 2][i % 2];
+      sum = add_unless_zero(all_weights, rise, sum);
 #pragma unroll
-      for (int y = 0; y < 2; ++y) add_tap<true>(weighted[y], weight, values[k][y]);
+      for (int k = 0; k < COUNT; ++k)
+        sum =
+            add_unless_zero(weight_of(weights, first + k), level() - values[k][i / 2][i % 2], sum);
     }
+#pragma unroll
+    for (int k = 0; k < COUNT; ++k) all_weights += weight_of(weights, first + k);
   }
 
   // Stores what is wanted of one output, and adds it to the sums. It has no branch, so that the
@@ -75,7 +89,7 @@ template <class Real, int ROWS, int COLUMNS, bool IS_SMOOTHED> struct PatchLoss 
     Real loss =
         add_unless_zero(share, softmax.greatest - patch.at(values, r, j) + log_sum, Real(0));
     if constexpr (IS_SMOOTHED) {
-      const Real below = fma(all_weights, softmax.greatest, -patch.at(weighted, r, j));
+      const Real below = fma(all_weights, softmax.greatest - level(), patch.at(shortfalls, r, j));
       loss += p.targets.on_all * (below + all_weights * log_sum);
       share += p.targets.on_all * all_weights;
     }

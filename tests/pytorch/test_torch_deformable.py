@@ -39,6 +39,12 @@ def test_the_result_follows_the_input_in_type_and_layout(device):
         assert_same_values(own.float(), want, 2e-2)
 
 
+def test_an_error_says_how_it_shows_channels_last_shapes():
+    x, offset, w = torch.zeros(2, 5, 6, 4), torch.zeros(2, 5, 7, 2), torch.zeros(6, 4, 1, 1)
+    with pytest.raises(ValueError, match=r"offset must have shape.*pass it with them last"):
+        ours.deform_conv2d(x, offset, w, channels_last=True)
+
+
 def test_channels_last_as_a_keyword(device):
     x, offset, w, bias, mask = layer(device)
     *images, last_mask = (t.movedim(1, -1) for t in (x, offset, mask))

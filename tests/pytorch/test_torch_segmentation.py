@@ -38,6 +38,24 @@ def test_the_loss_is_pytorchs_two_steps(device, reduction, is_compiled):
     torch.testing.assert_close(got, want)
 
 
+def test_sizes_and_smoothing_may_change_in_a_compiled_loss():
+    torch.compiler.reset()
+    fused = torch.compile(
+        ours.resize_cross_entropy, dynamic=True, fullgraph=True, backend="aot_eager"
+    )
+    logits, target = inputs("cpu")
+    for rows, options in enumerate(({}, {"label_smoothing": 0.1}, {"label_smoothing": 0.2}), 7):
+        own = logits, target[:, :rows]
+        torch.testing.assert_close(fused(*own, **options), two_steps(*own, **options))
+
+
+@pytest.mark.parametrize("scale", [1.3, np.float32(1.3), torch.tensor(1.3)])
+def test_a_compiled_call_reads_a_scale_as_the_same_fraction(scale):
+    torch.compiler.reset()
+    resize = torch.compile(ours.resize_labels, backend="aot_eager")
+    assert resize(torch.zeros(1, 10, 20, dtype=torch.long), scale=scale).shape == (1, 13, 26)
+
+
 def test_what_is_saved_gives_the_kernels_gradient(emulator):
     logits, target = inputs("cpu", torch.float32)
     for reduction in ("mean", "none"):
@@ -78,6 +96,9 @@ def test_derivatives_that_are_lacking_are_refused():
     (logits, target), weight = inputs("cpu"), torch.ones(5, requires_grad=True)
     with pytest.raises(ops.UnsupportedError, match="no gradient by weight"):
         ours.resize_cross_entropy(logits, target, weight=weight)
+    each = torch.vmap(lambda own: ours.resize_cross_entropy(logits, target, weight=own))
+    with pytest.raises(ops.UnsupportedError, match="no gradient by weight"):
+        each(weight.expand(2, 5)).sum().backward()
     loss = ours.resize_cross_entropy(logits, target)
     (dlogits,) = torch.autograd.grad(loss, logits, create_graph=True)
     with pytest.raises(ops.UnsupportedError, match="no second derivative"):
@@ -124,6 +145,7 @@ def test_arguments_as_people_pass_them(device):
         ),
         (ValueError, "scale must be positive", lambda x, t: ours.resize_argmax(x, scale=-1)),
         (TypeError, "scale must consist of", lambda x, t: ours.resize_labels(t, scale="2")),
+        (ValueError, "without channels", lambda x, t: ours.resize_labels(t[:, None], (4, 4))),
         (ValueError, "exactly one of size and scale", lambda x, t: ours.resize_labels(t)),
     ],
 )

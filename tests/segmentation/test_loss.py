@@ -88,6 +88,16 @@ def test_huge_logits_that_are_equal_share_the_probability(anywhere):
     np.testing.assert_allclose(dlogits.sum((0, 2, 3)), [-52.5, 17.5, 17.5, 17.5], rtol=1e-6)
 
 
+def test_smoothing_keeps_its_digits_when_the_logits_share_an_offset(anywhere):
+    logits = np.round(8 * values(np.random.default_rng(0), (1, 600, 3, 3))).astype("f4") / 8
+    target = np.zeros((1, 6, 6), int)
+    got, want = (
+        anywhere.resize_cross_entropy(logits + offset, target, label_smoothing=0.5)
+        for offset in (1e5, 0)
+    )
+    np.testing.assert_allclose(got, want, rtol=1e-3)
+
+
 @pytest.mark.parametrize("smoothing", [0, 0.1])
 def test_every_label_ignored(anywhere, smoothing):
     run = partial(both, anywhere, LOGITS, TARGET - 100, label_smoothing=smoothing)

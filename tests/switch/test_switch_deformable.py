@@ -1,5 +1,6 @@
 """torchvision's deformable convolution under the switch."""
 
+import pickle
 from contextlib import nullcontext
 from functools import partial
 
@@ -159,6 +160,39 @@ def test_it_is_compiled_but_not_exported(device):
         with ours.enable(always=True):
             program = torch.export.export(block, (x,), strict=strict)
         assert not is_ours(program.graph) and "torchvision.deform_conv2d" in str(program.graph)
+
+
+def convolved(x, offset, w):
+    return vision.deform_conv2d(x, offset, w)
+
+
+def operands():
+    return randn(1, 2, 3, 3), randn(1, 2, 3, 3), randn(2, 2, 1, 1)
+
+
+def test_a_compiled_graph_is_found_in_the_cache_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    counts = pytest.importorskip("torch._dynamo.utils").counters["aot_autograd"]
+    before = counts["autograd_cache_hit"]
+    for _ in range(2):
+        torch.compiler.reset()
+        with ours.enable():
+            torch.compile(convolved, fullgraph=True)(*operands())
+    assert counts["autograd_cache_hit"] == before + 1
+
+
+def test_a_captured_graph_pickles_and_outlives_the_switch():
+    graphs, tensors = [], [t.requires_grad_() for t in operands()]
+    with taking(2):
+        torch.compile(convolved, backend=lambda graph, _: graphs.append(graph) or graph)(*tensors)
+    (y,) = pickle.loads(pickle.dumps(graphs[0]))(*tensors)
+    assert y.grad_fn.name() == convolved(*tensors).grad_fn.name()
+
+
+def test_vmap_in_a_checkpoint():
+    x, *others = operands()
+    each = partial(checkpoint, torch.vmap(convolved, (0, None, None)), use_reentrant=False)
+    assert_switch_changes_nothing(each, torch.stack([x, 2 * x]), *others)
 
 
 def test_subclasses_and_tracers_see_torchvisions_operator():

@@ -9,7 +9,8 @@ from torch_calls import F, ours, randn, torch
 from cudnn_ops.torch import _private
 
 GROUPS = [value for value in vars(_private).values() if isinstance(value, _private.Names)]
-PATHS = [path for group in GROUPS if group is not _private.DYNAMO for path in group.paths.values()]
+OF_COMPILER = _private.DYNAMO, _private.INDUCTOR
+PATHS = [path for group in GROUPS if group not in OF_COMPILER for path in group.paths.values()]
 
 # PyTorch itself needs most of the names, so each is hidden from this package alone, in a fork.
 WITHOUT_EACH = """

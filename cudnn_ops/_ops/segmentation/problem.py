@@ -156,6 +156,11 @@ def labels(call: Call, x: Layout, out: Layout | None) -> Labelling:
     if x.ndim not in (2, 3, 4):
         expected = "(N, *spatial) with 1 to 3 spatial axes"
         raise ValueError(f"labels must have shape {expected}, got {x.shape}")
+    if isinstance(size := call.options.size, tuple) and len(size) != x.ndim - 1:
+        raise ValueError(
+            f"size must have one integer for each spatial axis of labels, which is (N, *spatial) "
+            f"without channels; got {size} for labels of shape {x.shape}"
+        )
     filters = _filters("labels", x.insert_axis(1).shape, *call.options)
     y = _written_to(_label_map(x.shape[0], filters, x.dtype), out)
     return Labelling(Buffer(call.slots["labels"], x), Buffer(call.slots["y"], y), filters)

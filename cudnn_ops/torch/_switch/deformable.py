@@ -5,6 +5,8 @@ first, and make every tensor float32.
 """
 
 import functools
+import pkgutil
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -15,6 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
+from torch.fx import Proxy
 
 from ..._switching import reports, takeover
 from .. import _private
@@ -43,29 +46,43 @@ def install(always: bool, undo: ExitStack) -> None:
 def _take_over(always: bool, undo: ExitStack, module: ModuleType) -> None:
     function = takeover.own_function(vars(module).get(FUNCTION), MODULE)
     if function and function.__code__.co_varnames[: function.__code__.co_argcount] == PARAMETERS:
-        undo.enter_context(takeover.taken_over(function, _stand_in(function, always)))
+        stock = _copy_of(function)
+        route = partial(router_for(HOOK, always).call, partial(_by_torchvision, stock), None)
+        undo.enter_context(takeover.replaced(sys.modules[__name__], "_route", route))
+        torch.compiler.allow_in_graph(routed)  # type: ignore[no-untyped-call]
+        undo.enter_context(takeover.taken_over(function, _stand_in(stock)))
+
+
+_copy_of = functools.cache(takeover.copied)
+
+
+def _by_torchvision(stock: Any, keys: Any, arguments: Sequence[Any]) -> Tensor:
+    x, offset, w, bias, mask, *options = arguments
+    y: Tensor = stock(x, offset, w, bias, *options, mask)
+    return y
+
+
+def _route(arguments: Sequence[Any]) -> Tensor:
+    """While the switch is off, for a graph that has outlived it."""
+    return _by_torchvision(pkgutil.resolve_name(f"{MODULE}:{FUNCTION}"), None, arguments)
+
+
+def routed(*arguments: Any) -> Any:
+    """Dynamo puts this in its graph without looking inside, as it does a dispatcher's operator."""
+    if isinstance(x := arguments[0], Proxy):  # a graph is traced again as it is unpickled
+        return x.tracer.create_proxy("call_function", routed, arguments, {})
+    if _private.is_compiling():  # the switch's setting is in the caches' keys already
+        _private.mark_cacheable(routed)
+    return _route(arguments)
 
 
 @functools.cache
-def _stand_in(function: Any, always: bool) -> Callable[..., Tensor]:
-    stock, router = takeover.copied(function), router_for(HOOK, always)
-
-    def by_torchvision(keys: Any, arguments: Sequence[Any]) -> Tensor:
-        x, offset, w, bias, mask, *options = arguments
-        y: Tensor = stock(x, offset, w, bias, *options, mask)
-        return y
-
-    def routed(*arguments: Any) -> Tensor:
-        return router.call(by_torchvision, None, arguments)
-
-    # Dynamo then calls it on fake tensors without looking inside, as it does a dispatcher's kernel.
-    torch.compiler.allow_in_graph(routed)  # type: ignore[no-untyped-call]
-
+def _stand_in(stock: Any) -> Callable[..., Tensor]:
     def stand_in(**given: Any) -> Tensor:
         tensors = [given[name] for name in ("input", "offset", "weight", "bias", "mask")]
         options = [_pair(given[name]) for name in ("stride", "padding", "dilation")]
         if all(map(_is_plain, tensors)) and None not in options:
-            return routed(*tensors, *options)
+            return routed(*tensors, *options)  # type: ignore[no-any-return]
         if not is_dynamo_compiling():
             reports.count((LIBRARY, FUNCTION, "an argument is not a plain tensor or integer"))
         return stock(**given)  # type: ignore[no-any-return]
@@ -120,7 +137,8 @@ def _computed_type(tensor: Tensor) -> torch.dtype:
 
 
 def _run(options: Options, *tensors: Any) -> Tensor:
-    if not (torch.is_grad_enabled() and _private.has_saved_tensor_hooks()):
+    is_saved_by_hooks = torch.is_grad_enabled() and _private.has_saved_tensor_hooks()
+    if not is_saved_by_hooks or _private.is_transformed():
         return offers.run_op(DEFORMED, options, *tensors)
     x, offset, w, bias, mask = tensors
     stand_ins = (
