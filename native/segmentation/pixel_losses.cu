@@ -101,8 +101,10 @@ template <class Real, int ROWS, int COLUMNS, bool IS_SMOOTHED> struct PatchLoss 
   }
 };
 
+// Left to choose (0), the compiler spills registers with 64-bit indices.
 template <class T, class Label, class Index, int RANK, int ROWS, int COLUMNS, bool IS_SMOOTHED>
-__global__ void __launch_bounds__(MAX_THREADS) pixel_losses(const LossParams<T, Label, Index> p) {
+__global__ void __launch_bounds__(MAX_THREADS, sizeof(Index) == 8)
+    pixel_losses(const LossParams<T, Label, Index> p) {
   if (is_spare_block<Index>(p.tiling.blocks)) return;
   const auto patch =
       Patch<T, Index, RANK, ROWS, COLUMNS>::of_thread(p.tiling, p.layout, p.tables, p.scores);
