@@ -113,7 +113,7 @@ def rotated(source: Shape, angle: Any, axes: Any, reshape: bool) -> Geometry:
     is_narrow = np.asarray(_arguments.on_host("angle", angle)).dtype == np.float32
     turn = np.array([[cosine, sine], [-sine, cosine]], np.float32 if is_narrow else np.float64)
     old = new = np.array([source[axis] for axis in plane])
-    if reshape:
+    if _arguments.converted("reshape", bool, reshape):
         corners = turn @ [[0, 0, old[0], old[0]], [0, old[1], 0, old[1]]]
         new = (np.ptp(corners, axis=1) + 0.5).astype(int)
     sizes = dict(zip(plane, new.tolist(), strict=True))
