@@ -13,6 +13,7 @@ from .rows import Calls, Row, Target, relative_error
 
 F32, BF16 = torch.float32, torch.bfloat16
 OFFSET_SPREAD = 2  # pixels: the standard deviation of each offset, apart from all the others
+MAX_UNROLLED_KERNEL = 3  # at 7, deformops takes minutes to compile each of its 40 candidate kernels
 TOLERANCE = {F32: 1e-4, BF16: 1e-2}
 
 
@@ -95,4 +96,7 @@ def prepare(workload: Workload, dtype: torch.dtype, name: str, compiled: bool) -
             for got, want in pairs
         )
 
-    return Calls(ours, check, None, {peer: timed(function) for peer, function in _peers().items()})
+    peers = _peers()
+    if not compiled or workload.kernel > MAX_UNROLLED_KERNEL:
+        del peers["deformops"]
+    return Calls(ours, check, None, {peer: timed(function) for peer, function in peers.items()})

@@ -272,6 +272,7 @@ LIKE_SCIPY = {
     "input must have at least 2": lambda n, x: n.rotate(x[0], 1),
     "axes": lambda n, x: n.rotate(x, 1, (0, 2)),
     "axis 2": lambda n, x: n.spline_filter1d(x, axis=2),
+    "reshape": lambda n, x: n.rotate(x, 1, reshape=np.ones(2)),
     "zoom must be finite": lambda n, x: n.zoom(x, np.inf),
     "zoom .* got nan": lambda n, x: n.zoom(x, np.nan),
     "zoom .* not negative": lambda n, x: n.zoom(x, -1),
