@@ -180,7 +180,7 @@ def main() -> None:
     parser.add_argument(
         "--no-compile",
         action="store_true",
-        help="skip the torch.compile peers, which are slow to build",
+        help="skip the peers that are slow to build: torch.compile, and deformops' convolution",
     )
     parser.add_argument("--seed", type=int, default=0, help="of the sweep's random calls")
     parser.add_argument("--json", type=Path, default=Path("benchmark.json"))

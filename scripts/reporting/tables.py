@@ -77,7 +77,7 @@ def _summary(results: Record) -> Iterable[Row]:
         "[Sampling and warping](#sampling)": ("PyTorch, cuDNN or CuPy", samplers),
         "[Deformable attention](#deformable-attention)": ("deformops", family["attention"]),
         "[Deformable convolution](#deformable-convolution)": (
-            "torchvision or deformops",
+            "torchvision",
             family["deformable"],
         ),
         "Deterministic gradients of those three": ("the same, not deterministic", strict),
