@@ -99,6 +99,13 @@ def require_like(name: str, array: Layout, shape: Shape, dtype: DType) -> None:
         raise TypeError(f"{name} must have the result's type {dtype}, got {array.dtype}")
 
 
+def require_bias(bias: Layout | None, channels: int) -> None:
+    if bias is not None and bias.shape != (channels,):
+        raise ValueError(
+            f"bias must have shape ({channels},), one value per output channel; got {bias.shape}"
+        )
+
+
 def require_gradient_type(x: Operand, dy: Layout) -> None:
     """Of the image, for which dy speaks if x is a shape."""
     name, image = ("x", x) if isinstance(x, Layout) else ("dy", dy)

@@ -63,6 +63,13 @@ class MatrixProduct(NamedTuple):
     accumulates: bool = False
 
 
+TRANSPOSED = (0, 2, 1)  # the axes of a batch of matrices
+
+
+def transposed(matrices: Buffer) -> Buffer:
+    return matrices._replace(layout=matrices.layout.transpose(TRANSPOSED))
+
+
 class LibraryStep(Protocol):
     """A call to cuDNN, which is ready to run as it is planned."""
 

@@ -20,6 +20,12 @@ Gradients = tuple[Array | None, ...]  # None is a gradient or tangent of zero, o
 Needs = Sequence[int]  # for each argument, whether its gradient is wanted
 
 
+def require_gradients(function: Function, needs: Needs) -> None:
+    for own in compress(function.arguments, needs):
+        if not own.has_gradient:
+            raise UnsupportedError(f"{function.name} has no gradient by {own.name}")
+
+
 @dataclass(frozen=True, eq=False)  # since it is hashed on every eager call
 class Framework:
     """What these rules need from PyTorch or JAX. Arrays also have +, *, indexing and reshape."""
@@ -84,9 +90,7 @@ class Caller(NamedTuple):
         """The operands' gradients from the results', with complex ones as in PyTorch."""
         operator = self.operator
         if operator is self.function.forward:
-            for own in compress(operator.arguments, needs):
-                if not own.has_gradient:
-                    raise UnsupportedError(f"{operator.name} has no gradient by {own.name}")
+            require_gradients(self.function, needs)
             return self.backward(needs, upstream[0], *operands)
         if operator is self.function.backward:
             return self.second(needs, operands, spread(upstream, self.function.have_gradients))

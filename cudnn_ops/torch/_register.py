@@ -10,8 +10,15 @@ from torch import Tensor
 from .._core.folding import Fold
 from .._core.function import Function
 from .._core.operator import Operator
-from .._core.transforms import Caller, Framework, Needs, Operands, replaced, spread
-from ..errors import UnsupportedError
+from .._core.transforms import (
+    Caller,
+    Framework,
+    Needs,
+    Operands,
+    replaced,
+    require_gradients,
+    spread,
+)
 from . import _autograd, _private
 from ._autograd import Options, Tensors
 from ._op import Op
@@ -82,9 +89,7 @@ class Registered(Op):
             return (self(dy, function.adjoint(function.options(*values[:-2])) + values[-2:]),)
         if backward.schema.gaps:  # so it is linear, and has kept only a shape
             return (backward(dy, kept + values if leading else values),)
-        for argument, is_needed in zip(function.arguments, needs, strict=False):
-            if is_needed and not argument.has_gradient:  # which vmap hides from the forward call
-                raise UnsupportedError(f"{function.name} has no gradient by {argument.name}")
+        require_gradients(function, needs)  # which vmap hides from the forward call
         return spread([backward((dy[0], *kept), values)], places)
 
     def pull_back(self, needs: Needs, values: Options, kept: Tensors, upstream: Tensors) -> Tensors:

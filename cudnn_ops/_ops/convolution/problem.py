@@ -193,10 +193,7 @@ def _describe(
             raise TypeError(f"{name} must have x's type {x.dtype}, got {array.dtype}")
     image = axes.inward(x)
     channels = _output_channels(transposed, image.shape, w.shape, options.groups)
-    if bias is not None and bias.shape != (channels,):
-        raise ValueError(
-            f"bias must have shape ({channels},), one value per output channel; got {bias.shape}"
-        )
+    checks.require_bias(bias, channels)
 
     padding = options.crops if options.padding_name is None else options.padding_name
     common = (image.shape[2:], w.shape[2:], options.stride, padding, options.dilation)

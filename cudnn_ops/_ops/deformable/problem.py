@@ -131,7 +131,8 @@ def _describe(
         expected = f"{axes.describe('*spatial')} with 2 or 3 spatial axes"
         raise ValueError(f"x must have shape {expected}, got {x.shape}")
     image = axes.inward(x)
-    _check_weights(image.shape, w.shape, bias)
+    _check_weights(image.shape, w.shape)
+    checks.require_bias(bias, w.shape[0])
     padding = options.crops if options.padding_name is None else options.padding_name
     geometry = conv_axes(image.shape[2:], w.shape[2:], options.stride, padding, options.dilation)
     size = tuple([axis.coarse for axis in geometry])
@@ -151,7 +152,7 @@ def _describe(
     )
 
 
-def _check_weights(x: Shape, w: Shape, bias: Layout | None) -> None:
+def _check_weights(x: Shape, w: Shape) -> None:
     if len(w) != len(x) or 0 in w[1:] or not x[1] or x[1] % w[1]:
         raise ValueError(
             f"w must have shape (C_out, {x[1]} / groups, *kernel) for x's {x[1]} channels, with "
@@ -161,10 +162,6 @@ def _check_weights(x: Shape, w: Shape, bias: Layout | None) -> None:
         raise ValueError(
             f"w must have shape (C_out, {w[1]}, *kernel) with C_out a multiple of its {groups} "
             f"groups, got {w}"
-        )
-    if bias is not None and bias.shape != w[:1]:
-        raise ValueError(
-            f"bias must have shape ({w[0]},), one value per output channel; got {bias.shape}"
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...._core.device import AMPERE, Device
 from ...._core.layout import DType, Layout
-from ...._core.program import Buffer, Launch, MatrixProduct, Program
+from ...._core.program import TRANSPOSED, Buffer, Launch, MatrixProduct, Program, transposed
 from ...._planning.copy import copy_box
 from ...._planning.launches import (
     MAX_INT32_OFFSET,
@@ -34,7 +34,6 @@ FEW_CHANNELS = 4  # [to RGB, channels-last]
 MAX_CHANNELS = 8  # per thread [nnU-Net 4^3]
 LOADS_IN_FLIGHT = 32  # [to RGB]
 ALIGNED_PIXELS = 8  # in a 16-bit plane; with any other multiple, cuBLAS is up to 3 times slower
-TRANSPOSED = (0, 2, 1)  # the axes of a batch of matrices
 
 
 def objection(problem: Convolution, task: Task, device: Device) -> str | None:
@@ -104,7 +103,7 @@ def _add_steps(
         if across:
             step = MatrixProduct(x, w, result, workspace, (start, 0, 0), tf32)
         else:
-            left, right, product = map(_transposed, (w, x, result))
+            left, right, product = map(transposed, (w, x, result))
             step = MatrixProduct(left, right, product, workspace, (0, start, 0), tf32)
         program.steps += [step, _launch(problem, task, result, first, count, across)]
 
@@ -118,10 +117,6 @@ def _padded_planes(program: Program, image: Buffer) -> Buffer:
     program.zero([padded])
     copy_box(program, Buffer(image.slot, dense), padded, (0, 0, 0))
     return padded
-
-
-def _transposed(matrices: Buffer) -> Buffer:
-    return matrices._replace(layout=matrices.layout.transpose(TRANSPOSED))
 
 
 def _launch(

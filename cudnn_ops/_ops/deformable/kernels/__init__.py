@@ -40,8 +40,9 @@ def _pixels(program: Program, problem: Deformation) -> Buffer:
 
 def _parts(layer: Layer, is_sorted: bool = False) -> list[Part]:
     row_bytes = (layer.row_length + layer.problem.y.layout.shape[1]) * layer.column_type.itemsize
-    sorted_bytes = routes.sort_sizes(layer, Part(0, 1, 1))._replace(cells=0).nbytes
-    return parts_of(layer.problem, row_bytes + sorted_bytes * is_sorted)
+    if is_sorted:
+        row_bytes += routes.sort_sizes(layer, Part(0, 1, 1))._replace(cells=0).nbytes
+    return parts_of(layer.problem, row_bytes)
 
 
 def _add_forward(program: Program, problem: Deformation, y: Buffer) -> None:

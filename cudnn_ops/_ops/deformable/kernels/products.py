@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from ...._core.layout import DType, Layout, channels_last_order
-from ...._core.program import Buffer, MatrixProduct, Program
+from ...._core.program import TRANSPOSED, Buffer, MatrixProduct, Program, transposed
 from ...._planning.copy import read_as
 from ...._planning.copy_launch import copy_launch
 from .layer import Layer, Part
@@ -13,11 +13,6 @@ from .layer import Layer, Part
 WORKSPACE_BYTES = 32 * 2**20  # with less, cuBLAS cannot split dw's long sums over the whole GPU
 MIN_FLOAT32_ROWS = 128  # of weights; with fewer, cuBLAS is faster on their transpose
 MIN_SPLIT_ROWS = 512  # of a part for each group, from where a product for each repays its launch
-TRANSPOSED = (0, 2, 1)  # the axes of a batch of matrices
-
-
-def transposed(matrices: Buffer) -> Buffer:
-    return matrices._replace(layout=matrices.layout.transpose(TRANSPOSED))
 
 
 def _as_matrices(bundled: Buffer) -> Buffer:
