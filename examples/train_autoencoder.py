@@ -24,6 +24,9 @@ except ImportError as error:
 
 import torch
 import torch.distributed as dist
+
+# If first imported later, it keeps the process group alive, whose threads can then abort the exit.
+import torch.distributed.nn
 import torch.nn.functional as F
 from torch import Tensor, nn
 

@@ -108,11 +108,14 @@ def test_the_report_adds_up_every_kind_of_child_though_they_are_killed(tmp_path)
     assert not list(tmp_path.glob("cudnn_ops*"))
 
 
+# Nothing may keep the process group alive, or one of Gloo's threads can wake as Python exits, and
+# abort the process. The model would, and so would a later first import of torch.distributed.nn.
 TRAINING = """
-import torch, torch.distributed as dist, torch.nn.functional as F
+import torch, torch.distributed as dist, torch.distributed.nn, torch.nn.functional as F
 dist.init_process_group("gloo")
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Conv2d(1, 1, 1))
 F.interpolate(model(torch.ones(1, 1, 2, 2)), scale_factor=2).sum().backward()
+del model
 dist.destroy_process_group()
 """
 
