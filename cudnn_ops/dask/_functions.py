@@ -37,7 +37,7 @@ def affine_transform(
     *,
     chunks: Any = None,
 ) -> Array:
-    """`ndimage.affine_transform`, as a lazy Dask array.
+    """Resamples a chunked volume through a matrix, as `ndimage.affine_transform` does.
 
     Args:
         input: ``(*shape)``, a Dask array of NumPy or CuPy chunks, or a Zarr or xarray array.
@@ -68,7 +68,9 @@ def rotate(
     *,
     chunks: Any = None,
 ) -> Array:
-    """`ndimage.rotate`, lazily. ``input`` is ``(*shape)``; see `affine_transform`.
+    """Turns a chunked volume about its centre, as `ndimage.rotate` does.
+
+    ``input`` is ``(*shape)``, and the result is lazy. See `affine_transform`.
 
     >>> import dask.array as da
     >>> rotate(da.ones((4, 6), chunks=3), 90).chunks
@@ -91,7 +93,9 @@ def shift(
     *,
     chunks: Any = None,
 ) -> Array:
-    """`ndimage.shift`, lazily. ``input`` is ``(*shape)``; see `affine_transform`.
+    """Moves a chunked volume, as `ndimage.shift` does.
+
+    ``input`` is ``(*shape)``, and the result is lazy. See `affine_transform`.
 
     >>> import dask.array as da
     >>> shift(da.arange(4, chunks=2), 1, mode="grid-wrap").compute().tolist()
@@ -114,7 +118,9 @@ def zoom(
     grid_mode: bool = False,
     chunks: Any = None,
 ) -> Array:
-    """`ndimage.zoom`, lazily. ``input`` is ``(*shape)``; see `affine_transform`.
+    """Resizes a chunked volume by a factor, as `ndimage.zoom` does.
+
+    ``input`` is ``(*shape)``, and the result is lazy. See `affine_transform`.
 
     >>> import dask.array as da
     >>> zoom(da.arange(2.0, chunks=1), 2.5, order=1, chunks=3).compute().tolist()
@@ -144,7 +150,9 @@ def gaussian_filter(
     axes: Sequence[int] | None = None,
     chunks: Any = None,
 ) -> Array:
-    """`ndimage.gaussian_filter`, lazily. ``input`` is ``(*shape)``; see `affine_transform`.
+    """Smooths a chunked volume with a Gaussian, as `ndimage.gaussian_filter` does.
+
+    ``input`` is ``(*shape)``, and the result is lazy. See `affine_transform`.
 
     >>> import dask.array as da
     >>> gaussian_filter(da.arange(4.0, chunks=1), 1, mode="nearest").compute().round(2).tolist()

@@ -50,7 +50,9 @@ def convolve1d(
     cval: complex = 0.0,
     origin: int = 0,
 ) -> Array:
-    """`correlate1d` of ``(*shape)``, with the weights reversed and not conjugated.
+    """Convolves an image with the given weights along one axis.
+
+    It is `correlate1d` of ``(*shape)``, with the weights reversed and not conjugated.
 
     >>> convolve1d([2, 8, 0, 4], [1, 3]).tolist()
     [14, 24, 4, 16]
@@ -74,7 +76,9 @@ def gaussian_filter1d(
     *,
     radius: int | None = None,
 ) -> Array:
-    """`gaussian_filter` along one axis of ``(*shape)``.
+    """Smooths an image with a Gaussian, or with its derivative, along one axis.
+
+    It is `gaussian_filter` for one axis of ``(*shape)``.
 
     >>> gaussian_filter1d([0.0, 0.0, 1.0, 0.0, 0.0], 1, radius=1).round(3).tolist()
     [0.0, 0.274, 0.452, 0.274, 0.0]

@@ -36,7 +36,9 @@ def conv_transpose1d(
     backend: str = "auto",
     deterministic: bool = False,
 ) -> Tensor:
-    """`conv_transpose2d` for ``(N, C_in, L)`` or ``(C_in, L)``, by ``(C_in, C_out / groups, k)``.
+    """Transposed convolution of 1-D signals.
+
+    As `conv_transpose2d`, for ``(N, C_in, L)`` or ``(C_in, L)`` by ``(C_in, C_out / groups, k)``.
 
     >>> conv_transpose1d(torch.tensor([[1.0, 2.0]]), torch.ones(1, 1, 3), stride=2).tolist()
     [[1.0, 1.0, 3.0, 2.0, 2.0]]
@@ -102,7 +104,9 @@ def conv_transpose3d(
     backend: str = "auto",
     deterministic: bool = False,
 ) -> Tensor:
-    """`conv_transpose2d` for ``(N, C_in, D, H, W)`` or ``(C_in, D, H, W)``.
+    """Transposed convolution of volumes.
+
+    It is `conv_transpose2d` for ``(N, C_in, D, H, W)`` or ``(C_in, D, H, W)``.
 
     ``weight`` is ``(C_in, C_out / groups, kD, kH, kW)``.
 
@@ -128,7 +132,9 @@ def conv1d(
     backend: str = "auto",
     deterministic: bool = False,
 ) -> Tensor:
-    """`conv2d` for ``(N, C_in, L)`` or ``(C_in, L)``, by ``(C_out, C_in / groups, k)``.
+    """Cross-correlation of 1-D signals.
+
+    It is `conv2d` for ``(N, C_in, L)`` or ``(C_in, L)``, by ``(C_out, C_in / groups, k)``.
 
     >>> conv1d(torch.tensor([[1.0, 2.0, 4.0]]), torch.tensor([[[-1.0, 1.0]]])).tolist()
     [[1.0, 2.0]]
@@ -152,10 +158,11 @@ def conv2d(
     backend: str = "auto",
     deterministic: bool = False,
 ) -> Tensor:
-    """Cross-correlation of ``(N, C_in, H, W)`` or ``(C_in, H, W)``, as `cudnn_ops.conv` does it.
+    """Cross-correlation of images, as `cudnn_ops.conv` does it.
 
-    ``weight`` is ``(C_out, C_in / groups, kH, kW)``. The other arguments are `conv_transpose2d`'s,
-    except that ``padding`` adds zeros.
+    ``input`` is ``(N, C_in, H, W)`` or ``(C_in, H, W)``.
+    ``weight`` is ``(C_out, C_in / groups, kH, kW)``.
+    The other arguments are `conv_transpose2d`'s, except that ``padding`` adds zeros.
 
     >>> conv2d(torch.ones(1, 2, 2), torch.ones(1, 1, 3, 3), padding="same").tolist()
     [[[4.0, 4.0], [4.0, 4.0]]]
@@ -179,7 +186,9 @@ def conv3d(
     backend: str = "auto",
     deterministic: bool = False,
 ) -> Tensor:
-    """`conv2d` for ``(N, C_in, D, H, W)`` or ``(C_in, D, H, W)``.
+    """Cross-correlation of volumes.
+
+    It is `conv2d` for ``(N, C_in, D, H, W)`` or ``(C_in, D, H, W)``.
 
     >>> conv3d(torch.ones(1, 2, 4, 4, 4), torch.ones(5, 2, 2, 2, 2), stride=2).shape
     torch.Size([1, 5, 2, 2, 2])

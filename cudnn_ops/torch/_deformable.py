@@ -71,7 +71,9 @@ def deform_conv3d(
     backend: str = "auto",
     deterministic: bool = False,
 ) -> Tensor:
-    """`deform_conv2d` for ``(N, C_in, D, H, W)``. A point has three offsets, of which z is first.
+    """Deformable convolution of volumes.
+
+    As `deform_conv2d`, for ``(N, C_in, D, H, W)``. A point has three offsets, of which z is first.
 
     >>> x, offset = torch.ones(1, 2, 4, 4, 4), torch.zeros(1, 8 * 3, 2, 2, 2)
     >>> deform_conv3d(x, offset, torch.ones(5, 2, 2, 2, 2), stride=2).shape

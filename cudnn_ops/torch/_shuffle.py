@@ -19,7 +19,9 @@ from ._schema import Conventions
 def pixel_shuffle(
     input: Tensor, upscale_factor: int, *, backend: str = "auto", deterministic: bool = False
 ) -> Tensor:
-    """Turns ``(*, C * r * r, H, W)`` into ``(*, C, H * r, W * r)``, for any type.
+    """Moves channels into square blocks of pixels, in PyTorch's channel order.
+
+    It turns ``(*, C * r * r, H, W)`` into ``(*, C, H * r, W * r)``, for any type.
 
     >>> pixel_shuffle(torch.arange(4).view(4, 1, 1), 2).tolist()
     [[[0, 1], [2, 3]]]
@@ -30,7 +32,9 @@ def pixel_shuffle(
 def pixel_unshuffle(
     input: Tensor, downscale_factor: int, *, backend: str = "auto", deterministic: bool = False
 ) -> Tensor:
-    """Turns ``(*, C, H * r, W * r)`` into ``(*, C * r * r, H, W)``, for any type.
+    """Moves square blocks of pixels into channels, in PyTorch's channel order.
+
+    It turns ``(*, C, H * r, W * r)`` into ``(*, C * r * r, H, W)``, for any type.
 
     >>> pixel_unshuffle(torch.arange(4).view(1, 2, 2), 2).tolist()
     [[[0]], [[1]], [[2]], [[3]]]
@@ -47,7 +51,9 @@ def space_to_depth(
     backend: str = "auto",
     deterministic: bool = False,
 ) -> Tensor:
-    """Turns ``(N, C, *spatial)`` into ``(N, C * prod(block), *(spatial // block))``.
+    """Moves blocks of pixels into channels, in TensorFlow's or PyTorch's channel order.
+
+    It turns ``(N, C, *spatial)`` into ``(N, C * prod(block), *(spatial // block))``.
 
     The arguments are those of `cudnn_ops.space_to_depth`. The result has ``x``'s memory format.
 
@@ -66,7 +72,9 @@ def depth_to_space(
     backend: str = "auto",
     deterministic: bool = False,
 ) -> Tensor:
-    """Turns ``(N, C, *spatial)`` into ``(N, C / prod(block), *(spatial * block))``.
+    """Moves channels into blocks of pixels, in TensorFlow's or PyTorch's channel order.
+
+    It turns ``(N, C, *spatial)`` into ``(N, C / prod(block), *(spatial * block))``.
 
     The arguments are those of `cudnn_ops.depth_to_space`. The result has ``x``'s memory format.
 
