@@ -99,6 +99,14 @@ def require_like(name: str, array: Layout, shape: Shape, dtype: DType) -> None:
         raise TypeError(f"{name} must have the result's type {dtype}, got {array.dtype}")
 
 
+def result_layout(fresh: Layout, out: Layout | None) -> Layout:
+    """Where a result goes: to `out` if there is one, which must have the fresh shape and type."""
+    if out is None:
+        return fresh
+    require_like("out", out, fresh.shape, fresh.dtype)
+    return out
+
+
 def require_bias(bias: Layout | None, channels: int) -> None:
     if bias is not None and bias.shape != (channels,):
         raise ValueError(

@@ -37,9 +37,7 @@ class FlowGrid(NamedTuple):
 
 
 def _describe_forward(call: Call, data: Layout, out: Layout | None) -> FlowGrid:
-    if out is not None:
-        checks.require_like("out", out, data.shape, data.dtype)
-    grid = out or data.packed()
+    grid = checks.result_layout(data.packed(), out)
     return FlowGrid(Buffer(call.slots["data"], data), Buffer(call.slots["y"], grid), backward=False)
 
 

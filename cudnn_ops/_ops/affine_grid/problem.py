@@ -53,10 +53,8 @@ def for_any_batch(options: Options, y: Shape) -> Options:
 
 
 def forward(call: Call, theta: Layout, out: Layout | None) -> AffineGrid:
-    shape = _grid_shape(theta, call.options)
-    if out is not None:
-        checks.require_like("out", out, shape, theta.dtype)
-    grid = Buffer(call.slots["y"], out or Layout.dense(shape, theta.dtype))
+    fresh = Layout.dense(_grid_shape(theta, call.options), theta.dtype)
+    grid = Buffer(call.slots["y"], checks.result_layout(fresh, out))
     return _describe(call, Buffer(call.slots["theta"], theta), grid, backward=False)
 
 

@@ -46,9 +46,7 @@ def forward(
     out: Layout | None,
 ) -> Attention:
     problem = _describe(call, value, shapes, locations, weights)
-    if out is not None:
-        checks.require_like("out", out, problem.y.layout.shape, value.dtype)
-    return replace(problem, y=Buffer(call.slots["y"], out or problem.y.layout))
+    return replace(problem, y=Buffer(call.slots["y"], checks.result_layout(problem.y.layout, out)))
 
 
 def backward(

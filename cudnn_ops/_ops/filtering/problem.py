@@ -90,12 +90,10 @@ class Correlation:
 
 def describe(call: Call, x: Layout, weights: Layout | None, out: Layout | None) -> Correlation:
     slots, (dtype, axis, profile, before, mode, cval, is_wide) = call.slots, call.options
-    if out is not None:
-        checks.require_like("out", out, x.shape, dtype)
     return Correlation(
         x=Buffer(slots["x"], x),
         weights=weights and Buffer(slots["weights"], weights),
-        y=Buffer(slots["y"], out or Layout.dense(x.shape, dtype)),
+        y=Buffer(slots["y"], checks.result_layout(Layout.dense(x.shape, dtype), out)),
         axis=axis,
         profile=profile,
         before=before,

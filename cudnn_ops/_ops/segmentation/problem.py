@@ -90,7 +90,7 @@ def loss(
             )
     filters = _filters("logits", scores.shape, target.shape[1:], None, options.align_corners)
     y, *saved = [Layout.dense(*own) for own in loss_results(options, logits, target, weight)]
-    y, slots = _written_to(y, out), call.slots
+    y, slots = checks.result_layout(y, out), call.slots
     kept = [
         Buffer(slots[name], own) for name, own in zip(SAVED, saved, strict=True) if name in slots
     ]
@@ -145,7 +145,7 @@ def argmax(call: Call, scores: Layout, out: Layout | None) -> Labelling:
     if np.iinfo(dtype).max < x.shape[1] - 1:
         raise ValueError(f"dtype must hold the {x.shape[1]} classes of scores, got {dtype}")
     filters = _filters("scores", x.shape, size, scale, align_corners)
-    y = _written_to(_label_map(x.shape[0], filters, np.dtype(dtype)), out)
+    y = checks.result_layout(_label_map(x.shape[0], filters, np.dtype(dtype)), out)
     return Labelling(
         Buffer(call.slots["scores"], x), Buffer(call.slots["y"], y), filters, channels_last
     )
@@ -162,7 +162,7 @@ def labels(call: Call, x: Layout, out: Layout | None) -> Labelling:
             f"without channels; got {size} for labels of shape {x.shape}"
         )
     filters = _filters("labels", x.insert_axis(1).shape, *call.options)
-    y = _written_to(_label_map(x.shape[0], filters, x.dtype), out)
+    y = checks.result_layout(_label_map(x.shape[0], filters, x.dtype), out)
     return Labelling(Buffer(call.slots["labels"], x), Buffer(call.slots["y"], y), filters)
 
 
@@ -242,9 +242,3 @@ def _filters(name: str, shape: Shape, size: Any, scale: Any, aligned: Any) -> li
 
 def _label_map(batch: int, filters: list[AxisFilter], dtype: DType) -> Layout:
     return Layout.dense((batch, *[own.size for own in filters]), dtype)
-
-
-def _written_to(fresh: Layout, out: Layout | None) -> Layout:
-    if out is not None:
-        checks.require_like("out", out, fresh.shape, fresh.dtype)
-    return out or fresh

@@ -127,9 +127,7 @@ class Spline:
 
 def interpolation(call: Call, x: Layout, positions: Layout | None, out: Layout | None) -> Spline:
     slots, options = call.slots, call.options
-    if out is not None:
-        checks.require_like("out", out, options.shape, options.dtype)
-    y = Layout.dense(options.shape, options.dtype) if out is None else out
+    y = checks.result_layout(Layout.dense(options.shape, options.dtype), out)
     return Spline(
         x=Buffer(slots["x"], x),
         y=Buffer(slots["y"], y),
