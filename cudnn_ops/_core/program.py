@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
+import numpy as np
+
 from .device import Device
 from .layout import MAX_ALIGNMENT, Layout
 
@@ -107,6 +109,9 @@ class Program:
         slot, self._next_slot = self._next_slot, self._next_slot - 1
         self.scratch[slot] = max(self.scratch.get(slot, 0), layout.nbytes)
         return Buffer(slot, layout._replace(alignment=MAX_ALIGNMENT))
+
+    def allocate_bytes(self, nbytes: int) -> Buffer:
+        return self.allocate(Layout.dense((nbytes,), np.dtype(np.uint8)))
 
     def repeated(self, rounds: Iterable[Round]) -> Iterator[Round]:
         """Every round gets the same scratch from `allocate`."""

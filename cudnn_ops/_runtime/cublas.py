@@ -11,8 +11,6 @@ from .._core.program import Allocate, MatrixProduct, Run
 from . import libraries
 from .handles import Handles
 
-WORKSPACE_BYTES = 4 * 2**20
-
 # From cublas_api.h and library_types.h.
 DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}
 COMPUTE_32F, COMPUTE_64F, COMPUTE_32F_FAST_TF32 = 68, 70, 77

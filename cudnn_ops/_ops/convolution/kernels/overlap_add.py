@@ -30,6 +30,7 @@ from ..problem import Convolution, Task
 MAX_TERMS = 64  # that meet at one fine pixel
 MAX_PRODUCT_BYTES = 2**29  # a larger batch goes a few images at a time [to RGB]
 MAX_IMAGES = 2**15  # at a time, well within cuBLAS's limit
+WORKSPACE_BYTES = 4 * 2**20  # for cuBLAS
 FEW_CHANNELS = 4  # [to RGB, channels-last]
 MAX_CHANNELS = 8  # per thread [nnU-Net 4^3]
 LOADS_IN_FLIGHT = 32  # [to RGB]
@@ -91,7 +92,7 @@ def _add_steps(
         pixels = source.layout.shape[2]
     at_once = max(min(images, images_that_fit(problem, task), MAX_IMAGES), 1)
     products = program.allocate(Layout.dense((at_once, pixels, columns), kept))
-    workspace = program.allocate(Layout.dense((cublas.WORKSPACE_BYTES,), np.dtype(np.uint8)))
+    workspace = program.allocate_bytes(WORKSPACE_BYTES)
     w = Buffer(task.weight.slot, Layout.dense((1, channels, columns), dtype))
     tf32 = problem.allow_tf32 and dtype == np.float32
     x_order, product_order = (None if by_rows else TRANSPOSED for by_rows in (last, across))

@@ -39,7 +39,7 @@ class Products:
         self._program, self._layer, self._y, dtype = program, layer, y, layer.column_type
         self._groups = layer.problem.weight_groups
         self.columns = program.allocate(Layout.dense((largest.rows, layer.row_length), dtype))
-        self._workspace = program.allocate(Layout.dense((WORKSPACE_BYTES,), np.dtype(np.uint8)))
+        self._workspace = program.allocate_bytes(WORKSPACE_BYTES)
         is_direct = y.layout.dtype == dtype and y.layout.is_dense(
             channels_last_order(y.layout.ndim)
         )

@@ -90,7 +90,7 @@ def add_tables(
         jobs.append((job, divisor(table.slots), places[table], maps.params[direction.filter]))
         nbytes += span_bytes + weights * work.sum_type.itemsize
         blocks += ceil_div(weights, MAX_THREADS)
-    scratch = program.allocate(Layout.dense((nbytes,), np.dtype(np.uint8)))
+    scratch = program.allocate_bytes(nbytes)
     own = kernel(SOURCE, work.weighting.name, work.sum_type, name="tabulate_weights")
     buffers = scratch, maps.totals
     program.steps.append(launch(own, blocks, ROW_BLOCK, buffers, _filled(jobs, MAX_TABLES)))

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...._core.layout import MAX_ALIGNMENT, DType, Layout, Shape
 from ...._core.program import Buffer, Program
 from ...._planning.launches import (
@@ -83,7 +81,7 @@ def add_tables(
         jobs.append((threads, starts, params[-1], map_params(own)))
         nbytes += own.size * taps_bytes + round_up(starts * START_BYTES, MAX_ALIGNMENT)
         threads += max(own.size, starts)
-    tables = program.allocate(Layout.dense((nbytes,), np.dtype(np.uint8)))
+    tables = program.allocate_bytes(nbytes)
     tabulate, blocks = kernel("segmentation/tabulate_taps.cu", real), ceil_div(threads, MAX_THREADS)
     program.steps.append(launch(tabulate, blocks, ROW_BLOCK, [tables], jobs))
     return Tables(tables, params)
