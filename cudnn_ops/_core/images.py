@@ -1,7 +1,10 @@
 """The rules for an image's axes and for the layout of its results."""
 
+import numpy as np
+
 from . import checks
 from .layout import (
+    Array,
     DType,
     Layout,
     Shape,
@@ -59,6 +62,11 @@ class ImageAxes:
     def target(self, fresh: Layout, out: Layout | None) -> Layout:
         """Where a result goes: to `out`, if there is one."""
         return fresh if out is None else self.matched("out", out, fresh)
+
+
+def channels_last_view(image: Array | None, channels_last: bool) -> Array:
+    """For a reference: the caller's NumPy image as (N, *spatial, C). None stays None."""
+    return image if image is None or channels_last else np.moveaxis(image, 1, -1)
 
 
 def require_pixels(x: Layout, result: Layout) -> None:

@@ -1,4 +1,7 @@
-"""Deformable convolution and its gradients, a few outputs at a time. Sums are float64."""
+"""Deformable convolution and its gradients, a few outputs at a time. Sums are float64.
+
+`forward` and `backward` view every image as (N, *spatial, C), and the helpers take those views.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -8,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.chunks import OutputPoints, add_rows, output_chunks
+from ..._core.images import channels_last_view
 from ..._core.layout import Array
 from .problem import Deformation
 
@@ -30,11 +34,6 @@ class Points(NamedTuple):
     outputs: OutputPoints
     taps: list[Tap]
     masks: Array
-
-
-def _last(problem: Deformation, image: Array) -> Array:
-    """A view as (N, *spatial, C)."""
-    return image if problem.channels_last or image is None else np.moveaxis(image, 1, -1)
 
 
 def _points(problem: Deformation, offset: Array, mask: Array) -> Iterator[Points]:
@@ -76,10 +75,6 @@ def _matrices(problem: Deformation, w: Array) -> Array:
     return w.astype(np.float64).reshape(problem.weight_groups, -1, prod(w.shape[1:]))
 
 
-def _pixel_rows(problem: Deformation, x: Array) -> Array:
-    return _last(problem, x).reshape(-1, problem.group_channels)
-
-
 def _read(rows: Array, points: Points) -> list[Array]:
     return [tap.where_inside(rows[tap.rows].astype(np.float64)) for tap in points.taps]
 
@@ -92,30 +87,36 @@ def _columns(problem: Deformation, points: Points, values: list[Array]) -> Array
 def forward(
     problem: Deformation, x: Array, offset: Array, w: Array, bias: Array, mask: Array, y: Array
 ) -> None:
-    y, added = _last(problem, y), 0 if bias is None else bias.astype(np.float64)
+    images = x, offset, mask, y
+    x, offset, mask, y = (channels_last_view(own, problem.channels_last) for own in images)
+    added = 0 if bias is None else bias.astype(np.float64)
     if not (x.size and y.size):
         y[...] = added
         return
-    rows, matrices = _pixel_rows(problem, x), _matrices(problem, w).swapaxes(1, 2)
-    for points in _points(problem, _last(problem, offset), _last(problem, mask)):
+    rows, matrices = x.reshape(-1, problem.group_channels), _matrices(problem, w).swapaxes(1, 2)
+    for points in _points(problem, offset, mask):
         products = _columns(problem, points, _read(rows, points)) @ matrices
         y[points.outputs] = products.swapaxes(0, 1).reshape(-1, len(w)) + added
 
 
 def backward(problem: Deformation, dy: Array, *arrays: Array) -> None:
     (x, offset, w, _, mask), (dx, doffset, dw, dbias, dmask) = arrays[:5], arrays[5:]
-    dy, others = _last(problem, dy), [own for own in (dx, doffset, dw, dmask) if own is not None]
+    dy, x, offset, mask, dx, doffset, dmask = (
+        channels_last_view(image, problem.channels_last)
+        for image in (dy, x, offset, mask, dx, doffset, dmask)
+    )
+    others = [own for own in (dx, doffset, dw, dmask) if own is not None]
     if dbias is not None:
         dbias[...] = dy.astype(np.float64).sum(tuple(range(dy.ndim - 1)))
     for gradient in others:
         gradient[...] = 0
     if not (others and dy.size and problem.x.layout.size):
         return
-    sums = _Sums(problem, x, w, _last(problem, doffset), _last(problem, dmask))
-    for points in _points(problem, _last(problem, offset), _last(problem, mask)):
+    sums = _Sums(problem, x, w, doffset, dmask)
+    for points in _points(problem, offset, mask):
         sums.add(points, dy[points.outputs].astype(np.float64))
     if dx is not None:
-        _last(problem, dx)[...] = sums.dx.reshape(_last(problem, dx).shape)
+        dx[...] = sums.dx.reshape(dx.shape)
     if dw is not None:
         dw[...] = sums.dw.reshape(dw.shape)
 
@@ -127,7 +128,7 @@ class _Sums:
         self, problem: Deformation, x: Array, w: Array, doffset: Array, dmask: Array
     ) -> None:
         self._problem, self._doffset, self._dmask = problem, doffset, dmask
-        self._rows = None if x is None else _pixel_rows(problem, x)
+        self._rows = None if x is None else x.reshape(-1, problem.group_channels)
         self._matrices = None if w is None else _matrices(problem, w)
         self.dx = np.zeros(problem.x.layout.size).reshape(-1, problem.group_channels)
         self.dw = _matrices(problem, np.zeros(problem.w.layout.shape))

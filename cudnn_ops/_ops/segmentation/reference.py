@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.chunks import OutputPoints, add_rows, output_chunks
+from ..._core.images import channels_last_view
 from ..._core.layout import Array, Shape
 from ..._planning.launches import sum_type
 from ..resize.weights import AxisFilter
@@ -48,16 +49,12 @@ def _axis_taps(own: AxisFilter) -> tuple[Array, Array]:
     return pixels, weights
 
 
-def _classes_last(scores: Array, channels_last: bool) -> Array:
-    return scores if channels_last else np.moveaxis(scores, 1, -1)
-
-
 def _interpolated(scores: Array, taps: list[Tap]) -> Array:
     return sum(tap.weighted(scores[tap.pixels].astype(np.float64)) for tap in taps)
 
 
 def argmax(problem: Labelling, given: Array, y: Array) -> None:
-    scores = _classes_last(given, problem.channels_last)
+    scores = channels_last_view(given, problem.channels_last)
     for points, taps in _chunks(y.shape, problem.filters, scores.shape[-1]):
         y[points] = _interpolated(scores, taps).astype(sum_type(scores.dtype)).argmax(1)
 
@@ -87,7 +84,7 @@ class Pixels(NamedTuple):
 
 def _pixels(problem: Loss, given: Array, target: Array, weights: Array) -> Iterator[Pixels]:
     options, classes = problem.options, len(weights)
-    logits, smoothing = _classes_last(given, options.channels_last), options.label_smoothing
+    logits, smoothing = channels_last_view(given, options.channels_last), options.label_smoothing
     for points, taps in _chunks(target.shape, problem.filters, classes):
         scores, own = _interpolated(logits, taps), target[points][:, None]
         shares = weights * ((1 - smoothing) * (own == np.arange(classes)) + smoothing / classes)
@@ -137,7 +134,7 @@ def loss_backward(
     weights, total = _weights(problem, target, weight)
     divisor = total if problem.options.reduction == "mean" else 1
     upstream = np.broadcast_to(dy.astype(np.float64) / divisor, target.shape)
-    dlogits = _classes_last(others[-1], problem.options.channels_last)
+    dlogits = channels_last_view(others[-1], problem.options.channels_last)
     sums = np.zeros((prod(dlogits.shape[:-1]), len(weights)))
     for own in _pixels(problem, logits, target, weights):
         slopes = np.exp(own.lowered) / own.sums * own.shares.sum(1, keepdims=True) - own.shares

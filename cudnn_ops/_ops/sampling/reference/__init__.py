@@ -11,6 +11,7 @@ from ...._core.checks import is_float
 from ...._core.chunks import OutputPoints, add_rows, output_chunks, own_batch
 from ...._core.complex_numbers import PARTS, is_complex, part_of
 from ...._core.headroom import without_overflow
+from ...._core.images import channels_last_view
 from ...._core.layout import Array
 from ..problem import Sampling
 from .coordinates import Grid, Matrix
@@ -98,10 +99,6 @@ def _weight(corner: Corner) -> Array:
     return reduce(np.multiply, (tap.weight for tap in corner))[:, None]
 
 
-def channels_last(problem: Sampling, image: Array | None) -> Array:
-    return image if image is None or problem.channels_last else np.moveaxis(image, 1, -1)
-
-
 def point_chunks(problem: Sampling, source: Grid | Matrix) -> Iterator[Points]:
     for outputs in output_chunks((problem.batch, *problem.points), problem.channels):
         yield Points(problem, source, outputs)
@@ -126,7 +123,7 @@ def forward(problem: Sampling, x: Array, coordinates: Array, y: Array) -> None:
         return
     if y.size == 0:
         return
-    x, y = channels_last(problem, x), channels_last(problem, y)
+    x, y = (channels_last_view(image, problem.channels_last) for image in (x, y))
     source = (Matrix if problem.is_matrix else Grid)(problem, coordinates, None)
     for points in point_chunks(problem, source):
         y[points.outputs] = points.sample(x)
@@ -149,12 +146,11 @@ def backward(
             if gradient is not None:
                 gradient[...] = 0
         return
-    dy, x, dx = (channels_last(problem, image) for image in (dy, x, dx))
+    dy, x, dx = (channels_last_view(image, problem.channels_last) for image in (dy, x, dx))
     source = (Matrix if problem.is_matrix else Grid)(problem, coordinates, dcoordinates)
     # Twice the width of dx is accurate enough, and keeps the memory within three times its size.
-    sums = (
-        None if dx is None else np.zeros(dx.shape, np.float32 if dx.itemsize == 2 else np.float64)
-    )
+    wider = np.float32 if dy.itemsize == 2 else np.float64
+    sums = None if dx is None else np.zeros(dx.shape, wider)
     for points in point_chunks(problem, source):
         upstream = dy[points.outputs].astype(np.float64)
         if sums is not None:

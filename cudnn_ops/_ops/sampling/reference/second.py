@@ -8,9 +8,10 @@ import numpy as np
 
 from ...._core.chunks import own_batch
 from ...._core.complex_numbers import is_complex
+from ...._core.images import channels_last_view
 from ...._core.layout import Array
 from ..second_problem import SecondDerivative
-from . import Points, channels_last, each_part, point_chunks
+from . import Points, each_part, point_chunks
 from .coordinates import Grid
 from .taps import AxisTaps
 
@@ -37,7 +38,7 @@ def compute(
             if gradient is not None:
                 gradient[...] = 0
         return
-    dy, x, ddy, dx = (channels_last(first, image) for image in (dy, x, ddy, dx))
+    dy, x, ddy, dx = (channels_last_view(image, first.channels_last) for image in (dy, x, ddy, dx))
     source = Grid(first, grid, dgrid)
     sums = None if dx is None else np.zeros(dx.shape)
     for points in point_chunks(first, source):
