@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..._core import checks
+from ..._core.coordinates import position_type
 from ..._core.function import Spec
 from ..._core.images import ImageAxes, image_order
 from ..._core.layout import DType, Layout, Shape
@@ -16,7 +15,6 @@ from ..convolution.geometry import Axis, conv_axes
 
 ARGUMENTS = ("x", "offset", "w", "bias", "mask")
 IMAGES = ("x", "offset", "mask")
-MAX_FLOAT32_POSITION = 2**22  # up to which a position keeps a quarter of a pixel
 
 
 class Options(NamedTuple):
@@ -67,9 +65,8 @@ class Deformation:
 
     @property
     def position_type(self) -> DType:
-        is_long = max(max(axis.fine, axis.low) for axis in self.axes) > MAX_FLOAT32_POSITION
-        types = self.x.layout.type_name, self.offset.layout.type_name
-        return np.dtype(np.float64 if is_long or "float64" in types else np.float32)
+        reaches = tuple(max(axis.fine, axis.low) for axis in self.axes)
+        return position_type((self.x.layout.dtype, self.offset.layout.dtype), reaches)
 
 
 def forward(
