@@ -31,9 +31,8 @@ def plan(problem: Convolution, device: Device, add_task: AddTask) -> Program:
         if not task.is_empty:
             add_task(program, problem, task)
             continue
-        with written_as(
-            program, task.target, _dense(task.target, _common_order(task.target))
-        ) as target:
+        layout = _dense(task.target, _common_order(task.target))
+        with written_as(program, task.target, layout) as target:
             program.zero([target])
             if task.bias:
                 add_bias(program, target, task.bias)

@@ -54,10 +54,8 @@ def _points(problem: Deformation, offset: Array, mask: Array) -> Iterator[Points
 
 def _tap(positions: Array, images: Array, shape: tuple[int, ...], sides: Array) -> Tap:
     whole = np.floor(positions)
-    at, weights = (
-        whole.astype(int) + sides,
-        np.where(sides, positions - whole, 1 - (positions - whole)),
-    )
+    at, fractions = whole.astype(int) + sides, positions - whole
+    weights = np.where(sides, fractions, 1 - fractions)
     inside = ((at >= 0) & (at < shape[1:-1])).all(-1)
     index = images[:, None, None], *np.moveaxis(at, -1, 0), np.arange(shape[-1])[:, None]
     others = np.where(np.eye(len(sides)), 2 * sides - 1, weights[..., None, :])

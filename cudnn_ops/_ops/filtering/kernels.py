@@ -83,12 +83,10 @@ def _tile(problem: Correlation, device: Device) -> Tile:
     chunk = taps if kind is Kind.BOX else min(taps, MAX_SHORT_SUM)
     tile = holding((WARPS if taps - 1 <= MAX_SHORT_HALO else MAX_WARPS) // stretch, chunk)
     while tile.places * tile.place_size > room:
-        is_long = tile.chunk > tile.length
-        tile = (
-            holding(tile.warps, tile.chunk // 2)
-            if is_long
-            else holding(tile.warps // 2, tile.chunk)
-        )
+        if tile.chunk > tile.length:
+            tile = holding(tile.warps, tile.chunk // 2)
+        else:
+            tile = holding(tile.warps // 2, tile.chunk)
     return tile
 
 

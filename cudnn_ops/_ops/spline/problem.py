@@ -115,9 +115,9 @@ class Spline:
         dtype = self.x.layout.dtype
         if dtype.kind == "b":
             return float(self.cval != 0)
-        return (
-            self.cval if checks.is_float(dtype) else float(truncated(np.float64(self.cval), dtype))
-        )
+        if checks.is_float(dtype):
+            return self.cval
+        return float(truncated(np.float64(self.cval), dtype))
 
     def beyond(self, dtype: DType) -> Any:
         """The value of a point that reads nothing."""

@@ -57,9 +57,8 @@ def _add_forward(program: Program, problem: Deformation, y: Buffer) -> None:
     else:
         program.zero([y])
     if bias := problem.bias:
-        add_bias(
-            program, y, read_as(program, bias, bias.layout._replace(dtype=y.layout.dtype).packed())
-        )
+        like_y = Layout.dense(bias.layout.shape, y.layout.dtype)
+        add_bias(program, y, read_as(program, bias, like_y))
 
 
 def _add_backward(program: Program, problem: Deformation, dy: Buffer) -> None:
@@ -91,19 +90,16 @@ def _add_parts(
     products = Products(program, layer, dy, parts[0])
     weights = products.weights(is_forward=False) if dx or doffset or dmask else None
     x = _pixels(program, problem) if dw or doffset or dmask else None
+    columns = products.columns
     for part in program.repeated(parts):
         products.add_read(part)
         if weights:
             products.add_dcolumns(part, weights)
         if dx and problem.deterministic:
-            routes.add_gather(program, layer, part, products.columns, dx)
+            routes.add_gather(program, layer, part, columns, dx)
         elif dx:
-            program.steps.append(
-                routes.scattering(layer, part, products.columns, dx, program.device)
-            )
+            program.steps.append(routes.scattering(layer, part, columns, dx, program.device))
         if x:
-            program.steps.append(
-                sampling(layer, part, x, products.columns, bool(dw), doffset, dmask)
-            )
+            program.steps.append(sampling(layer, part, x, columns, bool(dw), doffset, dmask))
         if dw:
             products.add_dw(part, dw)

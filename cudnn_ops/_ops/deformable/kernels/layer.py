@@ -30,10 +30,8 @@ class Part(NamedTuple):
 
 def parts_of(problem: Deformation, row_bytes: int) -> list[Part]:
     """The first is the largest."""
-    (batch, _, *size), most = (
-        problem.y.layout.shape,
-        min(max(MAX_PART_BYTES // row_bytes, 1), MAX_PART_ROWS),
-    )
+    batch, _, *size = problem.y.layout.shape
+    most = min(max(MAX_PART_BYTES // row_bytes, 1), MAX_PART_ROWS)
     pixels = prod(size)
     if most >= pixels:
         step = even_share(batch, most // pixels)
@@ -73,9 +71,8 @@ class Layer(NamedTuple):
         row = problem.elements * x.shape[1]
         largest = max(16 * x.size, 32 * y.size // y.shape[1], MAX_PART_BYTES, 32 * row, *reaches)
         index = index_type([own.layout for own in inputs if own], largest=largest)
-        return cls(
-            problem, np.dtype(np.float32) if lacks_product else x.dtype, np.dtype(index), inputs
-        )
+        column_type = np.dtype(np.float32) if lacks_product else x.dtype
+        return cls(problem, column_type, np.dtype(index), inputs)
 
     @property
     def real(self) -> DType:
@@ -106,12 +103,9 @@ class Layer(NamedTuple):
 
     def bundled(self, w: Buffer) -> Buffer:
         """A view as (weight groups, output channels of one, bundles, *kernel, channels of one)."""
-        view = grouped(
-            grouped(w, 1, w.layout.shape[1] // self.bundle), 0, self.problem.weight_groups
-        )
-        return view._replace(
-            layout=view.layout.transpose((0, 1, 2, *range(4, view.layout.ndim), 3))
-        )
+        by_bundles = grouped(w, 1, w.layout.shape[1] // self.bundle)
+        view = grouped(by_bundles, 0, self.problem.weight_groups).layout
+        return Buffer(w.slot, view.transpose((0, 1, 2, *range(4, view.ndim), 3)))
 
     @property
     def pack(self) -> int:

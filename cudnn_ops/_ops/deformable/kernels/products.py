@@ -17,10 +17,8 @@ MIN_SPLIT_ROWS = 512  # of a part for each group, from where a product for each 
 
 def _as_matrices(bundled: Buffer) -> Buffer:
     layout = bundled.layout
-    shape, order = (
-        (*layout.shape[:2], prod(layout.shape[2:])),
-        None if layout.is_dense() else TRANSPOSED,
-    )
+    shape = (*layout.shape[:2], prod(layout.shape[2:]))
+    order = None if layout.is_dense() else TRANSPOSED
     return Buffer(bundled.slot, Layout.dense(shape, layout.dtype, order))
 
 
@@ -40,11 +38,9 @@ class Products:
         self._groups = layer.problem.weight_groups
         self.columns = program.allocate(Layout.dense((largest.rows, layer.row_length), dtype))
         self._workspace = program.allocate_bytes(WORKSPACE_BYTES)
-        is_direct = y.layout.dtype == dtype and y.layout.is_dense(
-            channels_last_order(y.layout.ndim)
-        )
+        is_last = y.layout.is_dense(channels_last_order(y.layout.ndim))
         rows = Layout.dense((largest.rows, y.layout.shape[1]), dtype)
-        self._staged = None if is_direct else program.allocate(rows)
+        self._staged = None if is_last and y.layout.dtype == dtype else program.allocate(rows)
 
     def weights(self, is_forward: bool) -> Buffer:
         """As (groups, output channels of one, their part of a row of the columns)."""

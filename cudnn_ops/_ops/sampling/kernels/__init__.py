@@ -66,6 +66,5 @@ def _forward_launch(problem: Sampling, device: Device) -> Launch:
     undefined = dtype.type(np.nan) if is_float(dtype) else problem.fill
     params = sampler_params(problem), problem.y.layout.steps, chunk, undefined
     own = kernel(f"sampling/{name}.cu", sampler_type(problem), *types)
-    return tiling.launch(own, (problem.x, problem.source, problem.y), params)._replace(
-        shared=shared
-    )
+    step = tiling.launch(own, (problem.x, problem.source, problem.y), params)
+    return step._replace(shared=shared)

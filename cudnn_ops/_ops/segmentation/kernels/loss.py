@@ -123,11 +123,8 @@ def _saved(program: Program, problem: Loss) -> tuple[Tables, Buffer, Buffer]:
         return tables, statistics, aligned(program, total)
     _, *specs = loss_results(problem.options, problem.logits.layout, problem.target.layout, None)
     statistics, total = [program.allocate(Layout.dense(*own)) for own in specs]
-    return (
-        _add_forward(program, problem, None, (statistics, total), with_cells=True),
-        statistics,
-        total,
-    )
+    tables = _add_forward(program, problem, None, (statistics, total), with_cells=True)
+    return tables, statistics, total
 
 
 def _add_backward(program: Program, problem: Loss, dlogits: Buffer) -> None:
@@ -135,10 +132,8 @@ def _add_backward(program: Program, problem: Loss, dlogits: Buffer) -> None:
     (tables, statistics, total), dy = _saved(program, problem), problem.y
     dy = aligned(program, dy) if dy.layout.dtype == real else _dense_reals(program, problem, dy)
     upstream = dy.layout if dy.layout.ndim else Layout(target.shape, (0,) * target.ndim, real)
-    pixels, geometry = (
-        [target, target.packed(), upstream],
-        (logits, problem.filters, program.device),
-    )
+    pixels = [target, target.packed(), upstream]
+    geometry = logits, problem.filters, program.device
     work = cell_tiles(*geometry) or walks(*geometry)
     types = logits.dtype, target.dtype, index_of([logits, dlogits.layout, *pixels], work.blocks)
     own = kernel(work.file, *types, *work.template_arguments, _is_smoothed(problem))
