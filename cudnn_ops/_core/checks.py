@@ -115,7 +115,7 @@ def require_bias(bias: Layout | None, channels: int) -> None:
 
 
 def require_gradient_type(x: Operand, dy: Layout) -> None:
-    """Of the image, for which dy speaks if x is a shape."""
+    """Raises unless the image's type has a gradient. If x is a shape, dy gives that type."""
     name, image = ("x", x) if isinstance(x, Layout) else ("dy", dy)
     if image.type_name not in DIFFERENTIABLE_TYPES:
         raise TypeError(
@@ -184,7 +184,7 @@ def _held(value: float, dtype: DType, error: ValueError) -> np.generic:
 
 
 def per_axis(name: str, value: Any, rank: int, least: int) -> Shape:
-    """From what `integers` gives."""
+    """One integer for each axis, from what `integers` gives."""
     values = value if isinstance(value, tuple) else (value,) * rank
     if len(values) != rank or not all(isinstance(v, int) for v in values):
         raise ValueError(

@@ -25,7 +25,7 @@ class Fold:
         self._y: Shape = (items if caller.operator.gradients else results)[0].shape
 
     def is_worthwhile(self) -> bool:
-        """Else the items need a call each."""
+        """Whether one folded call is right, and copies little. If not, each item needs a call."""
         if not self._y:  # a sum over the batch would become one over all the items
             return False
         copied, moved = 0, sum(self._bytes(own.shape, own) for own in present(self._results))

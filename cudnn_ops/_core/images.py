@@ -16,7 +16,10 @@ from .operator import Argument
 
 
 def image_order(image: Layout, batch: int = 0) -> Shape | None:
-    """The order of an array that is laid out like this one: channels-last, or None for plain."""
+    """The order of an array that is laid out like this one: channels-last, or None for plain.
+
+    It ignores `batch`, which it takes so that it can be an Argument's `gradient_order`.
+    """
     return channels_last_order(image.ndim) if has_channels_innermost(image) else None
 
 

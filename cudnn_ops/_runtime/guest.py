@@ -40,7 +40,7 @@ def start() -> None:
     if _started_in == os.getpid():
         return
     if not driver.is_installed():
-        diagnosis.driver_release()
+        diagnosis.driver_release()  # raises, with the remedy
     if has_started() or driver.is_forked():
         raise Unavailable(FORKED)
     runtime = stack.working_cupy().cuda.runtime

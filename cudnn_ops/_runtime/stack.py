@@ -44,7 +44,7 @@ def gpu_count() -> int:
     try:
         return int(runtime.getDeviceCount())
     except runtime.CUDARuntimeError as error:
-        driver_release()
+        driver_release()  # raises if the driver is the cause
         if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
             raise SetupError(
                 f"No usable GPU ({error}), with CUDA_VISIBLE_DEVICES={visible!r}",

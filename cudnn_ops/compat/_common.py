@@ -1,4 +1,4 @@
-"""What the ported operators share: the common keywords as types, and one sampler."""
+"""What the ported operators share: the common keywords as types, and the sampler's options."""
 
 from collections.abc import Collection
 from typing import Any, TypedDict

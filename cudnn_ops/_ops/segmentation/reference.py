@@ -95,7 +95,7 @@ def _pixels(problem: Loss, given: Array, target: Array, weights: Array) -> Itera
 
 
 def _weights(problem: Loss, target: Array, weight: Array | None) -> tuple[Array, np.float64]:
-    """The classes', and the labels' total. It raises for a label that is no class."""
+    """The classes' weights, and their total over the labels. Raises for a stray label."""
     classes, ignored = problem.logits.layout.shape[1], problem.options.ignore_index
     weights = np.ones(classes) if weight is None else weight.astype(np.float64)
     counted = target[target != ignored]

@@ -95,7 +95,7 @@ class Spline:
 
     @property
     def fill(self) -> float:
-        """`cval`, as one of those values."""
+        """`cval`, divided by the headroom as the coefficients are."""
         return self.cval / self.headroom
 
     @property

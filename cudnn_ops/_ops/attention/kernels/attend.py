@@ -18,15 +18,15 @@ class _Block(NamedTuple):
 
 
 def add_attend(program: Program, call: Call, y: Buffer) -> None:
-    """With two packs to a lane, the L1 cache bounds the time, and a larger tile misses it less
-    [encoder, float32]."""
+    # With two packs to a lane, the L1 cache bounds the time, and a larger tile misses it less
+    # [encoder, float32].
     _add(program, call, "attend", _Block(threads=2 * MAX_THREADS, resident=2), (y, None, None))
 
 
 def add_point_gradients(
     program: Program, call: Call, dy: Buffer, *gradients: Buffer | None
 ) -> None:
-    """With two packs to a lane, it needs more registers."""
+    # With two packs to a lane, this kernel needs more registers.
     _add(program, call, "point_gradients", _Block(MAX_THREADS, resident=3), (dy, *gradients))
 
 

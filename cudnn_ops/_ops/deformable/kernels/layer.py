@@ -113,7 +113,7 @@ class Layer(NamedTuple):
         return gcd(MAX_ALIGNMENT // self.column_type.itemsize, self.bundle)
 
     def params(self, part: Part) -> tuple[Any, ...]:
-        """Of a Layer."""
+        """The params of a Layer in points.cuh."""
         problem, (_, channels, *size) = self.problem, self.problem.x.layout.shape
         counts = prod(size), channels, problem.group_channels
         groups = [*map(divisor, (problem.elements, problem.offset_groups, self.bundle))]

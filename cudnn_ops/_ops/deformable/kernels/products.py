@@ -57,7 +57,7 @@ class Products:
             self._program.steps.append(copy_launch(scratch, own, (0, start)))
 
     def add_read(self, part: Part) -> None:
-        """Of dy, for the next two."""
+        """Stages the part of dy, if need be, for `add_dcolumns` and `add_dw`."""
         if self._staged:
             (scratch, own), start = self._sides(part, self._staged)
             self._program.steps.append(copy_launch(own, scratch, (start, 0)))

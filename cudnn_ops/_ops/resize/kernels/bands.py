@@ -107,7 +107,7 @@ def _resident_blocks(work: Pass, schedule: Schedule, index: str, has_slices: boo
 
 
 def _kernel(work: Pass, geometry: Geometry, schedule: Schedule) -> tuple[Kernel, int]:
-    """With its resident blocks."""
+    """The kernel, and how many of its blocks fit a multiprocessor."""
     support, has_slices = work.weighting.support, geometry.slices.is_filtered
     if geometry.scatters:
         rows = template("RowScatter", support, 1 if has_slices else schedule.rows)

@@ -68,7 +68,7 @@ class Pass(NamedTuple):
 
     @property
     def widest_pack(self) -> int:
-        """That suits the types of both arrays."""
+        """The most values per access that suit the types of both arrays."""
         return min(map(values_per_pack, (self.source.layout.dtype, self.target.layout.dtype)))
 
     @property

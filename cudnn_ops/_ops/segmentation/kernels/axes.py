@@ -59,7 +59,7 @@ def score_strides(scores: Layout) -> Shape:
 
 
 def pixel_strides(pixels: Layout) -> Shape:
-    """The same for (N, *spatial)."""
+    """The params of Strides for (N, *spatial)."""
     return score_strides(pixels.insert_axis(1))
 
 

@@ -110,7 +110,7 @@ class Patch(NamedTuple):
 
     @property
     def products(self) -> int:
-        """That a patch has with one group."""
+        """The multiply-adds of a patch with one group of taps."""
         return self.rows * self.size * self.height_taps * self.width_taps // self.axes[-1].down
 
     @property

@@ -38,7 +38,7 @@ def choose(volume: Volume) -> Callable[[Program, Volume], None] | None:
 
 
 def is_faster(volume: Volume) -> bool:
-    """Than the tiled kernels, if both apply."""
+    """Whether these kernels beat the tiled ones, if both apply."""
     kind, taps, width = volume.task.kind, volume.phase_taps, volume.axes[-1]
     is_strided = any(axis.stride > 1 for axis in volume.axes)
     if width.stride > 2:

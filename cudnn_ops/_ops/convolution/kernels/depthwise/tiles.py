@@ -64,7 +64,7 @@ def fits(patch: Patch, device: Device) -> bool:
 
 
 def _shares(count: int, most: int) -> list[int]:
-    """Of `count`, even ones up to each power of two, and up to `most`."""
+    """The sizes of even shares of `count`, limited by `most` and by each power of two up to it."""
     limits = most, *[1 << power for power in range(most.bit_length())]
     return sorted({even_share(count, limit) for limit in limits})
 
