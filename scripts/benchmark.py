@@ -11,7 +11,6 @@ import re
 import sys
 from collections.abc import Iterator
 from functools import partial
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +32,7 @@ from benchmarking import (
     host_time,
     jax_front,
     launched,
+    machine,
     ndimage,
     overheads,
     rearranging,
@@ -223,14 +223,7 @@ def main() -> None:
         sys.exit("The benchmark needs a GPU and a CUDA build of PyTorch.")
 
     torch.backends.cudnn.benchmark = True
-    machine = {
-        "gpu": torch.cuda.get_device_name(),
-        "cupy": cupy.__version__,
-        "torch": torch.__version__,
-        "cudnn": torch.backends.cudnn.version(),
-    }
-    if "jax" in extras:
-        machine["jax"] = metadata.version("jax")
+    setup = machine.describe()
     sections: dict[str, list[Record]] = {}
     for name, run in (
         {"workloads": partial(workloads, rows, not options.no_compile)} | extras
@@ -238,10 +231,10 @@ def main() -> None:
         print(name, file=sys.stderr, flush=True)
         sections[name] = list(run())
         # After each section, so that a failure in a later one loses nothing.
-        options.json.write_text(json.dumps({"machine": machine, **sections}, indent=1) + "\n")
+        options.json.write_text(json.dumps({"machine": setup, **sections}, indent=1) + "\n")
         torch.cuda.empty_cache()
         cupy.get_default_memory_pool().free_all_blocks()
-    print(", ".join(f"{part} {version}" for part, version in machine.items()))
+    print(*setup["gpus"], *map(" ".join, setup["releases"].items()), sep=", ")
     for name, records in sections.items():
         if records:
             print(f"\n{table(name, records)}")

@@ -1,1 +1,1 @@
-"""Turns the JSON of a benchmark run into the tables and the chart of the docs."""
+"""Makes the generated parts of the README and the docs."""

@@ -4,7 +4,7 @@ import math
 from html import escape
 from typing import NamedTuple
 
-from .records import Record, speed_up
+from .records import Record, cards, released, speed_up, unchanged_models
 
 OPERATORS = {
     "image warp: forward": "image warp",
@@ -29,6 +29,7 @@ OPERATORS = {
     "ndimage rotate, order 3, 512x512x512 float32": "ndimage.rotate, 3-D",
     "ndimage zoom, order 3, 4096x4096 float32": "ndimage.zoom, 2-D",
 }
+PEERS = "torch", "torchvision", "cudnn", "cupy", "deformops"
 LABEL_WIDTH, PLOT_WIDTH, MARGIN, ROW_HEIGHT, TOP = 205, 205, 30, 20, 68  # in pixels
 PANEL_WIDTH = LABEL_WIDTH + PLOT_WIDTH + MARGIN
 LEAST_GAIN = 1.05  # below which a bar is grey
@@ -46,13 +47,13 @@ class Panel(NamedTuple):
 
 def chart(results: Record) -> str:
     workloads = {record["name"]: record for record in results["workloads"]}
-    models = sorted(results["whole models"], key=speed_up, reverse=True)
+    models = sorted(unchanged_models(results), key=speed_up, reverse=True)
     panels = [
         Panel(
-            "Whole PyTorch models",
+            "Unchanged PyTorch models",
             "speed-up of one step with enable() and fuse_attention()",
             (1, 2, 4, 8, 16),
-            {_model_label(record["name"]): speed_up(record) for record in models},
+            {record["name"].partition(",")[0]: speed_up(record) for record in models},
         ),
         Panel(
             "Single operators on large arrays",
@@ -61,21 +62,18 @@ def chart(results: Record) -> str:
             {label: speed_up(workloads[name]) for name, label in OPERATORS.items()},
         ),
     ]
-    gpu = " and ".join(name for part, name in results["machine"].items() if part.endswith("gpu"))
+    peers = ", ".join(released(results, package) for package in PEERS)
+    setup = f"On an {cards(results)}, with {peers}"
     bottom = TOP + ROW_HEIGHT * max(len(panel.speed_ups) for panel in panels)
     size = f'width="{PANEL_WIDTH * len(panels) + MARGIN}" height="{bottom + MARGIN}"'
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">',
         f'<rect {size} fill="white"/>',
-        f'<text x="10" y="{bottom + 20}" fill="#666">{escape(gpu)}</text>',
+        f'<text x="10" y="{bottom + 20}" fill="#666">{escape(setup)}</text>',
     ]
     for i, panel in enumerate(panels):
         lines += [f'<g transform="translate({i * PANEL_WIDTH})">', *_drawn(panel, bottom), "</g>"]
     return "\n".join([*lines, "</svg>\n"])
-
-
-def _model_label(name: str) -> str:
-    return name.partition(",")[0] + ", deterministic" * ("deterministic" in name)
 
 
 def _drawn(panel: Panel, bottom: int) -> list[str]:

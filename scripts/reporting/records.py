@@ -24,6 +24,35 @@ FAMILIES = {
     "layer": r"torch layer: ",
     "sampling": r"",
 }
+PEERS = {"eager": "PyTorch", "compile": "`torch.compile`", "cupyx": "CuPy"}
+PACKAGES = {  # whose names are written otherwise than pip has them
+    "torch": "PyTorch",
+    "cudnn": "cuDNN",
+    "cupy": "CuPy",
+    "jax": "JAX",
+    "scipy": "SciPy",
+    "monai": "MONAI",
+    "kornia": "Kornia",
+    "nnunetv2": "nnU-Net",
+}
+
+
+def cards(results: Record) -> str:
+    """As in "H100", from the driver's "NVIDIA H100 80GB HBM3"."""
+    names = results["machine"]["gpus"]
+    return " or ".join(re.sub(r"^NVIDIA |[ -]\d+GB.*", "", name) for name in names)
+
+
+def released(results: Record, package: str) -> str:
+    """A package's name and release, as in "PyTorch 2.11"."""
+    release = results["machine"]["releases"].get(package, "(release not recorded)")
+    return f"{PACKAGES.get(package, package)} {'.'.join(release.split('.')[:2])}"
+
+
+def unchanged_models(results: Record) -> list[Record]:
+    """Those that run with no edit, under PyTorch's default settings."""
+    models = results["whole models"]
+    return [r for r in models if not re.search("deterministic|fused loss", r["name"])]
 
 
 def families(results: Record) -> dict[str, list[Record]]:
@@ -39,6 +68,10 @@ def families(results: Record) -> dict[str, list[Record]]:
 
 def best_peer(record: Record) -> str:
     return min(record["peers"], key=record["peers"].get)
+
+
+def peer_name(peer: str) -> str:
+    return PEERS.get(peer, peer)
 
 
 def speed_up(record: Record) -> float:

@@ -4,6 +4,8 @@ import ast
 import importlib.util
 import json
 import re
+import shlex
+import sys
 import textwrap
 from collections import Counter
 from urllib.parse import unquote
@@ -124,14 +126,44 @@ def test_broken_links_are_found(tmp_path):
     assert broken_links(page) == bad
 
 
-def test_the_published_tables_and_chart_are_those_of_the_published_run(monkeypatch):
+@pytest.fixture
+def report(torch, jax, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "scripts")
-    from reporting.chart import chart
-    from reporting.tables import page, tables
+    return importlib.import_module("report")
 
-    docs = ROOT / "docs"
-    results = json.loads((docs / "benchmark.json").read_text())
-    text = (docs / "performance.md").read_text()
-    assert page(text, results) == text
-    assert all(table in text for table in tables(results).values())
-    assert chart(results) == (docs / "speed.svg").read_text(encoding="utf-8")
+
+def test_the_figures_and_the_index_are_those_of_the_published_run_and_the_docstrings(report):
+    results = json.loads(read(report.PUBLISHED))
+    stale = [path.name for path, text in report.files(results).items() if read(path) != text]
+    assert not stale, "run scripts/report.py"
+    marks = re.findall(r"<!-- generated: (.+) -->\n\n.", "".join(map(read, PAGES)))
+    assert sorted(marks) == sorted(report.parts(results))  # each stands once
+
+
+def test_another_run_or_docstring_changes_the_pages(report, monkeypatch):
+    results = json.loads(read(report.PUBLISHED))
+    for model in results["whole models"]:
+        model["wall"] = [4, 3] if "ResNet-50" in model["name"] else [10, 11]
+    results["machine"]["releases"]["torch"] = "2.99.1+cu130"
+    monkeypatch.setattr(importlib.import_module("cudnn_ops").resize, "__doc__", "``New``.\n\nMore.")
+    texts = {path.name: text for path, text in report.files(results).items()}
+    assert "| Restormer, 768x768 | PyTorch 2.99 | 1.1x |" in texts["README.md"]
+    assert "median is 1.10x, and the least is 0.75x (ResNet-50, one image)" in texts["README.md"]
+    assert "| ResNet-50, one image | PyTorch | 0.75 |" in texts["performance.md"]
+    assert "| [`resize`](resize.md) | `New`. |" in texts["functions.md"]
+
+
+LAUNCHES = sorted(set(re.findall(r"^cudnn-ops (run .*)", "".join(map(read, PAGES)), re.MULTILINE)))
+
+
+@pytest.mark.parametrize("line", LAUNCHES)
+def test_the_launchers_examples_run(line, tmp_path):
+    """Each program that they name is replaced by one that says whether it has the switch."""
+    program = f"#!{sys.executable}\nimport scipy.ndimage, cudnn_ops.ndimage as n; print(n.report())"
+    (tmp_path / "package").mkdir()
+    for name in "program.py", "train.py", "package/module.py", "nnUNetv2_predict", "torchrun":
+        (tmp_path / name).write_text(program)
+        (tmp_path / name).chmod(0o755)
+    paths = {"PYTHONPATH": PATH_WITH_ROOT, "PATH": str(tmp_path)}
+    done = python("-m", "cudnn_ops", *shlex.split(line, comments=True), cwd=tmp_path, **paths)
+    assert done.returncode == 0 and "switch is on" in done.stdout, done.stderr

@@ -226,7 +226,7 @@ WORKLOADS = [
 
 
 def deterministic_bytes(shape, points, last):
-    """As docs/performance.md allows: for the sort, and with scattered points for a slab of dy."""
+    """As docs/rules.md allows: for the sort, and with scattered points for a slab of dy."""
     count = shape[0] * math.prod(points)
     has_slab = shape[1] >= 8 and not last and min(points) <= 8
     return 24 * count + has_slab * max(64 * count, 2**27)
