@@ -209,10 +209,10 @@ def main() -> None:
         "training calls": host_time.training_calls,
         "new shapes": host_time.new_shapes,
         "sweep": partial(sweep.run, options.seed),
-        "whole models": whole_models.run,
         "scipy programs": launched.run,
         "dask": dask_front.run,
         "jax": jax_front.run,
+        "whole models": whole_models.run,  # last, since its profiler slows what follows
     }
     extras = {name: run for name, run in extras.items() if options.only.search(name)}
     if not rows and not extras:

@@ -6,7 +6,7 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -33,10 +33,10 @@ def run() -> Iterator[Record]:
     processes = max(torch.cuda.mem_get_info()[0] // BYTES_PER_PROCESS, 1)
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
         checks = list(pool.map(check, MODELS))
-    for model, checked in zip(MODELS, checks, strict=True):
-        print(model.name, file=sys.stderr, flush=True)
-        with torch.backends.cudnn.flags(enabled=True):  # as a program has them by default
-            yield checked | measure(model)
+    # Once the profiler has run in a process, its launches stay slower. So the clock comes first.
+    clocked = [by_the_clock(model) for model in MODELS]
+    for model, checked, figures in zip(MODELS, checks, clocked, strict=True):
+        yield judged(model, checked | figures | by_the_profiler(model))
 
 
 class Side:
@@ -109,28 +109,46 @@ def _repeats(side: Side) -> str:
     return "yes" if all(map(torch.equal, first, second)) else "no"
 
 
-def measure(model: Model) -> Record:
-    """Each figure is a pair: on, and off. The two take turns, since the host's speed drifts."""
-    sides, walls, gpu, memory = _sides(model), ([], []), [], []
-    for side in sides:
-        with side.active():
-            side.step()
-            memory.append(_peak_gibibytes(side))
-    end = time.perf_counter() + SECONDS
-    for count in range(MAX_ROUNDS):
-        if count >= MIN_ROUNDS and time.perf_counter() > end:
-            break
-        for side, times in zip(sides, walls, strict=True):
+@contextmanager
+def _timed_sides(model: Model) -> Iterator[tuple[Side, Side]]:
+    """After one step each, with cuDNN's flags as a program has them by default."""
+    print(model.name, file=sys.stderr, flush=True)
+    with torch.backends.cudnn.flags(enabled=True):
+        sides = _sides(model)
+        for side in sides:
             with side.active():
-                times.append(_wall_milliseconds(side))
+                side.step()
+        yield sides
+
+
+def _of_each(sides: tuple[Side, Side], measure: Callable[[Side], float]) -> list[float]:
+    figures = []
     for side in sides:
         with side.active():
-            gpu.append(_gpu_milliseconds(side))
-    wall = [statistics.median(times) for times in walls]
-    met = wall[1] / wall[0] >= model.wall and gpu[1] / gpu[0] >= (model.gpu or 0)
-    met &= memory[1] >= memory[0] * (model.memory or 0)
-    times = {"wall": wall, "gpu time": gpu, "memory": memory}
-    return times | {"target": _target(model), "met": met}
+            figures.append(measure(side))
+    return figures
+
+
+def by_the_clock(model: Model) -> Record:
+    """Each figure is a pair: on, and off. The two take turns, since the host's speed drifts."""
+    with _timed_sides(model) as sides:
+        memory, rounds = _of_each(sides, _peak_gibibytes), []
+        end = time.perf_counter() + SECONDS
+        while len(rounds) < (MAX_ROUNDS if time.perf_counter() < end else MIN_ROUNDS):
+            rounds.append(_of_each(sides, _wall_milliseconds))
+    walls = [statistics.median(times) for times in zip(*rounds, strict=True)]
+    return {"wall": walls, "memory": memory}
+
+
+def by_the_profiler(model: Model) -> Record:
+    with _timed_sides(model) as sides:
+        return {"gpu time": _of_each(sides, _gpu_milliseconds)}
+
+
+def judged(model: Model, record: Record) -> Record:
+    least = {"wall": model.wall, "gpu time": model.gpu, "memory": model.memory}
+    met = all(record[key][1] >= record[key][0] * (factor or 0) for key, factor in least.items())
+    return record | {"target": _target(model), "met": met}
 
 
 def _target(model: Model) -> str:
