@@ -67,9 +67,9 @@ def _new_rows() -> Iterator[memoryview]:
 _counters = _Counters()
 
 
-def count(kind: tuple[str, str, str], calls: int = 1, seconds: float = 0) -> None:
+def count(kind: tuple[str, str, str], seconds: float = 0) -> None:
     counter = _counters[kind]
-    counter[0] += calls
+    counter[0] += 1
     counter[1] += seconds
 
 

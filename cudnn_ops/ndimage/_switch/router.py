@@ -63,7 +63,7 @@ class Router:
             return self.original(**arguments)
         finally:
             seconds = perf_counter() - start
-            reports.count((library.name, self.function, reason), 1, seconds)
+            reports.count((library.name, self.function, reason), seconds)
             if reason is NOT_YET:
                 if library.is_on_host:  # CuPy's calls return before their work is done
                     library.account.note_speed(spared, seconds)

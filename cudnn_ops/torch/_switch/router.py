@@ -110,7 +110,7 @@ class Router:
         if is_compiled and not isinstance(verdict, str) and not self._keeps_types:
             verdict = partial(compiling.run_like, stock(), verdict)
         # torch.compile passes over a call several times, and Dynamo's pass is the first.
-        return self._run(verdict, arguments, int(not is_compiled or _private.is_dynamo_pass()))
+        return self._run(verdict, arguments, not is_compiled or _private.is_dynamo_pass())
 
     def _why_watchers_object(self, is_compiled: bool) -> str | None:
         if _private.is_forward_mode_active():
@@ -154,7 +154,9 @@ class Router:
                 return "a tensor is sparse, nested, quantized or complex"
         return None if len({t.device for t in tensors}) == 1 else BAD_ARGUMENTS
 
-    def _run(self, verdict: Verdict, arguments: Sequence[Any], count: int = 1) -> Tensor | None:
+    def _run(
+        self, verdict: Verdict, arguments: Sequence[Any], is_counted: bool = True
+    ) -> Tensor | None:
         """What stops a call here is found as it is planned, before anything is written."""
         result = None
         try:
@@ -168,8 +170,8 @@ class Router:
             _give_up(arguments[0].device.index, error)
             self._verdicts.clear()
             verdict = BROKEN
-        if count:
-            reports.count((LIBRARY, self._function, verdict), count)
+        if is_counted:
+            reports.count((LIBRARY, self._function, verdict))
         return result
 
 
