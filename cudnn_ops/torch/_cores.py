@@ -15,14 +15,12 @@ from ._attention import deformable_attention
 
 Core = Callable[..., Tensor]
 
-LIBRARIES = "transformers", "ultralytics", "rfdetr", "mmcv"
 FUNCTIONS = (
     "multi_scale_deformable_attention",
     "multi_scale_deformable_attention_v2",
     "multi_scale_deformable_attn_pytorch",
     "ms_deform_attn_core_pytorch",
 )
-SUBMODULE = "MultiScaleDeformableAttention"  # a class, whose `forward` is a core
 
 # The levels' shapes are read from the first of these that is given, since the last may be on a GPU.
 _SHAPES = "value_spatial_shapes_list", "value_spatial_shapes_hw", "value_spatial_shapes"

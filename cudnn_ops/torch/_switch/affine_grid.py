@@ -49,4 +49,4 @@ def _pytorchs_grid(options: Options, theta: Tensor) -> Tensor:
     return grid
 
 
-HOOKS = (Hook("affine_grid", "affine_grid_generator.default", affine_grid),)
+HOOKS = (Hook("affine_grid", affine_grid, operator="affine_grid_generator.default"),)

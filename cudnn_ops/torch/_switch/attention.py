@@ -22,6 +22,8 @@ from .offers import BAD_ARGUMENTS, FLOATS, OTHER_TYPE, Hook, Offer
 from .router import LIBRARY, is_stack_working, router_for
 
 FUNCTION = "deformable_attention"
+OTHER_LIBRARIES = "ultralytics", "rfdetr", "mmcv"  # that have cores, besides transformers
+SUBMODULE = "MultiScaleDeformableAttention"  # a class, whose `forward` is a core
 DIFFERENTIABLE = "value", "sampling_locations", "attention_weights"
 # A core makes so many calls that even its host time is longer than ours.
 RATE = Rate(inf, inf, Compiled.ALWAYS)
@@ -35,12 +37,12 @@ def _may_have_cores(module: str) -> bool:
     library, _, path = module.partition(".")
     if library == "transformers":
         return ".modeling_" in path
-    return library in _cores.LIBRARIES and ("deform" in path or path == "nn.modules.utils")
+    return library in OTHER_LIBRARIES and ("deform" in path or path == "nn.modules.utils")
 
 
 def _take_over(always: bool, undo: ExitStack, module: ModuleType) -> None:
     members = [vars(module).get(name) for name in _cores.FUNCTIONS]
-    for member in (*members, getattr(vars(module).get(_cores.SUBMODULE), "forward", None)):
+    for member in (*members, getattr(vars(module).get(SUBMODULE), "forward", None)):
         function = takeover.own_function(member, module.__name__)
         if function and (stand_in := _stand_in(function, always)):
             undo.enter_context(takeover.taken_over(function, stand_in))
@@ -83,8 +85,10 @@ def _route(stock: Core, reading: Reading, always: bool, arguments: dict[str, Any
         reports.count((LIBRARY, FUNCTION, own))
         return stock(**arguments)
     y = router_for(HOOK, always).take(lambda *_: stock(**arguments), None, own)
-    if y is None or not y.requires_grad:
-        return stock(**arguments) if y is None else y
+    if y is None:
+        return stock(**arguments)
+    if not y.requires_grad:
+        return y
     tensors = [arguments.pop(name) for name in DIFFERENTIABLE]
     y = _TwiceDifferentiable.apply(y, partial(stock, **arguments), *tensors)  # type: ignore[no-untyped-call]
     return y  # type: ignore[no-any-return]
@@ -122,7 +126,7 @@ def _offer(
     return Offer(run, Work(RATE))
 
 
-HOOK = Hook(FUNCTION, "", _offer, tensors=4, needs=_private.RESIZES)
+HOOK = Hook(FUNCTION, _offer, tensors=4, needs=_private.RESIZES)
 
 
 class _TwiceDifferentiable(torch.autograd.Function):

@@ -177,4 +177,4 @@ class _SavedAlike(torch.autograd.Function):
         return x.to(ctx.dtype), offset, w, bias, mask if ctx.has_mask else None
 
 
-HOOK = Hook(FUNCTION, "", _offer, tensors=5, needs=_private.RESIZES, keeps_types=True)
+HOOK = Hook(FUNCTION, _offer, tensors=5, needs=_private.RESIZES, keeps_types=True)

@@ -146,10 +146,8 @@ def _channels_last_rates(layer: Layer, taps: int) -> tuple[float, float]:
     if taps <= MAX_EQUAL_TAPS and not layer.has_bias and max(layer.stride) == 1:
         return 0, 0
     fills_lanes = layer.groups >= MIN_LANE_SHARE * round_up(layer.groups, WARP)
-    is_faster, bias = (
-        fills_lanes and (layer.has_bias or taps > MAX_EQUAL_TAPS),
-        BIAS * layer.has_bias,
-    )
+    is_faster = fills_lanes and (layer.has_bias or taps > MAX_EQUAL_TAPS)
+    bias = BIAS * layer.has_bias
     forward = bias + CUDNN_FORWARD_TAP * taps if is_faster else 0
     return forward, bias + CUDNN_BACKWARD_TAP * taps * prod(layer.stride)
 
@@ -183,7 +181,12 @@ def is_small(
 
 HOOKS = {
     rank: Hook(
-        FUNCTION, "", partial(offer, rank), 3, is_small, _private.CONVOLUTIONS, is_repeatable=True
+        FUNCTION,
+        partial(offer, rank),
+        tensors=3,
+        is_small=is_small,
+        needs=_private.CONVOLUTIONS,
+        is_repeatable=True,
     )
     for rank in (1, 2, 3)
 }

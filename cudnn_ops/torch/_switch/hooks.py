@@ -29,6 +29,12 @@ from .router import router_for, warn_of_release
 HOOKS = (*sampling.HOOKS, *affine_grid.HOOKS, *resize.HOOKS, *transposed.HOOKS, *shuffle.HOOKS)
 # Their own modules install these.
 _OTHERS = attention.HOOK, deformable.HOOK, *depthwise.HOOKS.values()
+_INSTALLERS = {
+    resize.FUNCTION: interpolating.install,
+    depthwise.FUNCTION: depthwise_hooks.install,
+    attention.FUNCTION: attention.install,
+    deformable.FUNCTION: deformable.install,
+}
 NEEDS = {hook.function: hook.needs for hook in (*HOOKS, *_OTHERS) if hook.needs}
 
 
@@ -50,10 +56,6 @@ def install(setting: Setting, undo: ExitStack) -> None:
         if hook.function in setting.functions:
             own = attrgetter(hook.operator)(torch.ops.aten)
             dispatcher.route(own, router_for(hook, setting.always), hook.shortened, undo)
-    if "interpolate" in setting.functions:
-        interpolating.install(setting.always, undo)
-    if depthwise.FUNCTION in setting.functions:
-        depthwise_hooks.install(setting.always, undo)
-    for module in (attention, deformable):
-        if module.FUNCTION in setting.functions:
-            module.install(setting.always, undo)
+    for function, install_own in _INSTALLERS.items():
+        if function in setting.functions:
+            install_own(setting.always, undo)

@@ -34,10 +34,7 @@ Function = Callable[..., Tensor]
 def install(always: bool, undo: ExitStack) -> None:
     stand_ins: dict[str, tuple[object, Function]] = {}
     for rank, offer in resize.AREAS.items():  # which call the pooling functions
-        name, router = (
-            f"adaptive_avg_pool{rank}d",
-            router_for(Hook("interpolate", "", offer), always),
-        )
+        name, router = f"adaptive_avg_pool{rank}d", router_for(Hook(resize.FUNCTION, offer), always)
         stand_ins[name] = F, _routed(router, partial(_pool, name), partial(_save_as_pool, name))
     for hook in () if always else resize.HOOKS:
         name, natives = hook.operator.removesuffix(".vec"), RESIZES.native_functions
@@ -51,7 +48,7 @@ def install(always: bool, undo: ExitStack) -> None:
         undo.enter_context(replaced(interpolate, "__code__", code))
 
     # Under deterministic algorithms, the linear modes go to a Python function.
-    router, stock = router_for(Hook("interpolate", "", resize.diverted), always), RESIZES.diverted
+    router, stock = router_for(Hook(resize.FUNCTION, resize.diverted), always), RESIZES.diverted
     diverted = _private.never_compiled(_routed(router, stock, partial(_save_as_indexing, stock)))
     undo.enter_context(replaced(RESIZES.diverted_module, _private.DIVERTED_NAME, diverted))
 

@@ -29,7 +29,7 @@ EMPTY = "a tensor is empty"
 HALVES = (torch.float16, torch.bfloat16)
 FLOATS = (*HALVES, torch.float32, torch.float64)
 COMMON = (False, "auto")  # every operator's last options: `deterministic` and `backend`
-PLANAR = False  # for `innermost`, which then follows the input
+PLANAR = False  # for `innermost`. An operator's Conventions may still make a result channels-last.
 
 
 class Offer(NamedTuple):
@@ -39,9 +39,9 @@ class Offer(NamedTuple):
 
 class Hook(NamedTuple):
     function: str
-    operator: str  # in aten, with its overload
-    offer: Callable[..., Offer | str]  # takes the operator's arguments
+    offer: Callable[..., Offer | str]  # takes the call's arguments
     tensors: int = 1  # how many of those are tensors or None
+    operator: str = ""  # in aten, with its overload; none if its own module catches the calls
     # A quick test, which errs on the side of False. It takes `slowness`, then the arguments.
     is_small: Callable[..., bool] | None = None
     needs: Names | None = None  # besides the private names that every hook needs

@@ -13,14 +13,15 @@ from ..._core.layout import Shape
 from .. import _private, _resize_ops
 from .._arguments import looks_channels_last
 from .._autograd import Options
+from .._resize_rules import kernel_for
 from .._op import Op, is_autocast
 from .._resize import scaled
-from .._resize_rules import kernel_for
 from .._symbolic import is_known, typical_sizes
 from . import offers
 from .gains import FAILING, Compiled, Rate, Work
 from .offers import BAD_ARGUMENTS, COMMON, FLOATS, OTHER_TYPE, Hook, Offer, elements
 
+FUNCTION = "interpolate"
 NO_OPERATOR = ""
 NUMBERS = frozenset((int, float))
 # The resizes whose gradient is channels-last if dy is.
@@ -87,7 +88,8 @@ def filtered(kind: Resize, x: Tensor, size: Any, align_corners: Any, scales: Any
 def _filtered_types(kind: Resize, is_cuda: bool) -> tuple[torch.dtype, ...]:
     if is_cuda or kind.rank != 2 or kind.mode == "area":
         return FLOATS
-    return (*(FLOATS[2:] if kind.antialias else FLOATS), torch.uint8)
+    floats = (torch.float32, torch.float64) if kind.antialias else FLOATS
+    return (*floats, torch.uint8)
 
 
 def _area(rank: int, x: Tensor, size: Any) -> Offer | str:
@@ -191,10 +193,12 @@ def _is_small(
 
 
 def _hook(kind: Resize) -> Hook:
-    offer = nearest if "nearest" in kind.mode else filtered
-    is_small = partial(_is_small, kind.rate.least())
     return Hook(
-        "interpolate", f"{kind.operator}.vec", partial(offer, kind), 1, is_small, _private.RESIZES
+        FUNCTION,
+        partial(nearest if "nearest" in kind.mode else filtered, kind),
+        operator=f"{kind.operator}.vec",
+        is_small=partial(_is_small, kind.rate.least()),
+        needs=_private.RESIZES,
     )
 
 

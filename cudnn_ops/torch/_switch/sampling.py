@@ -13,7 +13,7 @@ from .gains import Compiled, Rate, Work
 from .offers import BAD_ARGUMENTS, COMMON, FLOATS, OTHER_TYPE, Hook, Offer, elements
 
 SPARSE_READS = 4  # pixels for each point
-SAMPLERS = {  # in the order of PyTorch's numbers
+SAMPLERS = {
     "bilinear": Rate(7, 38, Compiled.ALWAYS, forward_step=0.2, backward_step=0.7),
     "nearest": Rate(4, 8, Compiled.IN_TRAINING, forward_step=0.15, backward_step=0.3),
     "bicubic": Rate(40, 180, Compiled.ALWAYS, forward_step=2.5, backward_step=10),
@@ -22,7 +22,7 @@ SAMPLERS = {  # in the order of PyTorch's numbers
 BILINEAR_WARP = SAMPLERS["bilinear"]._replace(forward=5, backward=20)
 MIN_WARP_SIDE = 16
 CUDNN_OPTIONS = "bilinear", "zeros", True
-_LEAST_SAMPLED = [rate.least() for rate in SAMPLERS.values()]
+_LEAST_SAMPLED = [SAMPLERS[mode].least() for mode in _sampling_ops.PYTORCH_MODES]
 
 
 def is_small_sampler(
@@ -69,4 +69,12 @@ def _rate(x: Tensor, grid: Tensor, mode: str) -> Rate:
     return SAMPLERS[mode]._replace(forward=0) if is_matched else SAMPLERS[mode]
 
 
-HOOKS = (Hook("grid_sample", "grid_sampler.default", sampler, 2, is_small_sampler),)
+HOOKS = (
+    Hook(
+        "grid_sample",
+        sampler,
+        tensors=2,
+        operator="grid_sampler.default",
+        is_small=is_small_sampler,
+    ),
+)

@@ -60,8 +60,13 @@ def _with_one_detour(to_depth: bool, stock: Stock) -> Stock:
 
 
 def _hook(name: str, to_depth: bool) -> Hook:
-    offer, shortened = partial(shuffle, to_depth), partial(_with_one_detour, to_depth)
-    return Hook(name, f"{name}.default", offer, is_small=is_small_shuffle, shortened=shortened)
+    return Hook(
+        name,
+        partial(shuffle, to_depth),
+        operator=f"{name}.default",
+        is_small=is_small_shuffle,
+        shortened=partial(_with_one_detour, to_depth),
+    )
 
 
 HOOKS = _hook("pixel_shuffle", to_depth=False), _hook("pixel_unshuffle", to_depth=True)

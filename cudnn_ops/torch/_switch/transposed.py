@@ -100,9 +100,15 @@ def _straight_to_convolution(rank: int, stock: Stock) -> Stock:
 
 
 def _hook(rank: int, overload: str) -> Hook:
-    name, shortened = f"conv_transpose{rank}d", partial(_straight_to_convolution, rank)
-    needs = _private.CONVOLUTIONS
-    return Hook(name, f"{name}.{overload}", partial(offer, rank), 3, is_small, needs, shortened)
+    return Hook(
+        f"conv_transpose{rank}d",
+        partial(offer, rank),
+        tensors=3,
+        operator=f"conv_transpose{rank}d.{overload}",
+        is_small=is_small,
+        needs=_private.CONVOLUTIONS,
+        shortened=partial(_straight_to_convolution, rank),
+    )
 
 
 HOOKS = _hook(1, "default"), _hook(2, "input"), _hook(3, "input")
