@@ -12,8 +12,8 @@ from torch import Tensor
 from .._core.layout import Shape
 from ..errors import UnsupportedError
 from ._arguments import channels_first, is_sequence, per_axis, require_tensor, text
+from ._nearest_rules import kernel_for
 from ._resize_ops import filtered, nearest
-from ._resize_rules import kernel_for
 from ._symbolic import constant, truncated
 
 _NEAREST_MODES = ("nearest", "nearest-exact")

@@ -12,7 +12,7 @@ from .._core.operator import Call
 from .._ops.nearest import api as nearest_api
 from .._ops.resize import api as resize_api
 from .._ops.resize import reference
-from . import _filter_rules, _resize_rules
+from . import _filter_rules, _nearest_rules
 from ._arguments import looks_channels_last
 from ._register import register
 from ._request import numpy_type
@@ -49,7 +49,7 @@ def _results(options: Any, x: Spec) -> tuple[Spec]:
 
 
 _NEAREST = nearest_api.function(
-    "interpolate", _resize_rules.Options, _resize_rules.rules, results=_results
+    "interpolate", _nearest_rules.Options, _nearest_rules.rules, results=_results
 )
 _FILTERED = resize_api.function(
     "interpolate", _filter_rules.Options, _filter_rules.filters, results=_results

@@ -13,7 +13,7 @@ from ..._core.layout import Shape
 from .. import _private, _resize_ops
 from .._arguments import looks_channels_last
 from .._autograd import Options
-from .._resize_rules import kernel_for
+from .._nearest_rules import kernel_for
 from .._op import Op, is_autocast
 from .._resize import scaled
 from .._symbolic import is_known, typical_sizes
