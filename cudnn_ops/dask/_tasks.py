@@ -61,21 +61,18 @@ class Chunk(NamedTuple):
         return result
 
     def _resampled(self, box: Array) -> Array:
-        job = self.job
-        return (
-            self._filtered(job, box) if isinstance(job, Filtering) else self._interpolated(job, box)
-        )
+        if isinstance(self.job, Filtering):
+            return self._filtered(self.job, box)
+        return self._interpolated(self.job, box)
 
     def _filtered(self, job: Filtering, box: Array) -> Array:
         """The halo is filtered too, and then cut off."""
+        if not box.size:
+            return box.astype(job.dtype).reshape(job.shape)
         axes = zip(self.region.origin, self.region.start, self.region.whole, strict=True)
         firsts = [(origin - start) % max(size, 1) for origin, start, size in axes]
         own = tuple(slice(first, first + n) for first, n in zip(firsts, job.shape, strict=True))
-        return (
-            job.run(box)[(*own, ...)].copy()
-            if box.size
-            else box.astype(job.dtype).reshape(job.shape)
-        )
+        return job.run(box)[(*own, ...)].copy()
 
     def _interpolated(self, job: Interpolation, box: Array) -> Array:
         settings = job.settings

@@ -3,8 +3,7 @@
 import numbers
 import operator
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from .._arrays import arguments, foreign
 from .._core import checks
 from .._core.layout import Array, DType, Shape, type_name
 from .._ops.spline.boundaries import MODES, Mode
-from .._runtime import stack
 
 MAX_ORDER = 5
 TYPE_SPELLINGS = (type, np.dtype, str)
@@ -42,40 +40,8 @@ def mode_of(mode: Any) -> Mode:
         raise RuntimeError(*error.args) from None
 
 
-def library_of(array: Array) -> Any:
-    return np if isinstance(array, np.ndarray) else stack.cupy()
-
-
 def is_array(output: Any) -> bool:
     return output is not None and not isinstance(output, TYPE_SPELLINGS)
-
-
-def returned(output: Any, computed: Array) -> Array:
-    """Another library's array is returned itself, and not our view of it."""
-    return output if is_array(output) else computed
-
-
-def _adopted(name: str, value: Any) -> Array:
-    """A NumPy, CuPy or borrowed array. A list is a host array, unless it holds GPU arrays."""
-    if isinstance(value, list | tuple) and value and all(map(foreign.is_on_gpu, value)):
-        items = [_adopted(name, item) for item in value]
-        with foreign.viewed(items, None) as (*views, _), views[0].device:
-            return stack.cupy().stack(views)
-    given = value if foreign.is_on_gpu(value) else converted(name, np.asarray, value)
-    return arguments.as_array(name, given)
-
-
-@contextmanager
-def adopted(output: Any, **named: Any) -> Iterator[list[Any]]:
-    """Gives the arrays, and then `output`, as NumPy or CuPy arrays. Their GPU is then current."""
-    arrays = {name: _adopted(name, value) for name, value in named.items()}
-    if is_array(output):
-        output = arrays["output"] = arguments.as_array("output", output, writable=True)
-    arguments.require_one_place(arrays)
-    with foreign.viewed([arrays[name] for name in named], output) as views:
-        on_host = isinstance(views[0], np.ndarray)
-        with nullcontext() if on_host else stack.on_device(views[0].device.id):
-            yield views
 
 
 def require_numbers(name: str, dtype: DType) -> None:

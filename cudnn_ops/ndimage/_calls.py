@@ -1,4 +1,4 @@
-"""Runs the operators for the public functions, on NumPy or CuPy arrays."""
+"""Runs the spline operators for the functions that interpolate, on NumPy or CuPy arrays."""
 
 import warnings
 from functools import partial
@@ -60,10 +60,7 @@ class Settings(NamedTuple):
 
 
 def copy(image: Array, output: Any) -> Array:
-    dtype = _arguments.result_type(output, image, image.shape)
-    result = _results.given(output, image.shape, dtype, image)
-    result[...] = image
-    return result
+    return _results.copied(image, output, _arguments.result_type(output, image, image.shape))
 
 
 class Prefilter(NamedTuple):

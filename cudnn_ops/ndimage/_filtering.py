@@ -10,6 +10,7 @@ from .._core.layout import Array, DType, Shape
 from .._ops.filtering.api import CORRELATE
 from .._ops.filtering.problem import Options
 from . import _arguments, _results
+from ._adopting import library_of
 from ._passes import Pass
 
 
@@ -42,9 +43,7 @@ class Filtering(NamedTuple):
 
     def run(self, image: Array, output: Any = None) -> Array:
         if not self.passes:
-            result = _results.given(output, image.shape, self.dtype, image)
-            result[...] = image
-            return result
+            return _results.copied(image, output, self.dtype)
         if self.passes[0].imaginary:
             return self._with_complex_weights(image, output)
         if self.dtype.kind != "c" and self.dtype.isnative and isinstance(output, type(image)):
@@ -53,7 +52,7 @@ class Filtering(NamedTuple):
 
     def _run_on_reals(self, x: Array, out: Array | None, dtype: DType, cval: float) -> Array:
         """The passes write the result and one other array in turn. `out` may overlap x."""
-        xp, count = _arguments.library_of(x), len(self.passes)
+        xp, count = library_of(x), len(self.passes)
         is_copied = count % 2 == 1 and out is not None and _results.overlap(out, x)
         targets = [None, out] if is_copied or count % 2 == 0 else [out, None]
         rows = {id(own.weights): own.weights.values for own in self.passes}

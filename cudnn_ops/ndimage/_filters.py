@@ -5,7 +5,7 @@ from typing import Any
 
 from .._core.layout import Array
 from . import _passes, _placing
-from ._arguments import adopted, returned
+from ._adopting import adopted, returned
 from ._filtering import Filtering
 
 

@@ -11,7 +11,9 @@ import numpy as np
 
 from .._core import checks
 from .._core.layout import Array, Shape
+from .._ops.spline.problem import USUAL_POINT_RANK
 from . import _arguments
+from ._adopting import library_of
 
 SERIES_TERMS = 10  # of the sine and the cosine, up to 45 degrees
 
@@ -140,8 +142,8 @@ def _cosine_and_sine(degrees: float) -> tuple[float, float]:
     return cosine, sine if degrees >= 0 else -sine
 
 
-def listed(source: Shape, coordinates: Array, most_axes: int) -> Geometry:
-    """Past `most_axes`, it looks for axes that map to themselves, and waits for the GPU to say."""
+def listed(source: Shape, coordinates: Array) -> Geometry:
+    """Past the usual rank, it looks for axes that map to themselves, which waits for the GPU."""
     if coordinates.dtype.kind == "c":
         raise TypeError(f"coordinates must be real, got {coordinates.dtype}")
     _arguments.require_numbers("coordinates", coordinates.dtype)
@@ -151,8 +153,8 @@ def listed(source: Shape, coordinates: Array, most_axes: int) -> Geometry:
             f"coordinates must have shape ({len(source)}, *points) for a {len(source)}-D input, "
             f"got {coordinates.shape}"
         )
-    xp = _arguments.library_of(coordinates)
-    for axis, size in enumerate(source) if len(source) > most_axes else ():
+    xp = library_of(coordinates)
+    for axis, size in enumerate(source) if len(source) > USUAL_POINT_RANK else ():
         if shape[axis : axis + 1] == (size,):
             own = xp.arange(size).reshape(-1, *[1] * (len(shape) - 1 - axis))
             unmoved += [axis] * bool((coordinates[axis] == own).all())

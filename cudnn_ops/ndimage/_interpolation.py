@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._core.layout import Array
-from .._ops.spline.problem import USUAL_POINT_RANK
 from . import _arguments, _calls, _geometry, _placing
-from ._arguments import adopted, returned
+from ._adopting import adopted, returned
 from ._calls import Interpolation, Prefilter, Settings
 
 
@@ -83,7 +82,7 @@ def map_coordinates(
     """
     with adopted(output, input=input, coordinates=coordinates) as (image, points, target):
         settings = Settings.of(image, order, mode, cval, prefilter)
-        geometry = _geometry.listed(image.shape, points, USUAL_POINT_RANK)
+        geometry = _geometry.listed(image.shape, points)
         job = Interpolation.of(image, target, geometry, settings)
         return returned(output, _placing.run(job, image, target))
 

@@ -139,11 +139,10 @@ def _for_each_axis(axes: Any, rank: int, **arguments: Any) -> Iterable[tuple[Any
 def _axes(axes: Any, rank: int) -> list[int]:
     given = on_host("axes", axes)
     chosen = [_integer("axes", axis) for axis in (given if np.iterable(given) else [given])]
-    if not all(-rank <= axis < rank for axis in chosen) or len({a % rank for a in chosen}) < len(
-        chosen
-    ):
+    own = [axis % rank for axis in chosen if -rank <= axis < rank]
+    if len(set(own)) < len(chosen):
         raise ValueError(f"axes must be unique, and from {-rank} to {rank - 1}; got {axes!r}")
-    return [axis % rank for axis in chosen]
+    return own
 
 
 def _sigma(sigma: Any) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 from .._arrays.arguments import in_memory, in_native_order
 from .._core.layout import Array, DType, Shape
 from .._core.overlap import overlaps
-from . import _arguments
+from ._adopting import library_of
 
 # From a real image, an array for the result or None, the result's type, and cval, to the result.
 Compute = Callable[[Array, Array | None, DType, float], Array]
@@ -14,15 +14,22 @@ Compute = Callable[[Array, Array | None, DType, float], Array]
 
 def given(output: Any, shape: Shape, dtype: DType, like: Array) -> Array:
     """The caller's array, or a fresh one."""
-    xp = _arguments.library_of(like)
+    xp = library_of(like)
     return output if isinstance(output, xp.ndarray) else xp.empty(shape, dtype)
+
+
+def copied(image: Array, output: Any, dtype: DType) -> Array:
+    """The result of a call that changes no pixel, converted as NumPy converts."""
+    result = given(output, image.shape, dtype, image)
+    result[...] = image
+    return result
 
 
 def into(
     output: Any, shape: Shape, dtype: DType, compute: Compute, cval: complex, *inputs: Array
 ) -> Array:
     """Computes a complex image part by part, and any result that cannot be written directly."""
-    image, xp = in_native_order(inputs[0]), _arguments.library_of(inputs[0])
+    image, xp = in_native_order(inputs[0]), library_of(inputs[0])
     out = output if isinstance(output, xp.ndarray) else None
     is_shared = out is not None and any(
         isinstance(a, xp.ndarray) and overlap(out, a) for a in inputs
