@@ -1,1 +1,1 @@
-"""The check behind `python -m cudnn_ops`."""
+"""The check behind `cudnn-ops check`."""

@@ -8,7 +8,7 @@ import sys
 
 from .._switching import imports, names
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # importing `typing` would slow every process under the launcher
 if TYPE_CHECKING:
     from types import ModuleType
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import sys
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # importing `typing` would slow every process under the launcher
 if TYPE_CHECKING:
     from collections.abc import Callable
     from importlib.machinery import ModuleSpec

@@ -41,7 +41,8 @@ class _Request:
 
 
 class Switch(Generic[Setting]):
-    """
+    """Applies the setting of the latest request that stands.
+
     Args:
         install: Applies a setting, and puts how to undo that on the stack.
         restart: Called when the switch goes from off to on.

@@ -28,7 +28,11 @@ def _misfit(names: Sequence[str]) -> str:
 
 
 class Names:
-    """Some private names. `look_up` makes each an attribute, from its "module:dotted.path"."""
+    """Some private names. `look_up` makes each an attribute, from its "module:dotted.path".
+
+    A few attributes are never read. They are listed so that `look_up` checks a name that the code
+    reaches in another way, such as `_dispatch_cache` on any operator.
+    """
 
     def __init__(self, **paths: str) -> None:
         self.paths = paths
@@ -88,7 +92,7 @@ FRONT = Names(
     **(_ON_CUDA if torch.version.cuda else {}),
 )
 PROFILER = Names(labelled="torch:_C._profiler._RecordFunctionFast")
-# The rest are the switch's, and `enable` looks them up: what it needs for any function,
+# What the switch needs for any function. `enable` looks up these and the next two groups.
 SWITCH = Names(
     can_decompose="torch._ops:OpOverload._can_decompose",
     compile_context="torch._guards:CompileContext.try_get",
@@ -106,7 +110,7 @@ SWITCH = Names(
     set_frame_strategy="torch:_C._dynamo.eval_frame.set_code_exec_strategy",
 )
 DIVERTED_NAME = "_upsample_linear_vec"
-# for some functions,
+# For interpolate. The hooks for attention and deform_conv2d need `saved_tensor_hooks` too.
 RESIZES = Names(
     diverted=f"torch._decomp.decompositions:{DIVERTED_NAME}",
     diverted_module="torch._decomp.decompositions:",
@@ -114,6 +118,7 @@ RESIZES = Names(
     native_functions="torch:_C._nn",
     saved_tensor_hooks="torch:_C._autograd._top_saved_tensors_default_hooks",
 )
+# For the transposed and the depthwise convolutions.
 CONVOLUTIONS = Names(
     call_for_key="torch:ops.aten.conv2d.default._op_dk",
     depthwise_kernel="torch:ops.aten._conv_depthwise2d.default",
@@ -126,7 +131,7 @@ CONVOLUTIONS = Names(
     memory_format="torch:_C._conv_determine_backend_memory_format",
     select_backend="torch:_C._select_conv_backend",
 )
-# and under torch.compile. These take seconds to import, so they wait for the first compilation.
+# For the switch under torch.compile. These take seconds to import, so they wait for a compilation.
 DYNAMO = Names(
     attribute_source="torch._dynamo.source:AttrSource",
     equals="torch._dynamo.guards:GuardBuilder.EQUALS_MATCH",
