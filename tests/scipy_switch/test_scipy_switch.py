@@ -301,13 +301,17 @@ def test_a_large_direct_call_without_a_gpu_warns_once_on_the_logger():
 )
 def test_a_failure_here_is_scipys_call(error):
     want = S.zoom(X, 2)
-    with mock.patch.object(guest, "start"), mock.patch.object(router.SCIPY, "lasting_reason"):
-        with mock.patch.object(_placing, "_through_gpu", side_effect=error), taking(0):
-            np.testing.assert_array_equal(S.zoom(X, 2), want)
-        spoiled = _placing.OutputSpoiled
-        failing = mock.patch.object(_placing, "_through_gpu", side_effect=spoiled)
-        with failing, taking(0), pytest.raises(spoiled):
-            S.zoom(X, 2)
+    failing = mock.patch.object(_placing, "_through_gpu", side_effect=error)
+    forgetting = mock.patch.object(router.SCIPY, "lasting_reason")
+    with mock.patch.object(guest, "start"), forgetting, failing, taking(0):
+        np.testing.assert_array_equal(S.zoom(X, 2), want)
+
+
+@pytest.mark.parametrize("error", [_placing.OutputSpoiled, KeyboardInterrupt])
+def test_a_call_that_cannot_be_made_again_raises_and_is_reported_as_stopped(error):
+    failing = mock.patch.object(_placing, "_through_gpu", side_effect=error)
+    with mock.patch.object(guest, "start"), failing, leaving("stopped"), pytest.raises(error):
+        S.zoom(X, 2)
 
 
 def simulated(call_seconds, calls, our_seconds):

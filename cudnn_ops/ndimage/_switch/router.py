@@ -17,6 +17,7 @@ from .work import Arguments, Work
 
 UNUSUAL = "an argument is of an unusual kind"
 NOT_YET = "the calls so far would not repay the start-up"
+STOPPED = "an interrupt or a failure stopped it part of the way"
 BUSY = "the GPU has been slower than the CPU lately"
 
 
@@ -57,6 +58,7 @@ class Router:
             spared, cost, reason = 0, 0, UNUSUAL
         try:
             if spared > cost or self.always:
+                reason = STOPPED  # which stands if the next line raises
                 reason, result = self._consider(arguments, spared, cost)
                 if reason is TAKEN:
                     return result
