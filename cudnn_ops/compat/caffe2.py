@@ -9,7 +9,8 @@ from .._arrays import call
 from .._core import checks
 from .._core.layout import Array, Shape
 from .._ops.nearest.api import function
-from .._ops.nearest.rules import AxisRule, Float32Map, require_positive
+from .._ops.nearest.rules import AxisRule, Float32Map
+from .._ops.nearest.scales import require_positive
 
 __all__ = ["resize_nearest_3d", "resize_nearest_3d_backward"]
 

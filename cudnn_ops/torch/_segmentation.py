@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from .._core.operator import Call
-from .._ops.nearest.rules import fractions
+from .._ops.nearest.scales import fractions
 from .._ops.segmentation.api import ARGMAX, LABELS, LOSS
 from .._ops.segmentation.problem import INTEGER_TYPES, integer_type
 from ..errors import UnsupportedError

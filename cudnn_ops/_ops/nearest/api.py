@@ -12,8 +12,9 @@ from ..._core.transforms import linear
 from . import kernels as native
 from . import problem as problems
 from . import reference
-from .rules import AxisRule, Options, exact_rules, size_and_scale
+from .rules import AxisRule, Options, exact_rules
 from .samples import SAMPLES
+from .scales import size_and_scale
 
 
 def function(

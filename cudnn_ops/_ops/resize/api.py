@@ -10,7 +10,7 @@ from ..._core.images import IMAGE
 from ..._core.layout import Array
 from ..._core.transforms import linear
 from ..nearest import problem as resizes
-from ..nearest.rules import size_and_scale
+from ..nearest.scales import size_and_scale
 from . import kernels as native
 from . import problem as problems
 from . import reference

@@ -7,7 +7,7 @@ from ..._core.filters import MODES
 from ..._core.layout import Layout, Shape
 from ..._core.operator import Call
 from ..nearest import problem as resizes
-from ..nearest.rules import scaled_axes
+from ..nearest.scales import scaled_axes
 from . import weights
 from .weights import AxisFilter, Family, Weighting
 

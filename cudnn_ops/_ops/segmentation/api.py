@@ -13,7 +13,7 @@ from ..._core.function import DY, Function
 from ..._core.images import image_order
 from ..._core.layout import Array
 from ..._core.operator import Argument
-from ..nearest.rules import size_and_scale
+from ..nearest.scales import size_and_scale
 from . import problem as problems
 from . import reference, samples
 from .kernels import argmax, labels, loss
