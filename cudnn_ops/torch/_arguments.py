@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from ._private import suggest_memory_format
 from ._symbolic import is_known, typical
 
 INTEGER_TYPES = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
@@ -99,5 +98,20 @@ def channels_first(name: str, image: Tensor) -> Tensor:
 
 
 def looks_channels_last(image: Tensor) -> bool:
-    """PyTorch's own judgement, which its operators lay their results out by."""
-    return suggest_memory_format(typical(image)) != torch.contiguous_format
+    """The judgement that PyTorch's kernels lay their results out by.
+
+    PyTorch 2.9's own Python version of it disagrees with them where an axis has size 1.
+    """
+    if image.dim() not in (4, 5):
+        return False
+    image = typical(image)
+    shape, strides = image.shape, image.stride()
+    if strides[1] == 0 or any(size == 0 for size in shape):
+        return False
+    extent = 0  # of the axes so far, each of which must step over those before it
+    for axis in (1, *range(len(shape) - 1, 1, -1)):
+        if strides[axis] < extent:
+            return False
+        extent = strides[axis] * shape[axis]
+    is_one_element = extent == strides[1]  # in each image, which counts as channels-first
+    return not is_one_element and bool(strides[0] >= extent)

@@ -86,7 +86,6 @@ FRONT = Names(
     set_forward_mode="torch.autograd.forward_ad:_set_fwd_grad_enabled",
     single_level_base="torch.autograd.function:_SingleLevelFunction",
     single_level_function="torch._functorch.utils:enable_single_level_autograd_function",
-    suggest_memory_format="torch._prims_common:suggest_memory_format",
     unpack_dual="torch:_unpack_dual",
     will_run="torch:_C._will_engine_execute_node",
     **(_ON_CUDA if torch.version.cuda else {}),
@@ -152,7 +151,6 @@ is_jit_tracing: Callable[[], bool] = FRONT.is_jit_tracing
 is_profiling: Callable[[], bool] = FRONT.is_profiling
 require: Callable[[Any, Callable[[], str]], None] = FRONT.require  # as a traced program runs
 reshaped_in_place = FRONT.reshaped_in_place  # whose result does not count as a view
-suggest_memory_format: Callable[[torch.Tensor], torch.memory_format] = FRONT.suggest_memory_format
 _are_transforms_active: Callable[[], bool] = FRONT.are_transforms_active
 _is_cudnn_deterministic: Callable[[], bool] = FRONT.is_cudnn_deterministic
 _forward_ad = torch.autograd.forward_ad

@@ -6,7 +6,7 @@ import os
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import product
+from itertools import permutations, product
 from unittest import mock
 
 import numpy as np
@@ -587,3 +587,11 @@ def test_the_command_runs_a_script_as_python_does(tmp_path):
     assert done.stdout == f"{seen}\nTrue builtins\n"
     assert done.returncode == 7
     assert "pixel_shuffle: 0 taken, 1 left" in done.stderr and "unshuffle" not in done.stderr
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_a_result_is_laid_out_as_pytorchs_where_axes_of_size_1_leave_it_open(rank):
+    for shape, order in product(product((1, 2), repeat=rank + 2), permutations(range(rank + 2))):
+        x = torch.empty_permuted(shape, order).zero_()
+        want = F.interpolate(x, scale_factor=2)
+        assert ours.interpolate(x, scale_factor=2).stride() == want.stride(), (shape, x.stride())

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.compiler import config
 
 from .. import _private
 from .._arguments import looks_channels_last
-from .._symbolic import typical
 
 KEY_TAG = "cache_key_tag"
 
@@ -58,6 +58,8 @@ def run_like(stock: Tensor, run: Callable[..., Tensor], *tensors: Tensor | None)
     """
     with _private.below_autocast():
         result = run(*[t if t is None else t.to(stock.dtype) for t in tensors])
-    if looks_channels_last(result) == looks_channels_last(stock):
+    is_last = looks_channels_last(stock)
+    if looks_channels_last(result) == is_last:
         return result
-    return result.contiguous(memory_format=_private.suggest_memory_format(typical(stock)))
+    last = torch.channels_last if stock.dim() == 4 else torch.channels_last_3d
+    return result.contiguous(memory_format=last if is_last else torch.contiguous_format)
