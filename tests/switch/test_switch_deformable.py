@@ -204,7 +204,8 @@ def test_subclasses_and_tracers_see_torchvisions_operator():
         assert type(block(x.as_subclass(Subclass))) is Subclass
     if hasattr(torch.jit, "script"):
         with taking(0):
-            for module in (torch.jit.script(block.layer), torch.jit.trace(block, x)):
+            traced = torch.jit.trace(block, x, check_trace=False)  # a check is an ordinary call
+            for module in (torch.jit.script(block.layer), traced):
                 assert "torchvision::deform_conv2d" in str(module.inlined_graph)
 
 
