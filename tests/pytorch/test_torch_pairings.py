@@ -223,7 +223,9 @@ def outcome(run, *arguments):
     except Exception as error:
         return error
     finally:  # a failed trace leaves its transforms on
-        torch._C._functorch.pop_dynamic_layer_stack_and_undo_to_depth(0)
+        with contextlib.suppress(RuntimeError):  # PyTorch 2.11 raises once it has emptied the stack
+            torch._C._functorch.pop_dynamic_layer_stack_and_undo_to_depth(0)
+        assert torch._C._functorch.get_dynamic_layer_stack_depth() == 0
         with contextlib.suppress(RuntimeError):  # if it has left no level of forward mode
             torch._C._exit_dual_level(0)
         forward_ad._current_level = -1
