@@ -70,6 +70,11 @@ def kernel(file: str, *arguments: object, name: str = "") -> Kernel:
     return Kernel(file, template(name or PurePath(file).stem, *arguments))
 
 
+def value_name(dtype: DType) -> str:
+    """The type in which a kernel reads an array."""
+    return "uint8" if dtype.kind == "b" else dtype.name
+
+
 def word_type(nbytes: int) -> str:
     """The type in which a kernel moves that many bytes, whatever they hold."""
     return f"uint{8 * nbytes}"

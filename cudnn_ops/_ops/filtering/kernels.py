@@ -15,9 +15,16 @@ from ..._core.layout import Layout
 from ..._core.program import Launch, Program
 from ..._planning import launches, walk
 from ..._planning.copy import aligned, written_aligned
-from ..._planning.launches import MAX_SHORT_SUM, WARP, ceil_div, divisor, even_share, template
+from ..._planning.launches import (
+    MAX_SHORT_SUM,
+    WARP,
+    ceil_div,
+    divisor,
+    even_share,
+    template,
+    value_name,
+)
 from ..spline.boundaries import Mode
-from ..spline.kernels.spline import value_name
 from .problem import Correlation, Kind
 
 PITCH = WARP + 1  # as in segments.cuh

@@ -5,7 +5,7 @@ import numpy as np
 from ...._core.device import Device
 from ...._core.program import Program
 from ...._planning.copy import aligned, written_aligned
-from ...._planning.launches import ceil_div, even_share, kernel
+from ...._planning.launches import ceil_div, even_share, kernel, value_name
 from ...._planning.tiling import tile
 from ..problem import Labelling
 from .axes import add_tables, index_of, pixel_strides, rank_of, three_axes, why_too_long
@@ -31,7 +31,7 @@ def plan(problem: Labelling, device: Device) -> Program | str:
     extent = slices.total, ceil_div(rows.total, band), axes[2].size
     tiling = tile(batch, extent, width=TILE_WIDTH, may_be_flat=True)
     with written_aligned(program, problem.y) as y:
-        label = "uint8" if x.layout.type_name == "bool" else x.layout.type_name
+        label = value_name(x.layout.dtype)
         types = label, index_of([x.layout, y.layout], tiling.blocks), rank_of(problem.filters)
         own = kernel("segmentation/vote_labels.cu", *types, slices.most, rows.most)
         params = band, rows.total, tables.params, pixel_strides(x.layout), pixel_strides(y.layout)

@@ -12,7 +12,15 @@ from ...._core.checks import is_float
 from ...._core.coordinates import position_type
 from ...._core.device import AMPERE, Device
 from ...._core.program import Program
-from ...._planning.launches import MAX_THREADS, WARP, ceil_div, kernel, next_power_of_two, template
+from ...._planning.launches import (
+    MAX_THREADS,
+    WARP,
+    ceil_div,
+    kernel,
+    next_power_of_two,
+    template,
+    value_name,
+)
 from ..problem import USUAL_POINT_RANK, Spline
 from .spline import (
     MAX_TILED_AXES,
@@ -23,7 +31,6 @@ from .spline import (
     spline_index,
     spline_type,
     tile_outputs,
-    value_name,
     work_type,
 )
 

@@ -23,12 +23,12 @@ from ...._planning.launches import (
     launch,
     next_power_of_two,
     template,
+    value_name,
 )
 from ...._planning.walk import Axis, merged
 from .. import prefilter
 from ..boundaries import Mode
 from ..problem import Spline
-from .spline import value_name
 
 SOURCE = "spline/prefilter.cu"
 SHORT_LINES = (4, 16)  # the lengths that prefilter_short.cu is compiled for

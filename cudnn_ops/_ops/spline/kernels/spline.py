@@ -8,7 +8,14 @@ import numpy as np
 
 from ...._core import headroom
 from ...._core.layout import DType, Layout
-from ...._planning.launches import TAP_OVERHANG, divisor, index_type, template, word_type
+from ...._planning.launches import (
+    TAP_OVERHANG,
+    divisor,
+    index_type,
+    template,
+    value_name,
+    word_type,
+)
 from ...._planning.tiling import Tiling, tile
 from ..boundaries import Mode
 from ..problem import Spline
@@ -41,11 +48,6 @@ def outputs_params(axes: Sequence[OutputAxis]) -> tuple[Any, ...]:
     """Those of Outputs, after its Tiling."""
     _, sizes, y_steps, x_steps = zip(*axes, strict=True)
     return map(divisor, sizes), y_steps, x_steps
-
-
-def value_name(dtype: DType) -> str:
-    """The type in which a kernel reads an array."""
-    return "uint8" if dtype.kind == "b" else dtype.name
 
 
 def spline_index(problem: Spline, x: Layout, *others: Layout) -> str:
