@@ -11,7 +11,7 @@ import torch.nn.functional as F
 import cudnn_ops as ops
 
 from .rearranging import TOLERANCE
-from .rows import Calls, Row, Target, as_channels_last, relative_error
+from .rows import Calls, Row, Target, as_channels_last, relative_error, stock_forms
 
 F32, BF16, U8 = torch.float32, torch.bfloat16, torch.uint8
 BYTE_TOLERANCE = 4e-3  # rounding alone gives 2.3e-3 on noise
@@ -100,14 +100,6 @@ def rows() -> Iterator[Row]:
             )
 
 
-def _stock_forms(workload: Workload, compiled: bool) -> dict[str, Callable]:
-    torch.compiler.reset()
-    forms = {"eager": workload.stock}
-    if compiled:
-        forms["compile"] = torch.compile(workload.stock, dynamic=False, fullgraph=True)
-    return forms
-
-
 def forward(workload: Workload, compiled: bool) -> Calls:
     x = workload.random(workload.shape)
     ours = partial(ops.resize, cupy.from_dlpack(x), **workload.options)
@@ -116,7 +108,9 @@ def forward(workload: Workload, compiled: bool) -> Calls:
     def check() -> float:
         return relative_error(ours(), workload.stock(x.double()), tolerance)
 
-    peers = {name: partial(stock, x) for name, stock in _stock_forms(workload, compiled).items()}
+    peers = {
+        name: partial(stock, x) for name, stock in stock_forms(workload.stock, compiled).items()
+    }
     return Calls(ours, check, x.nbytes + ours().nbytes, peers)
 
 
@@ -132,6 +126,6 @@ def backward(workload: Workload, compiled: bool) -> Calls:
 
     peers = {
         name: partial(torch.autograd.grad, stock(x), x, dy, retain_graph=True)
-        for name, stock in _stock_forms(workload, compiled).items()
+        for name, stock in stock_forms(workload.stock, compiled).items()
     }
     return Calls(ours, check, x.nbytes + dy.nbytes, peers)

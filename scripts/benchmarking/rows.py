@@ -39,6 +39,15 @@ class Row(NamedTuple):
     prepare: Callable[[bool], Calls]  # takes whether to include torch.compile
 
 
+def stock_forms(stock: Callable, compiled: bool) -> dict[str, Callable]:
+    """PyTorch's function as the peers "eager" and, if it is wanted, "compile"."""
+    torch.compiler.reset()
+    forms = {"eager": stock}
+    if compiled:
+        forms["compile"] = torch.compile(stock, dynamic=False, fullgraph=True)
+    return forms
+
+
 def as_channels_last(values: torch.Tensor) -> torch.Tensor:
     """For any rank. The shape stays as it is."""
     return values.movedim(1, -1).contiguous().movedim(-1, 1)

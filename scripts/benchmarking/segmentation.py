@@ -12,7 +12,7 @@ import cudnn_ops.torch as layer
 
 from .rearranging import TOLERANCE
 from .resize import LINEAR_MODES
-from .rows import Calls, Row, Target, as_channels_last, relative_error
+from .rows import Calls, Row, Target, as_channels_last, relative_error, stock_forms
 
 Shape = tuple[int, ...]
 
@@ -79,12 +79,6 @@ def rows() -> Iterator[Row]:
         yield Row(f"fused labels, {own}", Target(floor=3), partial(labels, own))
 
 
-def _forms(stock: Callable, compiled: bool) -> dict[str, Callable]:
-    torch.compiler.reset()
-    more = {"compile": torch.compile(stock, dynamic=False, fullgraph=True)} if compiled else {}
-    return {"eager": stock} | more
-
-
 def loss(workload: Workload, compiled: bool) -> Calls:
     logits = workload.scores().requires_grad_()
     target = torch.randint(logits.shape[1], (len(logits), *workload.size), device="cuda")
@@ -108,7 +102,7 @@ def loss(workload: Workload, compiled: bool) -> Calls:
         )
         return max(relative_error(got, want, TOLERANCE[got.dtype]) for got, want in pairs)
 
-    peers = {name: partial(both, own) for name, own in _forms(stock, compiled).items()}
+    peers = {name: partial(both, own) for name, own in stock_forms(stock, compiled).items()}
     return Calls(partial(both, fused), check, 3 * logits.nbytes + 2 * target.nbytes, peers)
 
 
@@ -129,7 +123,7 @@ def argmax(workload: Workload, compiled: bool) -> Calls:
     def check() -> float:
         return _differing_share(ours(), stock(scores.double()))
 
-    peers = {name: partial(own, scores) for name, own in _forms(stock, compiled).items()}
+    peers = {name: partial(own, scores) for name, own in stock_forms(stock, compiled).items()}
     return Calls(ours, check, scores.nbytes + ours().nbytes, peers)
 
 
