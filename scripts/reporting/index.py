@@ -5,20 +5,21 @@ import inspect
 import re
 from collections.abc import Iterator
 
+from cudnn_ops import compat
+
 from .markdown import Row, table
 
 FRONTS = "", ".torch", ".jax", ".ndimage", ".dask"
-PORTS = "paddle", "mxnet", "caffe2", "darknet", "cupyx_cudnn"
 MODULES = [
     *(f"cudnn_ops{front}" for front in FRONTS),
-    *(f"cudnn_ops.compat.{port}" for port in PORTS),
+    *(f"cudnn_ops.compat.{port}" for port in compat.__all__),
 ]
 
 # A name links to the page of the first pattern that is found in its dotted path.
 PAGES = {
     r"cupyx_cudnn\.install": "porting.md#code-that-you-cannot-change",
     r"cupyx_cudnn": "porting.md#convolutions",
-    **{rf"compat\.{port}": f"porting.md#{port}" for port in PORTS},
+    **{rf"compat\.{port}": f"porting.md#{port}" for port in compat.__all__},
     r"\.(enable|disable|report)$": "launcher.md#turning-a-switch-on-from-python",
     r"Error$": "rules.md#errors",
     r"\.ndimage\.": "ndimage.md",
