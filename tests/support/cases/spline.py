@@ -82,6 +82,8 @@ spline("seven axes", "zoom", (2, 3, 2, 3, 2, 3, 2), 1.4, dtype=np.int16, order=1
 spline("wide", "zoom", (7, 9, 70), (1.6, 0.8, 1.3), limits=WIDE)
 
 spline("planes", "rotate", (20, 18, 35), -33, mode="reflect")
+spline("long runs", "rotate", (259, 36), 8, reshape=False, dtype=np.uint8)
+spline("long runs of planes", "rotate", (259, 12, 3), 2, reshape=False)
 spline("layers", "rotate", (3, 9, 14, 2, 11), 70, (2, 4), dtype=np.uint16, order=1)
 spline("integers", "affine_transform", (19, 12, 21), TURN, dtype=np.uint16, order=1)
 spline("on the edges", "affine_transform", (19, 12, 21), HALVES, -1, order=1, cval=9)

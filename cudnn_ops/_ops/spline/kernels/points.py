@@ -36,6 +36,7 @@ from .spline import (
 
 LOADS_IN_FLIGHT = 64  # per thread, of 32 bits [affine_transform, order 1]
 MAX_POINTS, MAX_STORED_POINTS = 8, 4  # per thread, for a matrix and for an array
+MIN_LONG_AXIS = 32 * MAX_POINTS  # few of its runs reach an edge, where they are slow
 SPARSE_PIXELS = 4  # per point, above which much of a cache line goes unread
 SMALL_BLOCK = 128  # threads
 MIN_BLOCKS = 3  # of the largest size, per multiprocessor
@@ -132,7 +133,11 @@ def _direct(problem: Spline, axes: list[OutputAxis], index: str, is_stored: bool
     points = min(MAX_POINTS, 1 << (LOADS_IN_FLIGHT // loads).bit_length() - 1)
     if is_stored:  # then a thread waits twice, and more threads must cover that [map_coordinates]
         points = min(points, MAX_STORED_POINTS)
-    if axes[-MAX_TILED_AXES:][0].size < points:  # whose runs would never be full
+    walked = axes[-MAX_TILED_AXES:][0].size
+    is_cubic = problem.order == 3 and problem.x.layout.type_name == "float32" and not is_wide
+    if is_cubic and not is_stored and walked >= MIN_LONG_AXIS:
+        points = MAX_POINTS  # which share the matrix's products [rotate, order 3]
+    if walked < points:  # whose runs would never be full
         points = 1
     # With so few taps, waiting for memory costs more than the taps' cache lines do.
     is_light = not is_wide and problem.order <= 1 and (is_stored or problem.order == 1)
