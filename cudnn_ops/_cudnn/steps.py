@@ -11,7 +11,7 @@ from .handles import handle
 from .library import library
 
 
-class Call:
+class CudnnCall:
     """A cuDNN function on the thread's handle. It keeps its descriptors and scalars alive."""
 
     workspace, will_time_engines = 0, False

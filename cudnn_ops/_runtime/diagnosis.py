@@ -1,24 +1,13 @@
 """Says why a part of the GPU stack does not work, and how to fix it."""
 
-import ctypes
 import os
 import sys
 from pathlib import Path
 
 from ..errors import SetupError
-from . import wheels
+from . import driver, wheels
 
 INSTALL_DRIVER = "install NVIDIA's driver (on Ubuntu: sudo ubuntu-drivers install)"
-
-
-def driver_version() -> int | None:
-    """The newest CUDA that the driver runs, as 1000 * major + 10 * minor."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None
-    version = ctypes.c_int()
-    return version.value if driver.cuDriverGetVersion(ctypes.byref(version)) == 0 else None
 
 
 def dotted(cuda_version: int) -> str:
@@ -35,11 +24,11 @@ def _cupy_major() -> int | None:
 
 def _release_to_keep() -> int:
     """The driver decides, then PyTorch, then CuPy."""
-    driver, pytorch, builds = driver_version(), wheels.pytorch_build(), wheels.cupy_builds()
-    if driver is not None and driver // 1000 < max(wheels.SETS):
+    newest, pytorch, builds = driver.version(), wheels.pytorch_build(), wheels.cupy_builds()
+    if newest is not None and newest // 1000 < max(wheels.SETS):
         return min(wheels.SETS)
     known = [pytorch and pytorch[0], len(builds) == 1 and builds[0], _cupy_major()]
-    default = max(wheels.SETS) if driver else min(wheels.SETS)
+    default = max(wheels.SETS) if newest else min(wheels.SETS)
     return next((major for major in known if major and major in wheels.SETS), default)
 
 
@@ -59,7 +48,7 @@ def broken(problem: str) -> SetupError:
 
 def driver_release() -> str:
     """The newest CUDA that the driver runs, if that is enough for CuPy."""
-    version = driver_version()
+    version = driver.version()
     if version is None:
         raise SetupError(
             "No NVIDIA driver was found",

@@ -38,6 +38,14 @@ def is_installed() -> bool:
     return True
 
 
+def version() -> int | None:
+    """The newest CUDA that the driver runs, as 1000 * major + 10 * minor."""
+    number = c_int()
+    if is_installed() and _library().cuDriverGetVersion(byref(number)) == 0:
+        return number.value
+    return None
+
+
 def is_forked() -> bool:
     """Whether this process was forked after CUDA had started. Otherwise, asking starts CUDA."""
     return bool(_library().cuInit(0) == ERROR_NOT_INITIALIZED)

@@ -10,8 +10,8 @@ from packaging.version import Version
 
 from .._core.device import Device
 from ..errors import SetupError
-from . import wheels
-from .diagnosis import blame_kernel_cache, broken, driver_release, driver_version
+from . import driver, wheels
+from .diagnosis import blame_kernel_cache, broken, driver_release
 
 MIN_CAPABILITY = 75  # Turing, such as the T4
 
@@ -37,7 +37,7 @@ def gpu_count() -> int:
     try:
         runtime = cupy().cuda.runtime
     except SetupError as error:
-        if driver_version() is None:  # said first, since CuPy alone would not help
+        if driver.version() is None:  # said first, since CuPy alone would not help
             problem = f"No NVIDIA driver was found, and {error.problem}"
             raise SetupError(problem, error.remedy) from error
         raise

@@ -19,7 +19,7 @@ from processes import ROOT, python
 import cudnn_ops as ops
 from cudnn_ops._diagnose import environment
 from cudnn_ops._diagnose.small_calls import CALLS
-from cudnn_ops._runtime import diagnosis, stack, wheels
+from cudnn_ops._runtime import diagnosis, driver, stack, wheels
 
 
 def test_the_check_on_this_stack(cupy, tmp_path):
@@ -227,7 +227,7 @@ def test_a_gpu_that_is_newer_than_nvrtc():
 def test_without_a_gpu(cupy):
     message = (
         "No usable GPU .* To fix it: unset CUDA_VISIBLE_DEVICES"
-        if diagnosis.driver_version()
+        if driver.version()
         else "No NVIDIA driver was found. To fix it: install"
     )
     assert_first_calls_say(message, CUDA_VISIBLE_DEVICES="")
@@ -279,7 +279,7 @@ def machine(monkeypatch, tmp_path):
             )
         found = {name: PathDistribution(tmp_path / name) for name in installed}
         monkeypatch.setattr(wheels, "_distribution", found.get)
-        monkeypatch.setattr(diagnosis, "driver_version", lambda: driver)
+        monkeypatch.setattr("cudnn_ops._runtime.driver.version", lambda: driver)
         monkeypatch.delitem(sys.modules, "cupy", raising=False)
 
     return install

@@ -4,7 +4,7 @@ from ..._core.device import Device
 from ..._core.layout import Layout
 from ..._core.program import Buffer, Program
 from ..._cudnn.descriptors import SpatialTransformerDescriptor
-from ..._cudnn.steps import Call
+from ..._cudnn.steps import CudnnCall
 from ..._planning.copy import read_as, written_as
 from . import cudnn_limits as limits
 from .problem import AffineGrid
@@ -37,7 +37,7 @@ def _add_call(program: Program, name: str, source: Buffer, target: Buffer, grid:
     descriptor = SpatialTransformerDescriptor((batch, 1, height, width), grid.dtype)
     source = read_as(program, source, _packed(source))
     with written_as(program, target, _packed(target)) as packed_target:
-        program.steps.append(Call(name, descriptor, source, packed_target))
+        program.steps.append(CudnnCall(name, descriptor, source, packed_target))
 
 
 def add_forward(program: Program, theta: Buffer, grid: Buffer) -> None:

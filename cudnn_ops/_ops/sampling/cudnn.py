@@ -8,7 +8,7 @@ from ..._core.images import image_order
 from ..._core.layout import Layout
 from ..._core.program import NULL, Buffer, Program
 from ..._cudnn.descriptors import SpatialTransformerDescriptor, TensorDescriptor
-from ..._cudnn.steps import Call, one_and_zero
+from ..._cudnn.steps import CudnnCall, one_and_zero
 from ..._planning.copy import read_as, written_as
 from ..affine_grid import cudnn as affine_grid
 from ..affine_grid import cudnn_limits as limits
@@ -89,7 +89,7 @@ class _Sampler:
         with written_as(self.program, self.problem.y, self.y) as y:
             inputs = (self.descriptor, self.one, self.x_descriptor, x, grid)
             outputs = (self.zero, self.y_descriptor, y)
-            self.program.steps.append(Call("cudnnSpatialTfSamplerForward", *inputs, *outputs))
+            self.program.steps.append(CudnnCall("cudnnSpatialTfSamplerForward", *inputs, *outputs))
 
     def add_backward(self) -> None:
         """cuDNN always reads x and writes both gradients, so scratch stands in for absent ones."""
@@ -107,7 +107,7 @@ class _Sampler:
         ):
             of_x = (self.one, self.x_descriptor, x, self.zero, self.x_descriptor, dx)
             of_grid = (self.one, self.y_descriptor, dy, grid, self.zero, dgrid)
-            step = Call("cudnnSpatialTfSamplerBackward", self.descriptor, *of_x, *of_grid)
+            step = CudnnCall("cudnnSpatialTfSamplerBackward", self.descriptor, *of_x, *of_grid)
             program.steps.append(step)
         if problem.is_matrix and problem.dsource:
             affine_grid.add_backward(program, problem.dsource, dgrid)

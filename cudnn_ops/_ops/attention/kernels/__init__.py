@@ -5,7 +5,7 @@ from ...._core.program import Buffer, Program
 from ...._planning.copy import written_as
 from ..problem import Attention
 from .attend import add_attend, add_point_gradients
-from .call import Call, dense
+from .call import PreparedCall, dense
 from .dvalue import add_dvalue
 
 
@@ -14,11 +14,11 @@ def plan(problem: Attention, device: Device) -> Program:
     if not (problem.value.layout.size and problem.weights.layout.size):
         return program.zero(problem.gradients) if problem.gradients else _clear(program, y)
     if not problem.gradients:
-        call = Call.prepared(program, problem)
+        call = PreparedCall.prepared(program, problem)
         with written_as(program, y, y.layout.packed()) as written:
             add_attend(program, call, written)
     elif any(problem.gradients):
-        call, (dvalue, *of_points) = Call.prepared(program, problem), problem.gradients
+        call, (dvalue, *of_points) = PreparedCall.prepared(program, problem), problem.gradients
         dy = dense(program, y)
         if any(of_points):
             add_point_gradients(program, call, dy, *of_points)

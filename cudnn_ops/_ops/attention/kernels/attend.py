@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...._core.program import Buffer, Program
 from ...._planning.launches import MAX_THREADS, kernel, launch, next_power_of_two, template
-from .call import Call, dense, pack_of
+from .call import PreparedCall, dense, pack_of
 
 LANES = 4
 LINE_BYTES = 128  # of the L1 cache, which a block's heads should fill [encoder, bfloat16]
@@ -17,21 +17,25 @@ class _Block(NamedTuple):
     resident: int
 
 
-def add_attend(program: Program, call: Call, y: Buffer) -> None:
+def add_attend(program: Program, call: PreparedCall, y: Buffer) -> None:
     # With two packs to a lane, the L1 cache bounds the time, and a larger tile misses it less
     # [encoder, float32].
     _add(program, call, "attend", _Block(threads=2 * MAX_THREADS, resident=2), (y, None, None))
 
 
 def add_point_gradients(
-    program: Program, call: Call, dy: Buffer, *gradients: Buffer | None
+    program: Program, call: PreparedCall, dy: Buffer, *gradients: Buffer | None
 ) -> None:
     # With two packs to a lane, this kernel needs more registers.
     _add(program, call, "point_gradients", _Block(MAX_THREADS, resident=3), (dy, *gradients))
 
 
 def _add(
-    program: Program, call: Call, name: str, of_two_packs: _Block, others: tuple[Buffer | None, ...]
+    program: Program,
+    call: PreparedCall,
+    name: str,
+    of_two_packs: _Block,
+    others: tuple[Buffer | None, ...],
 ) -> None:
     value = call.problem.value
     heads, channels = value.layout.shape[2:]

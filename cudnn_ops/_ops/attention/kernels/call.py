@@ -38,13 +38,13 @@ def pack_of(value: Layout) -> tuple[int, int]:
     return pack, 2 if value.dtype == np.float32 and channels % (2 * pack) == 0 else 1
 
 
-class Call(NamedTuple):
+class PreparedCall(NamedTuple):
     problem: Attention
     index_type: np.dtype[Any]
     inputs: tuple[Buffer, Buffer, Buffer]  # the locations, the weights and the table
 
     @classmethod
-    def prepared(cls, program: Program, problem: Attention) -> "Call":
+    def prepared(cls, program: Program, problem: Attention) -> "PreparedCall":
         """Adds the steps that make its inputs."""
         value, locations = problem.value.layout, problem.locations.layout
         # A tap that is outside may lie a level's size away, and a width shares a word with 4 bits.

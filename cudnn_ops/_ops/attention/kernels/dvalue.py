@@ -18,14 +18,14 @@ from ...._planning.launches import (
     widest_pack,
 )
 from ...._planning.sorting import HOT_BLOCK, HOT_CHANNELS, Sizes, Sorted, add_sort
-from .call import TAPS, Call, pack_of
+from .call import TAPS, PreparedCall, pack_of
 
 GATHER = "attention/gather_value.cu"
 SCATTER_LANES = 8
 SCATTER_BLOCKS = 3  # resident ones; with more, it spills registers [encoder: backward]
 
 
-def add_dvalue(program: Program, call: Call, dy: Buffer, dvalue: Buffer) -> None:
+def add_dvalue(program: Program, call: PreparedCall, dy: Buffer, dvalue: Buffer) -> None:
     """With few points for its pixels, a sort is faster than clearing and adding, and takes no more
     memory than float32 sums [decoder]. Its many launches do not pay on a small value."""
     sums = Layout.dense(dvalue.layout.shape, sum_type(dvalue.layout.dtype))
@@ -38,7 +38,7 @@ def add_dvalue(program: Program, call: Call, dy: Buffer, dvalue: Buffer) -> None
         _add_scatter(program.zero([written]), call, dy, written)
 
 
-def _add_scatter(program: Program, call: Call, dy: Buffer, sums: Buffer) -> None:
+def _add_scatter(program: Program, call: PreparedCall, dy: Buffer, sums: Buffer) -> None:
     channels = sums.layout.shape[3]
     pack = widest_pack(sums.layout, channels)
     lanes = min(next_power_of_two(channels // pack), SCATTER_LANES)
@@ -48,7 +48,7 @@ def _add_scatter(program: Program, call: Call, dy: Buffer, sums: Buffer) -> None
     program.steps.append(launch(own, blocks, ROW_BLOCK, (*call.inputs, dy, sums), params))
 
 
-def _sort_sizes(call: Call, real: int) -> Sizes:
+def _sort_sizes(call: PreparedCall, real: int) -> Sizes:
     problem, index = call.problem, call.index_type
     position = max(real, problem.locations.layout.dtype.itemsize)
     entry_bytes = round_up(2 * position + real + index.itemsize, MAX_ALIGNMENT)
@@ -56,7 +56,7 @@ def _sort_sizes(call: Call, real: int) -> Sizes:
     return Sizes(cells, problem.weights.layout.size, TAPS, entry_bytes, index)
 
 
-def _add_sort(program: Program, call: Call, sizes: Sizes) -> Sorted:
+def _add_sort(program: Program, call: PreparedCall, sizes: Sizes) -> Sorted:
     own = kernel(GATHER, call.types, name="sort_samples")
     blocks = ceil_div(sizes.points, MAX_THREADS)
     params = call.sizes(blocks), divisor(call.problem.y.layout.shape[1]), sizes.points
@@ -67,7 +67,9 @@ def _add_sort(program: Program, call: Call, sizes: Sizes) -> Sorted:
     return add_sort(program, sizes, launch_pass, in_order=call.problem.deterministic)
 
 
-def _add_gather(program: Program, call: Call, points: Sorted, dy: Buffer, dvalue: Buffer) -> None:
+def _add_gather(
+    program: Program, call: PreparedCall, points: Sorted, dy: Buffer, dvalue: Buffer
+) -> None:
     channels, buffers = dvalue.layout.shape[3], (call.inputs[-1], dy, *points, dvalue)
     (pack, items), cells = pack_of(dvalue.layout), prod(dvalue.layout.shape[:3])
     hot_pack = gcd(pack, HOT_CHANNELS)

@@ -178,6 +178,8 @@ def choose(volume: Volume) -> Patch | None:
     shape, group = _shape(height, width, itemsize, interleaved), _group(height, width, itemsize)
     correlates = volume.task.kind == "correlate"
     patch = Patch(relations, source, target, interleaved, correlates, *shape, *group)
+    if _lacks_registers(patch):
+        return patch._replace(rows=patch.rows // 2)
     return patch._replace(rows=2 * patch.rows) if _may_be_tall(patch) else patch
 
 
@@ -210,6 +212,13 @@ def _group(height: Relation, width: Relation, itemsize: int) -> tuple[int, int]:
     if columns < width.kernel:  # then every group's window must start on a chunk
         columns = round_up(columns, width.down * MAX_ALIGNMENT // itemsize)
     return even_share(height.phase_taps, max(MAX_GROUP_TAPS // words // columns, 1)), columns
+
+
+def _lacks_registers(patch: Patch) -> bool:
+    """Single 16-bit loads and a loop over the width's groups leave too few for a full patch."""
+    is_narrow = patch.source.dtype.itemsize == 2 and patch.packs[0] == 1
+    is_full = patch.rows > 1 and patch.rows * patch.size >= PATCH_VALUES
+    return is_narrow and is_full and patch.groups[-1] > 1 and not patch.correlates
 
 
 def _may_be_tall(patch: Patch) -> bool:
