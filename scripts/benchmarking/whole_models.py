@@ -2,7 +2,6 @@
 
 import copy
 import multiprocessing
-import os
 import statistics
 import sys
 import time
@@ -28,7 +27,6 @@ TOLERANCE = 5e-2  # of the loss or the result, after many layers in bfloat16
 
 def run() -> Iterator[Record]:
     """Several processes check the models, which also compiles the kernels. Then one times them."""
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # for deterministic algorithms
     torch.cuda.empty_cache()
     processes = max(torch.cuda.mem_get_info()[0] // BYTES_PER_PROCESS, 1)
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
