@@ -5,10 +5,9 @@
 // they fall. Each team of LANES threads then walks a part of the sorted list, and adds to memory
 // only as the taps change. Any locations are right; compact ones are faster.
 #include "attention/points.cuh"
+#include "common/bins.cuh"
 #include "common/values.cuh"
 
-constexpr int BIN_ROW = 32, BINS = BIN_ROW * BIN_ROW;  // a level wraps round a square of bins
-constexpr int BINS_PER_THREAD = BINS / MAX_THREADS;
 constexpr int AT_ONCE = 2;  // samples whose dy a thread loads
 
 template <class A> struct ScatterParams {
@@ -20,7 +19,7 @@ template <class A> struct ScatterParams {
   Divisor<Index> tiles;
 };
 
-template <class A> struct Sample {
+template <class A> struct SortedSamples {
   struct alignas(16) Place {
     Corners<typename A::Index> corners;
     typename A::Index dy_offset;
@@ -28,11 +27,6 @@ template <class A> struct Sample {
   struct alignas(16) Weights {
     typename A::Real of_tap[4];
   };
-};
-
-template <class A> struct SortedSamples {
-  using Place = typename Sample<A>::Place;
-  using Weights = typename Sample<A>::Weights;
   static constexpr int MAX_BYTES = 32 * 1024;
   static constexpr int POINTS = MAX_BYTES / MAX_THREADS / (sizeof(Place) + sizeof(Weights));
   Place places[POINTS * MAX_THREADS];
@@ -45,23 +39,18 @@ template <class A> struct SortedSamples {
     Place own_places[POINTS];
     Weights own_weights[POINTS];
     int32 own_bins[POINTS], arrivals[POINTS];
-#pragma unroll
-    for (int i = 0; i < BINS_PER_THREAD; ++i) bins[i * MAX_THREADS + threadIdx.x] = 0;
+    clear_bins(bins);
 #pragma unroll
     for (int i = 0; i < POINTS; ++i) {
       const Point<A> point(p.in, p.sizes, {p.in, p.sizes, query.row, first + i});
       const uint32 column = uint32(point.across.index[0]) % BIN_ROW;
       const uint32 bin = uint32(point.down.index[0]) * BIN_ROW + column + uint32(point.level.start);
-      own_bins[i] = query.live && point.corners.has_any() ? int32(bin % BINS) : -1;
+      own_bins[i] = query.live && point.corners.has_any() ? int32(bin % BINS) : NO_BIN;
       own_places[i] = {point.corners, query.row * p.sizes.channels};
 #pragma unroll
       for (int k = 0; k < 4; ++k) own_weights[i].of_tap[k] = point.tap_weight(k);
     }
-    __syncthreads();  // which also ends the walks over the previous list
-#pragma unroll
-    for (int i = 0; i < POINTS; ++i)
-      if (own_bins[i] >= 0) arrivals[i] = atomic_increment(bins + own_bins[i]);
-    __syncthreads();
+    count_in_bins(bins, own_bins, arrivals);  // which also ends the walks over the previous list
     const int count = counts_to_starts();
     __syncthreads();
 #pragma unroll
@@ -121,7 +110,7 @@ __device__ inline void walk(const ScatterParams<A>& p, const SortedSamples<A>& l
   const typename A::Value* own_dy = p.dy + channel;
 #pragma unroll 1
   for (int first = begin; first < end; first += AT_ONCE) {
-    typename Sample<A>::Place places[AT_ONCE];
+    typename SortedSamples<A>::Place places[AT_ONCE];
     Pack<typename A::Value, PACK> packs[AT_ONCE];
 #pragma unroll
     for (int i = 0; i < AT_ONCE; ++i) {
@@ -153,8 +142,8 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS) scatter_tiles(const Scatt
 #pragma unroll 1
   for (Index first = 0; first < p.sizes.points.value; first += list.POINTS) {
     const int count = list.sort(p, query, first);
-    const int share =
-        (count + TEAMS - 1) / TEAMS | 1;  // an odd one spreads the teams over the banks
+    // An odd share spreads the teams over the banks.
+    const int share = (count + TEAMS - 1) / TEAMS | 1;
     const int begin = threadIdx.x / LANES * share, end = lesser(begin + share, count);
 #pragma unroll 1
     for (Index c = threadIdx.x % LANES * PACK; c < p.sizes.channels; c += LANES * PACK)

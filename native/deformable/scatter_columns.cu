@@ -5,12 +5,11 @@
 // and sorts those points in shared memory by their first tap. A team of LANES threads then sums one
 // bin's points, with its lanes along the channels, and adds to memory once. Any offsets are right;
 // smooth or small ones are faster.
+#include "common/bins.cuh"
 #include "deformable/points.cuh"
 
 constexpr int TILE_SIDE = 16;
-constexpr int AT_ONCE = 4;                             // points whose gradients a thread loads
-constexpr int BIN_ROW = 32, BINS = BIN_ROW * BIN_ROW;  // an image wraps round a square of bins
-constexpr int BINS_PER_THREAD = BINS / MAX_THREADS;
+constexpr int AT_ONCE = 4;                      // points whose gradients a thread loads
 constexpr int SLICE_SHIFT = 11 * BIN_ROW + 11;  // which keeps a volume's slices in different bins
 constexpr int ONE_FILLED = 1 << 16;  // lets one prefix sum count the points and the filled bins
 
@@ -38,21 +37,16 @@ template <class D, int ELEMENTS> struct SortedPoints {
   __device__ int sort(const ScatterParams<D>& p, Index row, Index group, Index first_element) {
     const OutputPoint<D::RANK, Index> output = p.layer.output(row);
     int32 own_bins[ELEMENTS], arrivals[ELEMENTS];
-#pragma unroll
-    for (int i = 0; i < BINS_PER_THREAD; ++i) bins[i * MAX_THREADS + threadIdx.x] = 0;
+    clear_bins(bins);
 #pragma unroll
     for (int i = 0; i < ELEMENTS; ++i) {
       const Index element = lesser<Index>(first_element + i, p.layer.elements.value - 1);
       const PlacedPoint<D> point(p.in, p.layer, output, group, element);
-      own_bins[i] = point.inside && element == first_element + i ? bin_of(point) : -1;
+      own_bins[i] = point.inside && element == first_element + i ? bin_of(point) : NO_BIN;
       points[i * MAX_THREADS + threadIdx.x] = point;
     }
     row_parts[threadIdx.x] = p.layer.row_part(output.live ? row : 0, first_element);
-    __syncthreads();
-#pragma unroll
-    for (int i = 0; i < ELEMENTS; ++i)
-      if (own_bins[i] >= 0) arrivals[i] = atomic_increment(bins + own_bins[i]);
-    __syncthreads();
+    count_in_bins(bins, own_bins, arrivals);
     const int filled = counts_to_starts();
     __syncthreads();
 #pragma unroll
