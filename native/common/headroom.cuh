@@ -13,10 +13,6 @@ constexpr bool MAY_OVERFLOW = IS_SAME<T, float> || IS_SAME<T, double> || IS_SAME
 
 // A result that is out of range by less than this share is so only by its rounding errors.
 template <class Real> constexpr Real OVERFLOW_GUARD = IS_SAME<Real, float> ? 0x1p-14 : 0x1p-40;
-template <class Real>
-constexpr Real LARGEST = IS_SAME<Real, float> ? 0x1.fffffep127 : 0x1.fffffffffffffp1023;
-
-__device__ inline double multiply_saturating(double a, double b) { return __dmul_rz(a, b); }
 
 template <class Real> struct Headroom {
   Param<Real> factor;

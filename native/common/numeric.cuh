@@ -57,12 +57,18 @@ template <class T> __device__ inline T not_a_number() { return __uint_as_float(0
 
 template <class T> __device__ inline T infinity() { return __uint_as_float(0x7f800000u); }
 
-template <class T> __device__ inline T lowest() {
-  return sizeof(T) == 4 ? -0x1.fffffep127 : -0x1.fffffffffffffp1023;
-}
+template <class Real>
+constexpr Real LARGEST = IS_SAME<Real, float> ? 0x1.fffffep127 : 0x1.fffffffffffffp1023;
 
+template <class Real> __device__ inline Real lowest() { return -LARGEST<Real>; }
+
+// ptx.cuh has these for float, and says what they are for.
 __device__ inline double multiply(double a, double b) { return __dmul_rn(a, b); }
 __device__ inline double multiply_add(double a, double b, double c) { return fma(a, b, c); }
+__device__ inline double multiply_saturating(double a, double b) { return __dmul_rz(a, b); }
+__device__ inline double add_unless_zero(double a, double b, double c) {
+  return a == 0 ? c : fma(a, b, c);
+}
 
 #ifndef HAS_BFLOAT_CONVERSION
 __device__ inline uint16 float_to_bfloat_bits(float value) {
@@ -169,6 +175,11 @@ template <class T, int N> __device__ inline Pack<T, N> pack_sums(const Sum<T>* f
 
 template <int N, class T> __device__ inline void store_sums(T* to, const Sum<T>* from) {
   pack_sums<T, N>(from).store(to);
+}
+
+// With IS_ASYNC, waits for all of the copies to shared memory that this thread has started.
+template <bool IS_ASYNC> __device__ inline void finish_copies() {
+  if constexpr (IS_ASYNC) end_group_of_copies(), await_copies<0>();
 }
 
 // Any pack that has no vector instruction, one element at a time.

@@ -139,7 +139,7 @@ __device__ inline void atomic_add(float* to, const float (&v)[4]) {
 }
 #endif
 
-// The kernels that use the rest are never planned before sm_80.
+// The rest needs sm_80, and no plan for an older GPU reaches it.
 
 // Copies 16 aligned bytes from global to shared memory.
 template <class T> __device__ inline void start_copy(T* to, const T* from) {

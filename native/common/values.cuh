@@ -21,10 +21,6 @@ template <class T, class Index> struct Place {
   __device__ T* address() const { return array + offset; }
 };
 
-__device__ inline double add_unless_zero(double a, double b, double c) {
-  return a == 0 ? c : fma(a, b, c);
-}
-
 // A tap whose weight is zero must be skipped if its value may be NaN or infinite.
 template <bool SKIPS_ZERO, class Real, int N>
 __device__ inline void add_tap(Real (&sums)[N], Real weight, const Real (&values)[N]) {

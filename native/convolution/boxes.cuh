@@ -114,12 +114,7 @@ template <bool INTERLEAVED, int PACK, bool IS_ASYNC> struct Access {
     }
   }
 
-  __device__ static void finish_loads() {
-    if constexpr (IS_ASYNC) {
-      end_group_of_copies();
-      await_copies<0>();
-    }
-  }
+  __device__ static void finish_loads() { finish_copies<IS_ASYNC>(); }
 
   // Neighbouring threads take neighbouring packs, so that they write whole sectors.
   template <class T, class Index>

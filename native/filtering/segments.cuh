@@ -21,7 +21,8 @@ template <class Index> struct Segment {
   Index first;  // output. Past the line's end if the lane has no segment.
 
   __device__ Segment of_lane(int lane) const {
-    return {__shfl_sync(~0u, x, lane), __shfl_sync(~0u, y, lane), __shfl_sync(~0u, first, lane)};
+    return {__shfl_sync(WHOLE_WARP, x, lane), __shfl_sync(WHOLE_WARP, y, lane),
+            __shfl_sync(WHOLE_WARP, first, lane)};
   }
 };
 
@@ -63,22 +64,15 @@ template <class Index> struct Edges {
 // With IS_ASYNC it takes no register, and `finish_copies` must follow.
 template <bool IS_ASYNC, class Real, class Value>
 __device__ inline void copy_sample(Real* to, const Value* from) {
-#if __CUDA_ARCH__ >= 800
-  if constexpr (IS_ASYNC) return start_small_copy<true>(to, from);
-#endif
-  *to = convert<Real>(load(from));
-}
-
-template <bool IS_ASYNC> __device__ inline void finish_copies() {
-#if __CUDA_ARCH__ >= 800
-  if constexpr (IS_ASYNC) end_group_of_copies(), await_copies<0>();
-#endif
+  if constexpr (IS_ASYNC)
+    start_small_copy<true>(to, from);
+  else
+    *to = convert<Real>(load(from));
 }
 
 // Copies every `step`th of `rows` pixels to a column of the tile.
 template <bool IS_ASYNC, class Real, class Value>
 __device__ inline void copy_rows(Real* to, const Value* from, int rows, int step, int64 x_step) {
-  constexpr int BATCH = LOADS_AT_ONCE;
   if constexpr (IS_ASYNC) {
 #pragma unroll 1
     for (; rows > 0; rows -= COPIES_AT_ONCE * step, to += COPIES_AT_ONCE * step * PITCH) {
@@ -89,13 +83,13 @@ __device__ inline void copy_rows(Real* to, const Value* from, int rows, int step
     }
   } else {
 #pragma unroll 1
-    for (; rows > 0; rows -= BATCH * step, to += BATCH * step * PITCH) {
-      Value samples[BATCH];
+    for (; rows > 0; rows -= LOADS_AT_ONCE * step, to += LOADS_AT_ONCE * step * PITCH) {
+      Value samples[LOADS_AT_ONCE];
 #pragma unroll
-      for (int n = 0; n < BATCH; ++n, from += step * x_step)
+      for (int n = 0; n < LOADS_AT_ONCE; ++n, from += step * x_step)
         samples[n] = n * step < rows ? load(from) : Value();
 #pragma unroll
-      for (int n = 0; n < BATCH; ++n) {
+      for (int n = 0; n < LOADS_AT_ONCE; ++n) {
         const Real sample = convert<Real>(samples[n]);
         if (n * step < rows) to[n * step * PITCH] = sample;
       }
