@@ -60,9 +60,6 @@ template <class A, int PACK, int ITEMS> struct Share {
   using Index = typename A::Index;
   using Real = typename A::Real;
   static constexpr int COUNT = PACK * ITEMS, RUNS = 2;
-  struct Run {
-    Index begin, end;
-  };
   const GatherParams<A>& p;
   Index own_cell, first, offset;
   Index x = 0, y = 0, width = 0;
@@ -88,7 +85,7 @@ template <class A, int PACK, int ITEMS> struct Share {
   __device__ Index channel(int item) const { return first + item * p.chunks.value * PACK; }
 
   // This cell and the one to its left, in this row and then in the one above.
-  __device__ Run run(int number) const {
+  __device__ EntryRun<Index> run(int number) const {
     if (!width || y < number) return {0, 0};
     const Index* start = p.starts + (own_cell - number * width);
     return {load(start - (x > 0)), load(start + 1)};
@@ -121,6 +118,7 @@ __global__ void __launch_bounds__(MAX_THREADS) gather_value(const GatherParams<A
   gather_pixel(Share<A, PACK, ITEMS>(p, cell, first));
 }
 
+// Threads are laid out as hot_pixels.cuh describes.
 template <class A, int PACK, int ITEMS>
 __global__ void __launch_bounds__(MAX_THREADS, 1) gather_hot_value(const GatherParams<A> p) {
   sum_hot_pixels<Share<A, PACK, ITEMS>>(p);

@@ -8,6 +8,10 @@
 #pragma once
 #include "common/sorting.cuh"
 
+template <class Index> struct EntryRun {
+  Index begin, end;
+};
+
 // A pixel with a longer run than MAX_SORTED is hot, and is left for a warp or a block to sum.
 enum Team { FOR_A_WARP, FOR_A_BLOCK };
 constexpr int MAX_WARP_ENTRIES = 2048;

@@ -1,12 +1,10 @@
 // Sums the pixels that gathering.cuh lists as hot, whose entries are in no fixed order.
 //
-// Blocks are (WARP, MAX_THREADS / WARP), and any number of them serves. A team of threads takes one
+// Blocks are (WARP, WARPS), and any number of them serves. A team of threads takes one
 // Share at a time, and goes over its entries twice.
 #pragma once
 #include "common/gathering.cuh"
 #include "common/reduce.cuh"
-
-constexpr int WARPS = MAX_THREADS / WARP;
 
 // Every thread of the team gets the values of all, combined by `in_warp`.
 template <Team TEAM, class T, class InWarp> __device__ inline T over_team(T value, InWarp in_warp) {

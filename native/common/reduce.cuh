@@ -3,6 +3,7 @@
 #include "common/tiling.cuh"
 
 enum : int { WARP = 32 };
+constexpr int WARPS = MAX_THREADS / WARP;  // of a full block
 constexpr uint32 WHOLE_WARP = 0xffffffffu;
 
 __device__ inline int thread_index() {
@@ -29,7 +30,7 @@ __device__ inline int greatest_in_warp(int value) { return __reduce_max_sync(WHO
 // Thread i < COUNT gets the block's sum of values[i]. Call it once per kernel.
 template <class T, int COUNT> __device__ inline T sum_over_block(const T (&values)[COUNT]) {
   static_assert(COUNT <= WARP);
-  __shared__ T of_warp[MAX_THREADS / WARP][COUNT];
+  __shared__ T of_warp[WARPS][COUNT];
   const int thread = thread_index(), warps = blockDim.x * blockDim.y * blockDim.z / WARP;
 #pragma unroll
   for (int i = 0; i < COUNT; ++i) {
@@ -45,7 +46,7 @@ template <class T, int COUNT> __device__ inline T sum_over_block(const T (&value
 
 // The sum of the lower threads' values, in a row of MAX_THREADS. Each gets the block's in `total`.
 template <class T> __device__ inline T sum_before(T value, T& total) {
-  __shared__ T of_warp[MAX_THREADS / WARP];
+  __shared__ T of_warp[WARPS];
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
   T sum = value;
 #pragma unroll
@@ -57,7 +58,7 @@ template <class T> __device__ inline T sum_before(T value, T& total) {
   __syncthreads();
   total = 0;
 #pragma unroll
-  for (int other = 0; other < MAX_THREADS / WARP; ++other) {
+  for (int other = 0; other < WARPS; ++other) {
     if (other == warp) sum += total;
     total += of_warp[other];
   }

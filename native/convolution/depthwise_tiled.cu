@@ -131,11 +131,9 @@ struct Patch {
 #pragma unroll
     for (int i = 0; i < ROWS * SIZE; i += ROW_PACK) {
       const int r = i / SIZE, v = i % SIZE;
-      T items[ROW_PACK];
-#pragma unroll
-      for (int k = 0; k < ROW_PACK; ++k) items[k] = convert<T>(values[r][v + k]);
+      const auto pack = pack_sums<T, ROW_PACK>(values[r] + v);
       T* to = box + place + r * p.target_box.pitch[HEIGHT] + v * PIXEL;
-      *reinterpret_cast<Pack<T, ROW_PACK>*>(to) = Pack<T, ROW_PACK>::of(items);
+      *reinterpret_cast<Pack<T, ROW_PACK>*>(to) = pack;
     }
   }
 

@@ -66,9 +66,6 @@ template <class D, int LISTS, int PACK> struct Share {
   using Index = typename D::Index;
   using Real = typename D::Real;
   static constexpr int COUNT = PACK, LINES = D::TAPS / 2, RUNS = LISTS * LINES;
-  struct Run {
-    Index begin, end;
-  };
   const GatherParams<D>& p;
   Index number, first, at[D::RANK], first_cell, offset, channel_part;
 
@@ -93,7 +90,7 @@ template <class D, int LISTS, int PACK> struct Share {
   __device__ Index cell() const { return number; }
 
   // In one list: this cell and the one to its left, in this line or one of those just before it.
-  __device__ Run run(int run_number) const {
+  __device__ EntryRun<Index> run(int run_number) const {
     const int tap = 2 * (run_number % LINES);
 #pragma unroll
     for (int a = 0; a < D::RANK - 1; ++a)
@@ -132,6 +129,7 @@ __global__ void __launch_bounds__(MAX_THREADS) gather_columns(const GatherParams
   gather_pixel(Share<D, LISTS, PACK>(p, number, first));
 }
 
+// Threads are laid out as hot_pixels.cuh describes.
 template <class D, int LISTS, int PACK>
 __global__ void __launch_bounds__(MAX_THREADS, 1) gather_hot_columns(const GatherParams<D> p) {
   sum_hot_pixels<Share<D, LISTS, PACK>>(p);

@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(MAX_THREADS, (RESIDENT_BLOCKS<Weighting, TRANS
     filter_pixels(const ElementsParams<Source, Target, Sum<Source>, Index, RANK> p) {
   using Real = Sum<Source>;
   constexpr int STEP = WARP * PACK;
-  const Index index = block_index<Index>() * (MAX_THREADS / WARP) + threadIdx.x / WARP;
+  const Index index = block_index<Index>() * WARPS + threadIdx.x / WARP;
   if (index >= p.elements) return;
   const Element<Weighting, Real, Index, RANK> pixel(p, index, TRANSPOSED);
   const int lane = threadIdx.x % WARP;

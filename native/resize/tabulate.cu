@@ -14,7 +14,7 @@ template <class Real> struct TotalsParams {
 // A warp adds up the weights of one output.
 template <class Weighting, class Real>
 __global__ void __launch_bounds__(MAX_THREADS) total_weights(const TotalsParams<Real> p) {
-  const int64 index = block_index<int64>() * (MAX_THREADS / WARP) + threadIdx.x / WARP;
+  const int64 index = block_index<int64>() * WARPS + threadIdx.x / WARP;
   if (index >= p.count) return;
   int axis = 0;
 #pragma unroll

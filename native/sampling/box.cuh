@@ -4,7 +4,7 @@
 
 // The pixels from `low` to `high`. It may reach past the image. At first it is empty.
 template <int RANK> struct Box {
-  static constexpr int FAR = 1 << 28, WARPS = MAX_THREADS / WARP;
+  static constexpr int FAR = 1 << 28;
   using OfWarps = int[WARPS][RANK][2];
   int low[RANK], high[RANK];
 

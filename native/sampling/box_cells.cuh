@@ -38,7 +38,7 @@ __device__ inline void note_signs(const Position (&position)[3], int (&signs)[2]
 
 // A thread's cells of the box. A warp takes whole rows, the same ones of each slice.
 struct OwnCells {
-  static constexpr int WARPS = Box<3>::WARPS, ROWS = WARP / WARPS;
+  static constexpr int ROWS = WARP / WARPS;
   float* first;
   const float* from[ROWS];  // in the volume's first slice
   bool exists[ROWS], reads[ROWS];
