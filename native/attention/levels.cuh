@@ -3,7 +3,6 @@
 // Every array is dense and aligned, and none is empty. `value` is (N, S, heads, D), and y is
 // (N, Q, heads, D). A query has `points` locations and weights for each head, level after level.
 #pragma once
-#include "common/sorting.cuh"
 #include "common/tiling.cuh"
 
 template <class Index> struct alignas(16) Level {

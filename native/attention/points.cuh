@@ -2,6 +2,7 @@
 #pragma once
 #include "attention/levels.cuh"
 #include "common/reduce.cuh"
+#include "common/sorting.cuh"
 #include "common/taps.cuh"
 
 template <class Value_, class Location_, class Weight_, class Index_> struct Attention {

@@ -7,6 +7,7 @@
 // threadIdx.x runs along the row. Each thread walks down its own columns, and reads each source row
 // once.
 #pragma once
+#include "common/headroom.cuh"
 #include "common/long_sums.cuh"
 #include "common/tiling.cuh"
 #include "common/values.cuh"

@@ -1,5 +1,6 @@
 // What the two kernels that need no tables share: they find a target's taps from its index.
 #pragma once
+#include "common/headroom.cuh"
 #include "common/reduce.cuh"
 #include "resize/weights.cuh"
 

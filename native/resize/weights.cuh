@@ -5,7 +5,6 @@
 // in the kernels, knows one filter from another.
 #pragma once
 #include "common/filters.cuh"
-#include "common/headroom.cuh"
 
 template <class Index> struct alignas(2 * sizeof(Index)) Span {
   Index first, count;
