@@ -13,8 +13,8 @@ template <class T, class Index> struct BiasParams {
   T* image;
   const T* bias;
   Param<Index> blocks, packs;
-  Divisor<Index> plane,
-      channels;  // `plane` is the elements per channel and run: 1 for channels-last
+  Divisor<Index> plane;  // the elements per channel and run: 1 for channels-last
+  Divisor<Index> channels;
 
   __device__ Index channel(Index element) const {
     plane.split(element);

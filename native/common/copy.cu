@@ -3,6 +3,7 @@
 
 constexpr int TRANSPOSE_TILE = 32;
 
+// Threads are laid out as Items describes, and an item is one element.
 template <class From, class To, class Index, int AXES, int ITEMS>
 __global__ void __launch_bounds__(MAX_THREADS) copy(const CopyParams<From, To, Index, AXES> p) {
   if (is_spare_block<Index>(p.blocks)) return;

@@ -3,6 +3,7 @@
 
 // For one side that interleaves a few STREAMS element by element, and another that keeps them
 // apart. An item is a pack from each stream, or STREAMS consecutive packs of the interleaved side.
+// Threads are laid out as Items describes.
 template <class T, class Index, int AXES, int STREAMS> struct StreamParams {
   CopyParams<T, T, Index, AXES> copy;
   Param<Index> stream[STREAMS];  // offsets on the side that keeps them apart
@@ -37,8 +38,8 @@ __global__ void __launch_bounds__(MAX_THREADS, 1)
 template <class T, class Index, int AXES, int ITEMS, int STREAMS, int PACK>
 __global__ void __launch_bounds__(MAX_THREADS, 1)
     interleave(const StreamParams<T, Index, AXES, STREAMS> s) {
-  __shared__ Pack<T, PACK> runs[ITEMS * MAX_THREADS]
-                               [STREAMS | 1];  // an odd pitch spreads the banks
+  // An odd pitch spreads the banks.
+  __shared__ Pack<T, PACK> runs[ITEMS * MAX_THREADS][STREAMS | 1];
   __shared__ Index targets[ITEMS * MAX_THREADS];
   const auto& p = s.copy;
   if (is_spare_block<Index>(p.blocks)) return;

@@ -87,8 +87,8 @@ template <class T_, class Index_, int SIZE_> struct InterleavedOutputs {
   }
 };
 
-// Adds one pass over the fine rows `row`, `row + stride`, ... which meet taps `tap`, `tap +
-// stride`, ...
+// Adds one pass over the fine rows `row`, `row + stride`, ... which meet the taps `tap`,
+// `tap + stride`, ...
 template <class HeightTaps, class Strip, class T, class Index, int ROWS>
 __device__ inline void add_phase(const Strip& strip, const T* fine, const T* kernel, Index row,
                                  Index tap, Index pass, Sum<T> (&sums)[ROWS][Strip::SIZE]) {

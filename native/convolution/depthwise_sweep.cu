@@ -14,8 +14,8 @@ template <class T, class Index> struct SweepParams {
   Divisor<Index> strips, splits, runs, depths;
   Divisor<Index> row_channels;  // 1 for planes
   Param<Index> run_rows, jobs;
-  Param<Index>
-      columns;  // partial sums per split and weight: one per strip, or per stride of pixels
+  // The partial sums per split and weight: one per strip, or per stride of pixels.
+  Param<Index> columns;
   Strides<3, Index> partial_strides;  // `image` steps the parts, `inner` the channels
 };
 

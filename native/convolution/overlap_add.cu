@@ -19,8 +19,8 @@ template <class T, class Product, class Index> struct OverlapParams {
   Tiling<AXES, Index> tiling;
   Strides<AXES, Index> fine_strides;
   OverlapAxis<Index> axes[AXES];
-  Param<Index> first_image, channels, image_stride,
-      channel_stride;  // the strides are the products'
+  Param<Index> first_image, channels;
+  Param<Index> image_stride, channel_stride;  // of the products
 };
 
 // The terms that reach one place on an axis.

@@ -24,8 +24,8 @@ template <class D> struct ColumnParams {
 };
 
 template <class D> struct alignas(16) SharedPoint : Point<D> {
-  typename D::Index channel,
-      row_part;  // the first channel of its group, and its place in the columns
+  typename D::Index channel;   // the first of its group
+  typename D::Index row_part;  // its place in the columns
 };
 
 template <class D, int LANES, int PACK, bool WRITES_COLUMNS, bool HAS_GRADIENTS> struct Team {

@@ -297,8 +297,7 @@ template <class S, class W> struct OutputPoints {
     return all;
   }
 
-  // Places output i of the warp's thread `owner`, and gives its corner. The whole warp must call
-  // it.
+  // Places output i of the warp's thread `owner`, and gives its corner. The whole warp calls it.
   template <bool INTERIOR>
   __device__ typename S::Index borrow(int i, int owner, const Image<S>& image,
                                       Point<S, W>& point) const {
