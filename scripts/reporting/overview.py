@@ -87,7 +87,7 @@ def _summary(results: Record) -> Iterator[Row]:
         ("JAX", "jax", large_jax),
         ("Sampling", "torch cudnn cupy", samplers),
         ("Deformable attention", "deformops", family["attention"]),
-        ("Deformable convolution", "torchvision", family["deformable"]),
+        ("Deformable convolution", "torchvision deformops", family["deformable"]),
         ("Deterministic gradients of those three", "", strict),
         ("Scores and labels", "torch", family["segmentation"]),
         ("Depthwise convolution", "torch", family["depthwise"]),
