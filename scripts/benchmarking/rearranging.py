@@ -12,7 +12,7 @@ import torch.nn.functional as F
 
 import cudnn_ops as ops
 
-from .rows import Calls, Row, Target, as_channels_last, relative_error
+from .rows import Calls, Row, Target, as_channels_last, relative_error, stock_forms
 
 ALIGNED, AWKWARD = Target(floor=1.1), Target(floor=1.5)
 TOLERANCE = {torch.float32: 1e-6, torch.float16: 1e-3, torch.bfloat16: 8e-3}
@@ -87,10 +87,7 @@ def _copying(
             raise AssertionError("wrong result")
         return 0.0
 
-    peers = {"eager": partial(peer, x)}
-    if compiled:
-        torch.compiler.reset()
-        peers["compile"] = partial(torch.compile(peer, dynamic=False), x)
+    peers = {name: partial(own, x) for name, own in stock_forms(peer, compiled).items()}
     return Calls(ours, check, x.nbytes + ours().nbytes, peers)
 
 

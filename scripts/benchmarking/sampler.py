@@ -12,7 +12,7 @@ import torch.nn.functional as F
 
 import cudnn_ops as ops
 
-from .rows import Calls, Row, Target, as_channels_last, relative_error
+from .rows import Calls, Row, Target, as_channels_last, relative_error, stock_forms
 
 Shape = tuple[int, ...]
 
@@ -258,9 +258,7 @@ def forward(workload: Workload, compiled: bool) -> Calls:
         return relative_error(ours(), want, TOLERANCE[x.dtype])
 
     functions = _peers(workload)
-    if compiled:
-        torch.compiler.reset()
-        functions["compile"] = torch.compile(functions["eager"], dynamic=False)
+    functions |= stock_forms(functions["eager"], compiled)
     peers = {name: partial(f, x, coordinates.to(x.dtype)) for name, f in functions.items()}
     if _is_matrix(coordinates) and x.shape[:2] == (1, 1):
         for mode in ("grid-constant", "constant"):  # the second differs within a pixel of the edge
