@@ -26,6 +26,11 @@ class Buffer(NamedTuple):
     slot: int
     layout: Layout
 
+    def cropped(self, axis: int, size: int) -> "Buffer":
+        """A view of the first `size` along that axis."""
+        shape = (*self.layout.shape[:axis], size, *self.layout.shape[axis + 1 :])
+        return Buffer(self.slot, self.layout._replace(shape=shape))
+
 
 class Kernel(NamedTuple):
     file: str  # its path from native/

@@ -21,6 +21,7 @@ from ...._planning.launches import (
     round_up,
     sum_type,
 )
+from ...._planning.products import product_steps
 from ...._planning.tiling import tile
 from ...._runtime import cublas
 from .. import tasks
@@ -106,7 +107,10 @@ def _add_steps(
         else:
             left, right, product = map(transposed, (w, x, result))
             step = MatrixProduct(left, right, product, workspace, (0, start, 0), tf32)
-        program.steps += [step, _launch(problem, task, result, first, count, across)]
+        program.steps += [
+            *product_steps(step),
+            _launch(problem, task, result, first, count, across),
+        ]
 
 
 def _padded_planes(program: Program, image: Buffer) -> Buffer:

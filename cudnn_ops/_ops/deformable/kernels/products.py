@@ -8,6 +8,7 @@ from ...._core.layout import DType, Layout, channels_last_order
 from ...._core.program import TRANSPOSED, Buffer, MatrixProduct, Program, transposed
 from ...._planning.copy import read_as
 from ...._planning.copy_launch import copy_launch
+from ...._planning.products import product_steps
 from .layer import Layer, Part
 
 WORKSPACE_BYTES = 32 * 2**20  # with less, cuBLAS cannot split dw's long sums over the whole GPU
@@ -20,10 +21,6 @@ def _as_matrices(bundled: Buffer) -> Buffer:
     shape = (*layout.shape[:2], prod(layout.shape[2:]))
     order = None if layout.is_dense() else TRANSPOSED
     return Buffer(bundled.slot, Layout.dense(shape, layout.dtype, order))
-
-
-def _first_matrix(matrices: Buffer) -> Buffer:
-    return matrices._replace(layout=matrices.layout._replace(shape=(1, *matrices.layout.shape[1:])))
 
 
 class Products:
@@ -72,7 +69,7 @@ class Products:
         operands, count = [transposed(rows), self._columns(part), _as_matrices(sums)], 1
         strides = [own.layout.strides[0] for own in operands]
         if part.rows >= self._groups * MIN_SPLIT_ROWS:
-            operands, count = [*map(_first_matrix, operands)], self._groups
+            operands, count = [own.cropped(0, 1) for own in operands], self._groups
         for group in range(count):
             starts = [group * stride for stride in strides]
             left, right, result = operands
@@ -88,7 +85,7 @@ class Products:
     ) -> None:
         tf32 = self._layer.problem.allow_tf32 and self._layer.column_type == np.float32
         step = MatrixProduct(left, right, result, self._workspace, starts, tf32, accumulates)
-        self._program.steps.append(step)
+        self._program.steps += product_steps(step)
 
     def _by_groups(self, slot: int, rows: int, length: int, dtype: DType) -> Buffer:
         layout = Layout.dense((self._groups, rows, length // self._groups), dtype, (1, 0, 2))
