@@ -56,8 +56,7 @@ def _gather(program: Program, problem: Sampling, dx: Buffer, direction: Buffer |
 
 
 def _first_channels(image: Buffer, most: int) -> Buffer:
-    batch, channels, *size = image.layout.shape
-    return Buffer(image.slot, image.layout._replace(shape=(batch, min(channels, most), *size)))
+    return image.cropped(1, min(image.layout.shape[1], most))
 
 
 def _add_sums(
