@@ -7,31 +7,32 @@ kernels then lose the terms after the last whole tile, if those are fewer than t
 
 from math import prod
 
+from .._core.layout import DType
 from .._core.program import MatrixProduct
 
 TILE_BYTES = 128  # along the sum
 LEFT_SUM_AXIS, RIGHT_SUM_AXIS = 2, 1
 
 
+def terms_at_risk(terms: int, dtype: DType, tf32: bool) -> int:
+    """How many at the end of a sum cuBLAS could lose. Each block takes at least one tile."""
+    tiles, tail = divmod(terms, TILE_BYTES // dtype.itemsize)
+    has_tensor_cores = dtype.itemsize == 2 or (tf32 and dtype.itemsize == 4)
+    return tail if has_tensor_cores and tail < tiles else 0
+
+
 def product_steps(product: MatrixProduct) -> list[MatrixProduct]:
     """Terms that could be lost get a product of their own, which rounds the result once more."""
-    depth, tail = product.left.layout.shape[LEFT_SUM_AXIS], _terms_at_risk(product)
-    if not tail:
+    left, result = product.left.layout, product.result.layout
+    terms = left.shape[LEFT_SUM_AXIS]
+    tail = terms_at_risk(terms, left.dtype, product.tf32)
+    block_bytes = prod(result.shape[1:]) * result.dtype.itemsize  # of the workspace, in a split sum
+    if not tail or (tail + 1) * block_bytes > product.workspace.layout.nbytes:
         return [product]
     return [
-        _some_terms(product, 0, depth - tail),
-        _some_terms(product, depth - tail, tail)._replace(accumulates=True),
+        _some_terms(product, 0, terms - tail),
+        _some_terms(product, terms - tail, tail)._replace(accumulates=True),
     ]
-
-
-def _terms_at_risk(product: MatrixProduct) -> int:
-    """Each block of a split sum takes at least one tile, and puts its results in the workspace."""
-    left, result = product.left.layout, product.result.layout
-    if left.dtype.itemsize > 2 and not product.tf32:
-        return 0
-    tiles, tail = divmod(left.shape[LEFT_SUM_AXIS], TILE_BYTES // left.dtype.itemsize)
-    that_fit = product.workspace.layout.nbytes // (prod(result.shape[1:]) * result.dtype.itemsize)
-    return tail if tail < min(tiles, that_fit) else 0
 
 
 def _some_terms(product: MatrixProduct, first: int, count: int) -> MatrixProduct:

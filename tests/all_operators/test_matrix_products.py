@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from arrays import bfloat16, innermost
+from backends import Gpu
 from emulator import programs_of
 
 import cudnn_ops as ops
@@ -50,6 +51,24 @@ def test_a_sum_over_channels(anywhere, channels, arranged, dtype):
     want = np.einsum("ncyx,ocij->noyx", x.astype(float), w.astype(float))
     got = anywhere.deform_conv(x, np.zeros((1, 2, 4, 8), dtype), w, allow_tf32=True)
     np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.gpu
+@any_type
+@pytest.mark.parametrize("arranged", [np.asarray, innermost])
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_cudnns_pointwise_layers(deterministic, arranged, dtype):
+    """Its favourite engines for these call cuBLAS."""
+    cudnn, options = Gpu("cudnn"), {"deterministic": deterministic, "allow_tf32": True}
+    x, dy = (arranged(terms((1, 64, 8, 1441), 3, dtype, seed)) for seed in (3, 4))
+    w = np.zeros((64, 64, 1, 1), dtype)
+    got = cudnn.conv_backward(dy, x, w, wrt="w", **options)[1]
+    np.testing.assert_array_equal(got, ops.conv_backward(dy, x, w, wrt="w")[1])
+
+    x, w = arranged(terms((1, 11528, 4, 8), 1, dtype, 5)), terms((11528, 8, 1, 1), 0, dtype, 6)
+    want = ops.conv_transpose(x, w)
+    np.testing.assert_array_equal(cudnn.conv_transpose(x, w, **options), want)
+    np.testing.assert_array_equal(cudnn.conv(x, w.swapaxes(0, 1), **options), want)
 
 
 @pytest.mark.parametrize(

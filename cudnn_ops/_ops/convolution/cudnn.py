@@ -12,6 +12,7 @@ from ..._cudnn.handles import handle
 from ..._cudnn.library import library
 from ..._planning.channels import add_bias
 from ..._planning.copy import copy_box
+from ..._planning.products import terms_at_risk
 from ...errors import CudnnError
 from . import cudnn_graph, errata, tasks
 from .geometry import UNIT_AXIS, Axis
@@ -55,7 +56,7 @@ def evenly_padded(axis: Axis) -> Axis:
 def _add_task(program: Program, problem: Convolution, task: Task) -> None:
     if problem.dtype.name == "bfloat16" and program.device.capability < AMPERE:
         raise _NoEngine("cuDNN has no bfloat16 convolution on GPUs before sm_80; use float16")
-    refused = _refusals(problem, task.kind, program.device)
+    refused = _refusals(problem, task, program.device)
     order = tasks.order_of(task)
     axes = tuple(map(evenly_padded, problem.axes))
     orders = {"coarse": order, "fine": order, "weight": order}
@@ -133,14 +134,26 @@ def _search(problem: Convolution, task: Task) -> Search:
     return Search.EVERY_KIND if is_thin else Search.SUGGESTED
 
 
-def _refusals(problem: Convolution, kind: str, device: Device) -> Refusals:
+def _refusals(problem: Convolution, task: Task, device: Device) -> Refusals:
     notes = set(INEXACT)
     if problem.dtype.name == "float32" and not problem.allow_tf32:
         notes.add("TENSOR_CORE")
     if problem.deterministic:
         notes.add("NONDETERMINISTIC")
+    if any(
+        terms_at_risk(n, problem.dtype, problem.allow_tf32) for n in _sum_lengths(problem, task)
+    ):
+        notes.add("CUBLASLT_DEPENDENCY")
     stack = errata.Stack(library().version, library().cublas_version, device.capability)
-    return Refusals(notes, errata.barred_engines(kind, stack, problem.deterministic))
+    return Refusals(notes, errata.barred_engines(task.kind, stack, problem.deterministic))
+
+
+def _sum_lengths(problem: Convolution, task: Task) -> tuple[int, ...]:
+    """Those that it may have as a matrix product. dw sums over one image, or over them all."""
+    (batch, channels, *size), weight = task.coarse.layout.shape, task.weight.layout.shape
+    if task.kind == "correlate":
+        return prod(size), batch * prod(size)
+    return (channels // problem.groups if task.kind == "expand" else prod(weight[1:]),)
 
 
 def _is_among_first_sizes(layer: Hashable, size: Hashable) -> bool:
