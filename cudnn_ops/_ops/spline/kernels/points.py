@@ -142,7 +142,7 @@ def _direct(problem: Spline, axes: list[OutputAxis], index: str, is_stored: bool
     # With so few taps, waiting for memory costs more than the taps' cache lines do.
     is_light = not is_wide and problem.order <= 1 and (is_stored or problem.order == 1)
     x = problem.x.layout
-    has_room = is_stored or (x.dtype.itemsize == 4 and x.steps[problem.axes[-1]] == 1)  # no spill
+    has_room = is_stored or x.steps[problem.axes[-1]] == 1  # for another block, without a spill
     reads_most = x.size <= SPARSE_PIXELS * problem.y.layout.size
     return Schedule(
         points,
