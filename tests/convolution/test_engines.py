@@ -4,16 +4,19 @@ import ctypes
 import importlib
 import itertools
 from contextlib import contextmanager
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import pytest
-from arrays import assert_close, values
+from arrays import assert_close, planned_array, values
+from devices import H100
 
 import cudnn_ops as ops
-from cudnn_ops._arrays import gpu
+from cudnn_ops._arrays import gpu, host
 from cudnn_ops._cudnn import engines, graph
 from cudnn_ops._cudnn.library import library
+from cudnn_ops._ops.convolution import cudnn
 
 EXECUTION_FAILED, PREREQUISITE_MISSING, SUBLIBRARY_UNAVAILABLE = 5000, 3008, 3009
 STATUSES = (EXECUTION_FAILED, PREREQUISITE_MISSING, SUBLIBRARY_UNAVAILABLE)
@@ -45,6 +48,38 @@ def test_the_scope_of_each_erratum(task, cudnn, cublas, capability, deterministi
     errata = importlib.import_module("cudnn_ops._ops.convolution.errata")
     stack = errata.Stack(cudnn, cublas, capability)
     assert errata.barred_engines(task, stack, deterministic) == barred
+
+
+@pytest.mark.parametrize(
+    ("shape", "outputs", "dtype", "barred"),
+    [
+        ((1, 64, 8, 1441), 64, np.float16, {"correlate": 62}),
+        ((11, 64, 8, 131), 64, np.float16, {"correlate": 62}),  # over the whole batch
+        ((8, 64, 8, 1441), 64, np.float16, {"correlate": 62}),  # over one image
+        ((1, 11528, 8, 8), 64, np.float16, {"contract": 58}),
+        ((1, 64, 8, 8), 11528, np.float16, {"expand": 63}),
+        ((1, 64, 8, 1440), 64, np.float16, {}),
+        ((1, 64, 8, 1441), 64, np.float32, {}),
+    ],
+)
+def test_engines_that_call_cublas_are_barred_from_sums_that_it_cuts_short(
+    shape, outputs, dtype, barred
+):
+    found = {}
+
+    def record(operator, problem, operands):
+        for task in problem.tasks:
+            for index in cudnn._refusals(problem, task, H100).indices - {23}:
+                found[task.kind] = index
+
+    x, w = planned_array(shape, dtype), planned_array((outputs, shape[1], 1, 1), dtype)
+    versions = SimpleNamespace(version=91900, cublas_version=(13, 1, 0))
+    with (
+        mock.patch.object(host, "compute", record),
+        mock.patch.object(cudnn, "library", lambda: versions),
+    ):
+        ops.conv_backward(ops.conv(x, w), x, w)
+    assert found == barred
 
 
 @pytest.fixture

@@ -140,12 +140,12 @@ def _refusals(problem: Convolution, task: Task, device: Device) -> Refusals:
         notes.add("TENSOR_CORE")
     if problem.deterministic:
         notes.add("NONDETERMINISTIC")
-    if any(
-        terms_at_risk(n, problem.dtype, problem.allow_tf32) for n in _sum_lengths(problem, task)
-    ):
-        notes.add("CUBLASLT_DEPENDENCY")
     stack = errata.Stack(library().version, library().cublas_version, device.capability)
-    return Refusals(notes, errata.barred_engines(task.kind, stack, problem.deterministic))
+    barred = errata.barred_engines(task.kind, stack, problem.deterministic)
+    lengths = _sum_lengths(problem, task)
+    if any(terms_at_risk(terms, problem.dtype, problem.allow_tf32) for terms in lengths):
+        barred.add(errata.CUBLAS_ENGINES[task.kind])
+    return Refusals(notes, barred)
 
 
 def _sum_lengths(problem: Convolution, task: Task) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""cuDNN's engines with known faults. Each rule names the PyTorch report that it comes from."""
+"""cuDNN's engines with known faults. Each rule names the report that it comes from."""
 
 from typing import NamedTuple
 
@@ -39,6 +39,11 @@ ERRATA = (
     # Not repeatable, though its notes say that it is (pytorch/pytorch#188288).
     Erratum(("contract",), 5, range(92301, 92400), 86, is_only_unrepeatable=True),
 )
+
+# For each task, the engine that runs a pointwise layer on cuBLAS. It loses the last terms of some
+# long sums, as `_planning/products.py` describes. The indices are those of cuDNN 9.19, where these
+# engines lack the note CUBLASLT_DEPENDENCY.
+CUBLAS_ENGINES = {"contract": 58, "expand": 63, "correlate": 62}
 
 
 def barred_engines(task: str, stack: Stack, deterministic: bool) -> set[int]:
