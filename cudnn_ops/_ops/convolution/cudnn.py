@@ -141,19 +141,17 @@ def _refusals(problem: Convolution, task: Task, device: Device) -> Refusals:
     if problem.deterministic:
         notes.add("NONDETERMINISTIC")
     stack = errata.Stack(library().version, library().cublas_version, device.capability)
-    barred = errata.barred_engines(task.kind, stack, problem.deterministic)
     lengths = _sum_lengths(problem, task)
-    if any(terms_at_risk(terms, problem.dtype, problem.allow_tf32) for terms in lengths):
-        barred.add(errata.CUBLAS_ENGINES[task.kind])
-    return Refusals(notes, barred)
+    at_risk = any(terms_at_risk(terms, problem.dtype, problem.allow_tf32) for terms in lengths)
+    return Refusals(notes, errata.barred_engines(task.kind, stack, problem.deterministic, at_risk))
 
 
 def _sum_lengths(problem: Convolution, task: Task) -> tuple[int, ...]:
     """Those that it may have as a matrix product. dw sums over one image, or over them all."""
-    (batch, channels, *size), weight = task.coarse.layout.shape, task.weight.layout.shape
+    batch, channels, *size = task.coarse.layout.shape
     if task.kind == "correlate":
         return prod(size), batch * prod(size)
-    return (channels // problem.groups if task.kind == "expand" else prod(weight[1:]),)
+    return (channels // problem.groups if task.kind == "expand" else tasks.fine_columns(task),)
 
 
 def _is_among_first_sizes(layer: Hashable, size: Hashable) -> bool:

@@ -18,14 +18,18 @@ class Erratum(NamedTuple):
     capability: int | None = None  # None is every GPU
     mended_in_cublas: tuple[int, ...] = (NO_END,)
     is_only_unrepeatable: bool = False
+    only_loses_terms: bool = False
 
-    def affects(self, task: str, stack: Stack, deterministic: bool) -> bool:
+    def affects(
+        self, task: str, stack: Stack, deterministic: bool, has_terms_at_risk: bool
+    ) -> bool:
         return (
             task in self.tasks
             and stack.cudnn in self.cudnn
             and self.capability in (None, stack.capability)
             and stack.cublas < self.mended_in_cublas
             and (deterministic or not self.is_only_unrepeatable)
+            and (has_terms_at_risk or not self.only_loses_terms)
         )
 
 
@@ -38,13 +42,17 @@ ERRATA = (
     Erratum(("expand", "correlate"), 63, range(92300, NO_END), 120, mended_in_cublas=(13, 6, 1)),
     # Not repeatable, though its notes say that it is (pytorch/pytorch#188288).
     Erratum(("contract",), 5, range(92301, 92400), 86, is_only_unrepeatable=True),
+    # These run a pointwise layer on cuBLAS, and lose the last terms of some long sums, as
+    # `_planning/products.py` describes (facebookexperimental/triton#2767). The indices are those
+    # of cuDNN 9.19, where these engines lack the note CUBLASLT_DEPENDENCY.
+    Erratum(("contract",), 58, only_loses_terms=True),
+    Erratum(("expand",), 63, only_loses_terms=True),
+    Erratum(("correlate",), 62, only_loses_terms=True),
 )
 
-# For each task, the engine that runs a pointwise layer on cuBLAS. It loses the last terms of some
-# long sums, as `_planning/products.py` describes. The indices are those of cuDNN 9.19, where these
-# engines lack the note CUBLASLT_DEPENDENCY.
-CUBLAS_ENGINES = {"contract": 58, "expand": 63, "correlate": 62}
 
-
-def barred_engines(task: str, stack: Stack, deterministic: bool) -> set[int]:
-    return {rule.engine for rule in ERRATA if rule.affects(task, stack, deterministic)}
+def barred_engines(
+    task: str, stack: Stack, deterministic: bool, has_terms_at_risk: bool = False
+) -> set[int]:
+    call = task, stack, deterministic, has_terms_at_risk
+    return {rule.engine for rule in ERRATA if rule.affects(*call)}
