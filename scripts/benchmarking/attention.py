@@ -12,7 +12,7 @@ import torch.nn.functional as F
 
 import cudnn_ops as ops
 
-from .rows import Calls, Row, Target, relative_error
+from .rows import Calls, Row, Target, relative_error, stock_forms
 
 HEADS, CHANNELS, POINTS = 8, 32, 4
 F32, BF16 = torch.float32, torch.bfloat16
@@ -99,10 +99,8 @@ def _peers(workload: Workload, compiled: bool) -> dict[str, Callable]:
     for sums, fp32acc in (("float32", True), ("native", False)):
         peers[f"deformops, {sums} sums"] = partial(rival, backend=Backend.TRITON, fp32acc=fp32acc)
     if compiled:
-        torch.compiler.reset()
         torch._functorch.config.donated_buffer = False  # a backward pass is timed many times
-        peers["compile"] = torch.compile(peers["eager"], dynamic=False, fullgraph=True)
-    return peers
+    return peers | stock_forms(peers["eager"], compiled)
 
 
 def forward(workload: Workload, dtype: torch.dtype, compiled: bool) -> Calls:
