@@ -279,6 +279,18 @@ def test_a_call_gains_by_its_size_its_crowding_and_what_it_is_compared_with():
     assert "as fast" in why_left(transposed.offer(2, x, wide, unallocated(64), [4]))
 
 
+@pytest.mark.parametrize(
+    ("side", "stride", "has_bias", "reason"),
+    [(3, 1, False, gains.AS_FAST), (3, 1, True, None), (3, 2, False, None), (5, 1, False, None)],
+)
+def test_cudnn_keeps_plain_3x3_depthwise_transposed_layers(side, stride, has_bias, reason):
+    _private.CONVOLUTIONS.look_up()
+    x = torch.empty(32, 87, 88, 192, dtype=torch.float16).movedim(-1, 1)
+    w, bias = x.new_empty(192, 1, side, side), x.new_empty(192) if has_bias else None
+    offer = transposed.offer(2, x, w, bias, [stride], [1], [0], 192)
+    assert why_left(offer, is_training=False) == reason
+
+
 def test_estimates_leave_calls_that_only_look_slow():
     _private.CONVOLUTIONS.look_up(), _private.RESIZES.look_up()
 

@@ -76,11 +76,12 @@ def _rate(layer: Layer) -> Rate | None:
     return DENSE if layer.has_bias or is_shuffle else None
 
 
-def _depthwise_rate(layer: Layer) -> Rate:
-    if layer.is_channels_last and layer.weight[2:] in CUDNN_KERNELS:
+def _depthwise_rate(layer: Layer) -> Rate | None:
+    kernel, is_strided = layer.weight[2:], max(layer.stride) > 1
+    if layer.is_channels_last and kernel in CUDNN_KERNELS:
         if layer.groups % CUDNN_CHANNEL_MULTIPLE == 0:
-            return DEPTHWISE_LAST
-        if max(layer.stride) == 1:  # where channels leave our warps' lanes idle, and not cuDNN's
+            return DEPTHWISE_LAST if is_strided or layer.has_bias or kernel != (3, 3) else None
+        if not is_strided:  # where channels leave our warps' lanes idle, and not cuDNN's
             return DEPTHWISE._replace(forward=0)
     return DEPTHWISE_VOLUME if len(layer.stride) == 3 else DEPTHWISE
 
