@@ -2,7 +2,7 @@
 
 import itertools
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -25,9 +25,23 @@ def lazily(label: str, source: Source, job: Job, chunks: Any, dtype: DType | Non
     wanted = _chunking.of_result(source, job, chunks)
     computed = _computed(label, source, job, wanted)
     result = computed.rechunk(wanted, method="tasks").astype(dtype or job.dtype)
-    if source.gpu is None or result.name == computed.name:
+    if source.gpu is None:
         return result
-    return result.map_blocks(finished, meta=result._meta)
+    if result.name != computed.name:
+        result = result.map_blocks(finished, meta=result._meta)
+    return _GpuArray(result.dask, result.name, result.chunks, meta=result._meta)
+
+
+class _GpuArray(da.Array):  # type: ignore[misc]
+    """Dask's `compute` joins the chunks on a worker thread's stream. This one waits for that."""
+
+    def __dask_postcompute__(self) -> tuple[Callable[..., Array], tuple[Any, ...]]:
+        join, arguments = super().__dask_postcompute__()
+        return partial(_joined, join), arguments
+
+
+def _joined(join: Callable[..., Array], *arguments: Any) -> Array:
+    return finished(join(*arguments))
 
 
 def _computed(label: str, source: Source, job: Job, wanted: Chunks) -> da.Array:

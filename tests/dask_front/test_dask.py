@@ -5,7 +5,7 @@ import runpy
 import time
 import tracemalloc
 import warnings
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import dask
@@ -330,6 +330,32 @@ def test_cupy_chunks_may_be_written_and_read_on_a_busy_side_stream(cupy, functio
         with cupy.cuda.Stream(non_blocking=True), busy(seconds=0.5):
             x[...] = want
             assert (function(wrap(x), 0, order=0).compute() == want).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.unsanitized
+def test_compute_waits_until_dask_has_joined_cupy_chunks(cupy, monkeypatch):
+    x, want = (cupy.asarray(RANDOM.random((256, 256), "f4")) for _ in range(2))
+    result = lazy.shift(x, 0, order=0, chunks=64)
+    assert (result.compute() == x).all()  # which compiles the kernels
+    x[...] = want
+    with ExitStack() as held, cupy.cuda.Stream(non_blocking=True):
+
+        def join_late(results, join=da.core.finalize):
+            held.enter_context(busy(seconds=0.5))
+            return join(results)
+
+        monkeypatch.setattr(da.core, "finalize", join_late)
+        assert np.array_equal(result.compute().get(), want.get())
+
+
+@pytest.mark.gpu
+def test_a_result_with_cupy_chunks_mixes_with_other_dask_arrays(cupy):
+    plain = da.from_array(x := cupy.asarray(RANDOM.random((40, 50))), 16)
+    ours = lazy.shift(plain, 0, order=0)
+    for both in (plain + ours, ours + plain, np.add(plain, ours), np.stack([plain, ours]).sum(0)):
+        assert (both.compute() == 2 * x).all()
+    assert all((own == x).all() for own in dask.compute(plain, ours, ours.persist()))
 
 
 @pytest.mark.gpu
