@@ -93,10 +93,14 @@ def pytest_configure(config):
 
 
 def bind_after_nan(bind, step):
-    """initcheck misses some of cuBLAS's writes. One that is really missing still shows, as NaN."""
+    """initcheck misses some of cuBLAS's writes. One that is really missing still shows, as NaN.
+
+    cuBLAS gets no workspace, so that it cannot split a sum. Both initcheck and racecheck report
+    errors inside its kernels for that.
+    """
     import cupy
 
-    product, result = bind(step), step.result
+    product, result = bind(step._replace(workspace=step.workspace.cropped(0, 0))), step.result
 
     def run(addresses, stream, allocate):
         if not step.accumulates:
@@ -123,6 +127,8 @@ def unavailable(config, option, reason):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("alone") and "PYTEST_XDIST_WORKER" in os.environ:
+        pytest.skip("it fills the GPU, so it runs only with -n0")
     if item.get_closest_marker("gpu") and why_no_gpu():
         unavailable(item.config, "--require-gpu", why_no_gpu())
     if item.get_closest_marker("huge"):

@@ -3,12 +3,18 @@
 import functools
 import struct
 from array import array
+from collections import Counter
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
 from .._core.program import NULL, Allocate, Kernel, Launch, MatrixProduct, Run, Step, Zero
 from . import cublas, diagnosis, libraries, lifetimes, sources, stack
+from .driver import ERROR_OUT_OF_MEMORY
+
+# A module that ran out of memory as it loaded never works again, and CuPy remembers modules by
+# their source. So each failure adds an empty line to that kernel's source.
+_failed_loads: Counter[Kernel] = Counter()
 
 
 @functools.cache
@@ -17,17 +23,28 @@ def compiled(kernel: Kernel, device: int) -> Any:
     libraries.nvrtc()
     libraries.headers()
     module = stack.cupy().RawModule(
-        code=sources.text(kernel.file), options=sources.OPTIONS, name_expressions=(kernel.name,)
+        code=sources.text(kernel.file) + "\n" * _failed_loads[kernel],
+        options=sources.OPTIONS,
+        name_expressions=(kernel.name,),
     )
     try:
         diagnosis.kernel_cache().mkdir(parents=True, exist_ok=True)  # it may have been deleted
         function = module.get_function(kernel.name).kernel
     except Exception as error:
+        _failed_loads[kernel] += 1
+        _blame_full_gpu(error)
         diagnosis.blame_kernel_cache(error)
         libraries.blame_old_nvrtc(error)
         raise
     lifetimes.keep_forever(function)
     return function
+
+
+def _blame_full_gpu(error: Exception) -> None:
+    """The driver needs memory of its own, which no array library's pool can give it."""
+    drivers_error: Any = stack.cupy().cuda.driver.CUDADriverError
+    if isinstance(error, drivers_error) and error.status == ERROR_OUT_OF_MEMORY:
+        raise MemoryError("the GPU has too little free memory to start a kernel") from error
 
 
 def bind(step: Step, device: int) -> Run:
@@ -74,6 +91,10 @@ def _bind_launch(step: Launch, device: int) -> Run:
             start = params.buffer_info()[0]
             write(params, 0, start + 8, *pointers[1:])
             latest = pointers, start, params
-        launch(stream, start, 0)
+        try:
+            launch(stream, start, 0)
+        except RuntimeError as error:
+            _blame_full_gpu(error)
+            raise
 
     return run

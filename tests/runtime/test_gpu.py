@@ -1,10 +1,14 @@
-"""What only a GPU shows: the plan cache, a missing cuDNN and huge sizes."""
+"""What only a GPU shows: the plan cache, a missing cuDNN, a full GPU and huge sizes."""
+
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
 from arrays import assert_close, values
+from backends import Gpu
+from cases import FAMILIES
 from devices import DEVICES
-from processes import python
+from processes import output, python, start
 
 import cudnn_ops as ops
 from cudnn_ops._arrays import gpu
@@ -97,6 +101,38 @@ ops.spatial_transformer(x, theta, align_corners=True, backend="cudnn")
 """
     done = python("-c", program)
     assert "SetupError: cuDNN cannot be loaded" in done.stderr and "nvidia-cudnn-cu1" in done.stderr
+
+
+@contextmanager
+def full_gpu(cupy):
+    runtime, size = cupy.cuda.runtime, cupy.cuda.Device().mem_info[1]
+    with ExitStack() as held:
+        while size:
+            try:
+                held.callback(runtime.free, runtime.malloc(size))
+            except runtime.CUDARuntimeError:
+                size //= 2
+        yield
+
+
+def failures_on_a_full_gpu(cupy):
+    """Each case is tried on a full GPU, and must then work on an empty one."""
+    cupy.empty(2**28, "u1")  # which the pool keeps, so that only the driver lacks memory
+    failures = 0
+    for case in [case for case in FAMILIES["sampling"] if "native" in case.backends][::12]:
+        try:
+            with full_gpu(cupy):
+                case.run(Gpu("native"))
+        except MemoryError:
+            failures += 1
+        assert_close(case.run(Gpu("native")), case.expected, case.tolerance)
+    return failures
+
+
+@pytest.mark.alone
+def test_a_kernel_works_after_it_has_failed_to_load_on_a_full_gpu():
+    program = "import cupy, test_gpu; print(test_gpu.failures_on_a_full_gpu(cupy))"
+    assert int(output(start(program))) > 0
 
 
 @pytest.mark.huge

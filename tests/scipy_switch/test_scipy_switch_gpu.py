@@ -41,6 +41,7 @@ def test_copies_keep_every_value_in_any_layout(shape):
         assert np.array_equal(target, view)
 
 
+@pytest.mark.unsanitized
 def test_a_large_direct_call_runs_on_the_gpu_and_keeps_little_memory(cupy):
     x, default = RANDOM.random((200, 400, 500), "f4"), cupy.get_default_memory_pool()
     before = default.total_bytes()
@@ -66,6 +67,7 @@ def test_it_neither_waits_for_nor_changes_the_programs_stream(cupy):
         assert cupy.cuda.get_current_stream() is stream
 
 
+@pytest.mark.unsanitized
 def test_a_call_that_needs_more_than_half_of_the_free_memory_is_left(cupy, monkeypatch):
     x = RANDOM.random((2000, 2000))
     guest._pool().free_all_blocks()
@@ -99,12 +101,11 @@ print(flush=True); sys.stdin.read(); print(cupy.cuda.runtime.memGetInfo()[0] // 
 """
 
 
+@pytest.mark.alone
 @pytest.mark.huge
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("spare", [300, 3000])
-def test_eight_workers_share_a_gpu_that_is_nearly_full(tmp_path, spare, worker_id):
-    if worker_id != "master":
-        pytest.skip("it fills the GPU, so it runs only with -n0")
+def test_eight_workers_share_a_gpu_that_is_nearly_full(tmp_path, spare):
     (script := tmp_path / "pool.py").write_text(
         f"{PRELUDE}\nif __name__ == '__main__':\n"
         "    with multiprocessing.get_context('spawn').Pool(8) as pool:\n"

@@ -359,7 +359,7 @@ def test_a_small_shuffle_passes_the_switch_once(function):
         assert torch.equal(own, want) and own.stride() == want.stride()
 
 
-@pytest.mark.parametrize("error", [UnsupportedError, _front.OutOfMemoryError])
+@pytest.mark.parametrize("error", [UnsupportedError, MemoryError, _front.OutOfMemoryError])
 def test_a_call_that_fails_here_runs_in_pytorch(error):
     x = randn(1, 1, 13, 2)
     with leaving(f"raised {error.__name__}"), mock.patch.object(_front, "plan", side_effect=error):

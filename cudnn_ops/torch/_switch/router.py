@@ -164,7 +164,7 @@ class Router:
                 result, verdict = verdict(*arguments[: self._tensors]), TAKEN
         except (ValueError, TypeError):
             verdict = BAD_ARGUMENTS
-        except (UnsupportedError, CudnnError, torch.OutOfMemoryError) as error:
+        except (UnsupportedError, CudnnError, MemoryError, torch.OutOfMemoryError) as error:
             verdict = f"it raised {type(error).__name__} here"
         except SetupError as error:
             _give_up(arguments[0].device.index, error)
