@@ -15,15 +15,21 @@ if [[ " ${tools[*]} " == *" ${1:-} "* ]]; then
   shift
 fi
 
+# The tools lose track of launches that many threads make at once.
+export DASK_SCHEDULER=synchronous
+
 for tool in "${tools[@]}"; do
   # Only memcheck can follow cuDNN's convolution engines. On sm_90, racecheck crashes in them, and
   # initcheck misses some of their writes.
-  engines=--no-engines jobs=()
-  if [ "$tool" = memcheck ]; then engines=; fi
+  options=(--no-engines) jobs=()
+  if [ "$tool" = memcheck ]; then options=(); fi
+  # racecheck reports races inside cuBLAS's own kernels when a sum is long.
+  if [ "$tool" = racecheck ]; then options+=(--ignore tests/all_operators/test_matrix_products.py); fi
   for shard in $(seq "$shards"); do
-    compute-sanitizer --tool "$tool" --report-api-errors no --error-exitcode 1 \
+    # Saving Python's backtraces would keep their frames alive, with all of their arrays.
+    compute-sanitizer --tool "$tool" --show-backtrace no --report-api-errors no --error-exitcode 1 \
       "$PYTHON" -m pytest -q -x -p no:cacheprovider -m "gpu and not huge and not unsanitized" \
-      --require-gpu --no-pool $engines --shard "$shard/$shards" "$@" --ignore tests/convolution/test_engines.py "${files[@]}" &
+      --require-gpu --no-pool "${options[@]}" --shard "$shard/$shards" "$@" --ignore tests/convolution/test_engines.py "${files[@]}" &
     jobs+=($!)
   done
   result=passed

@@ -95,8 +95,8 @@ def pytest_configure(config):
 def bind_after_nan(bind, step):
     """initcheck misses some of cuBLAS's writes. One that is really missing still shows, as NaN.
 
-    cuBLAS gets no workspace, so that it cannot split a sum. Both initcheck and racecheck report
-    errors inside its kernels for that.
+    cuBLAS gets no workspace, so that it cannot split a sum. initcheck would miss the writes of the
+    partial sums too.
     """
     import cupy
 

@@ -41,7 +41,6 @@ def test_copies_keep_every_value_in_any_layout(shape):
         assert np.array_equal(target, view)
 
 
-@pytest.mark.unsanitized
 def test_a_large_direct_call_runs_on_the_gpu_and_keeps_little_memory(cupy):
     x, default = RANDOM.random((200, 400, 500), "f4"), cupy.get_default_memory_pool()
     before = default.total_bytes()
@@ -67,7 +66,6 @@ def test_it_neither_waits_for_nor_changes_the_programs_stream(cupy):
         assert cupy.cuda.get_current_stream() is stream
 
 
-@pytest.mark.unsanitized
 def test_a_call_that_needs_more_than_half_of_the_free_memory_is_left(cupy, monkeypatch):
     x = RANDOM.random((2000, 2000))
     guest._pool().free_all_blocks()
