@@ -95,7 +95,7 @@ HOG = """
 import sys, cupy
 free = cupy.cuda.runtime.memGetInfo()[0]
 held = cupy.cuda.runtime.malloc(free - int(sys.argv[1]) * 2**20)
-print(flush=True); sys.stdin.read(); print(cupy.cuda.runtime.memGetInfo()[0] // 2**20)
+print(flush=True); sys.stdin.read()
 """
 
 
