@@ -186,7 +186,10 @@ def _apply(
 
 
 def _has_large(tensors: Tensors) -> bool:
-    return max([t.numel() for t in tensors if t is not None]) >= MIN_PRUNED_VALUES
+    for t in tensors:  # noqa: SIM110, since a generator takes a microsecond longer
+        if t is not None and t.numel() >= MIN_PRUNED_VALUES:
+            return True
+    return False
 
 
 def _needed_now(ctx: Any, needs: Sequence[bool]) -> tuple[bool, ...]:

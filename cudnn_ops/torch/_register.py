@@ -83,8 +83,10 @@ class Registered(Op):
         function, backward = self.schema.function, self._backward
         places, leading = function.have_gradients, backward.schema.leading
         if leading == WANTED:
+            if all(places):
+                return backward((dy[0], *kept), (needs, *values))
             gradients = backward((dy[0], *kept), (tuple(compress(needs, places)), *values))
-            return gradients if len(gradients) == len(needs) else spread(gradients, places)
+            return spread(gradients, places)
         if function.adjoint:
             return (self(dy, function.adjoint(function.options(*values[:-2])) + values[-2:]),)
         if backward.schema.gaps:  # so it is linear, and has kept only a shape
