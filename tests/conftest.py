@@ -77,6 +77,9 @@ def pytest_collection_modifyitems(config, items):
     # Thinning comes before -k and -m, so that they select from the same combinations.
     if not config.getoption("--exhaustive"):
         items[:] = thin(items)
+    for item in items:
+        if item.get_closest_marker("huge"):  # so that no two of them run at once
+            item.add_marker(pytest.mark.xdist_group("huge"))
     yield
     index, count = map(int, config.getoption("--shard").split("/"))
     items[:] = items[index - 1 :: count]

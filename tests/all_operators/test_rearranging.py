@@ -96,7 +96,6 @@ def numbered(cupy, shape):
 
 @pytest.mark.gpu
 @pytest.mark.huge
-@pytest.mark.xdist_group("huge")
 def test_resize_past_2_to_the_31_elements(cupy):
     x = numbered(cupy, (1, 256, 8, 360, 640)).astype(np.float16)
     y = ops.resize_nearest(x, scale=2)
@@ -107,7 +106,6 @@ def test_resize_past_2_to_the_31_elements(cupy):
 
 @pytest.mark.gpu
 @pytest.mark.huge
-@pytest.mark.xdist_group("huge")
 @pytest.mark.parametrize("width", [20000, 20002])
 def test_shuffles_past_2_to_the_31_elements(cupy, width):
     x = numbered(cupy, (2, 3, 20000, width))

@@ -115,7 +115,6 @@ def test_scratch_is_float32_sums_or_24_bytes_a_point(batch, queries, determinist
 
 @pytest.mark.gpu
 @pytest.mark.huge
-@pytest.mark.xdist_group("huge")
 @either_route
 def test_values_past_2_to_the_31_elements(cupy, deterministic):
     """Only the last image is not zero."""

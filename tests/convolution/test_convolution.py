@@ -184,7 +184,6 @@ def test_timing_leaves_out_the_hosts_time(cupy):
 
 @pytest.mark.gpu
 @pytest.mark.huge
-@pytest.mark.xdist_group("huge")
 @pytest.mark.parametrize(("groups", "backend"), [(1, "cudnn"), (1, "native"), (8, "native")])
 def test_convolution_past_2_to_the_31_elements(cupy, groups, backend):
     x, w = cupy.zeros((2, 8, 6000, 6000), np.float16), cupy.ones((8, 8 // groups, 2, 2), np.float16)

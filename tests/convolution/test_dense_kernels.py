@@ -168,7 +168,6 @@ def test_a_matrix_product_follows_its_stream_and_can_be_captured(cupy):
 
 @pytest.mark.gpu
 @pytest.mark.huge
-@pytest.mark.xdist_group("huge")
 def test_overlap_add_past_2_to_the_31_elements(cupy):
     x, w = cupy.zeros((200, 2, 1000, 1000), np.float16), cupy.ones((2, 3, 4, 4), np.float16)
     x[-1, -1, -1, -1] = 3

@@ -225,7 +225,6 @@ def test_twenty_deterministic_runs_give_the_same_bits(cupy, shape, spread):
 
 @pytest.mark.gpu
 @pytest.mark.huge
-@pytest.mark.xdist_group("huge")
 @either_route
 def test_images_past_2_to_the_31_elements(cupy, deterministic):
     """Only the last image is not zero."""

@@ -174,7 +174,6 @@ def test_a_shorter_filter_does_not_break_the_plan_of_a_longer_one(cupy):
 
 @pytest.mark.gpu
 @pytest.mark.huge
-@pytest.mark.xdist_group("huge")
 @pytest.mark.parametrize("shape", [(2**31 + 99,), (40000, 60000)])
 def test_arrays_past_2_to_the_31_elements(cupy, shape):
     image, corner = cupy.zeros(shape, "f2"), (slice(-9, None),) * len(shape)

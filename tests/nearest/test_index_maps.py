@@ -86,7 +86,6 @@ def test_sizes_past_the_whole_numbers_of_float32(scale):
 
 @pytest.mark.gpu
 @pytest.mark.huge
-@pytest.mark.xdist_group("huge")
 @pytest.mark.parametrize("size", [2**31 - 2**17, 2**31 - 1])
 def test_the_longest_axes(cupy, size):
     x = cupy.arange(1000003, dtype=np.int32).astype(np.uint8)[None, None]

@@ -54,7 +54,6 @@ def assert_agrees(got, want):
 
 @pytest.mark.gpu
 @pytest.mark.huge
-@pytest.mark.xdist_group("huge")
 @pytest.mark.parametrize("last", [False, True])
 def test_results_past_2_to_the_31_elements(cupy, last):
     """The images are alike, so the last must equal the first, which is checked by itself."""
@@ -74,7 +73,6 @@ def test_results_past_2_to_the_31_elements(cupy, last):
 
 @pytest.mark.gpu
 @pytest.mark.huge
-@pytest.mark.xdist_group("huge")
 def test_the_longest_axis(cupy):
     size = 2**31 - 1
     y = ops.resize(cupy.array([[[0, 1]]], np.float32), size, align_corners=True)

@@ -136,7 +136,6 @@ def test_a_kernel_works_after_it_has_failed_to_load_on_a_full_gpu():
 
 
 @pytest.mark.huge
-@pytest.mark.xdist_group("huge")
 def test_sampling_past_2_to_the_31_elements(cupy):
     shape = (3, 1, 27000, 27000)
     x = cupy.zeros(shape, np.float16)

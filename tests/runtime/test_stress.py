@@ -240,7 +240,6 @@ def test_memory_stays_level():
 
 
 @pytest.mark.huge
-@pytest.mark.xdist_group("huge")
 def test_a_grid_past_2_to_the_31_elements(cupy):
     theta, size = cupy.eye(2, 3, dtype=np.float16)[None], (33000, 33000)
     grid = ops.affine_grid(theta, size, align_corners=True)

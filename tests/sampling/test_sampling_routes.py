@@ -336,7 +336,6 @@ def test_the_paths_for_older_gpus(word):
 
 @pytest.mark.gpu
 @pytest.mark.huge
-@pytest.mark.xdist_group("huge")
 def test_gathering_past_2_to_the_31_elements(cupy):
     dy = cupy.zeros((3, 64, 3400, 3400), np.float16)
     dy[-1, -1, -1, -3:] = cupy.array([1, 2, 3])

@@ -235,7 +235,6 @@ def test_twenty_runs_give_the_same_bits(cupy, shape):
 
 @pytest.mark.gpu
 @pytest.mark.huge
-@pytest.mark.xdist_group("huge")
 @pytest.mark.parametrize(
     ("batch", "classes", "side", "ratio"),
     [(60, 2100, 136, 4), (33, 2, 1024, 8)],
