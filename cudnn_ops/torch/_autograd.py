@@ -186,7 +186,7 @@ def _apply(
 
 
 def _has_large(tensors: Tensors) -> bool:
-    for t in tensors:  # noqa: SIM110, since a generator takes a microsecond longer
+    for t in tensors:  # noqa: SIM110, since a generator is slower
         if t is not None and t.numel() >= MIN_PRUNED_VALUES:
             return True
     return False
